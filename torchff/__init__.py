@@ -1,0 +1,51 @@
+"""Fast, differentiable force fields for PyTorch."""
+
+from . import ops, reference, terms
+from .model import Model
+from .terms import (
+    COULOMB_CONSTANT,
+    PME,
+    AmoebaAngle,
+    AmoebaBond,
+    Buffered147,
+    CosineAngle,
+    Exceptions,
+    HarmonicAngle,
+    HarmonicBond,
+    HarmonicTorsion,
+    MorseBond,
+    Nonbonded,
+    ParameterTypes,
+    PeriodicTorsion,
+    ReactionField,
+    ScaledPairs,
+    Slater,
+    TangToennies,
+    Term,
+)
+
+__all__ = [
+    "COULOMB_CONSTANT",
+    "PME",
+    "AmoebaAngle",
+    "AmoebaBond",
+    "Buffered147",
+    "CosineAngle",
+    "Exceptions",
+    "HarmonicAngle",
+    "HarmonicBond",
+    "HarmonicTorsion",
+    "Model",
+    "MorseBond",
+    "Nonbonded",
+    "ParameterTypes",
+    "PeriodicTorsion",
+    "ReactionField",
+    "ScaledPairs",
+    "Slater",
+    "TangToennies",
+    "Term",
+    "ops",
+    "reference",
+    "terms",
+]

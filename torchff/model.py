@@ -1,0 +1,74 @@
+"""A force field for one system: a sum of named terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from .terms import Term, arrays
+from .terms.arrays import Array
+from .terms.base import add_up
+
+
+class Model(Term):
+    """A sum of terms, with the masses and distance constraints that dynamics needs.
+
+    Constraints add no energy. With `masses`, the number of atoms in each call is checked.
+    """
+
+    masses: Tensor | None
+    constraint_pairs: Tensor
+    constraint_lengths: Tensor
+
+    def __init__(
+        self,
+        terms: Mapping[str, Term],
+        *,
+        masses: Array | None = None,
+        constraint_pairs: Array = (),
+        constraint_lengths: Array = (),
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(terms, Mapping):
+            raise TypeError(f"terms must map names to terms, got {type(terms).__name__}")
+        for name, term in terms.items():
+            if not isinstance(term, Term):
+                raise TypeError(f"term {name!r} must be a torchff.Term, got {type(term).__name__}")
+        self.terms = nn.ModuleDict(terms)
+        dtypes = {parameter.dtype for parameter in self.parameters()}
+        if dtype is None and len(dtypes) > 1:
+            raise ValueError("terms must share one dtype, got float32 and float64: pass `dtype`")
+        dtype = arrays.choose_dtype(dtype, *self.parameters())
+        self.terms.to(dtype)
+
+        masses = None if masses is None else arrays.reals("masses", masses, None, dtype=dtype)
+        limit = None if masses is None else len(masses)
+        pairs = arrays.indices("constraint_pairs", constraint_pairs, None, 2, limit=limit)
+        lengths = arrays.reals("constraint_lengths", constraint_lengths, len(pairs), dtype=dtype)
+        self.register_buffer("masses", masses)
+        self.register_buffer("constraint_pairs", pairs)
+        self.register_buffer("constraint_lengths", lengths)
+
+    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+        if not self.terms:
+            nothing = coords * 0
+            return [nothing.sum().double(), nothing][: 1 + gradient]
+        terms = (cast(Term, term) for term in self.terms.values())
+        return add_up(term.evaluate(coords, box, gradient) for term in terms)
+
+    def energy_terms(self, coords: Tensor, box: Tensor | None = None) -> dict[str, Tensor]:
+        """The energy of each term, by name."""
+        self.check_inputs(coords, box)
+        return {name: term(coords, box) for name, term in self.terms.items()}
+
+    def check_inputs(self, coords: Tensor, box: Tensor | None) -> None:
+        super().check_inputs(coords, box)
+        if self.masses is not None and coords.shape[-2] != len(self.masses):
+            raise ValueError(
+                f"coords must hold the model's {len(self.masses)} atoms,"
+                f" got shape {tuple(coords.shape)}"
+            )

@@ -1,0 +1,47 @@
+"""Typed functions over `torch.ops.torchff`, with the operators' autograd and fake rules.
+
+Operators have no units. Reals are all float32 or all float64, and indices are int64.
+"""
+
+from .angle import (
+    amoeba_angle_energy,
+    angles,
+    cosine_angle_energy,
+    harmonic_angle_energy,
+)
+from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
+from .coulomb import coulomb_energy, ewald_exclusion_energy
+from .dispersion import tang_toennies_energy
+from .nblist import cluster_list, expand_cluster_list, neighbor_list
+from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
+from .pme import pme_energy
+from .slater import slater_energy
+from .torsion import harmonic_torsion_energy, periodic_torsion_energy, torsions
+from .vdw import buffered_14_7_energy, lennard_jones_energy, lennard_jones_tail_energy
+
+__all__ = [
+    "amoeba_angle_energy",
+    "amoeba_bond_energy",
+    "angles",
+    "buffered_14_7_energy",
+    "cluster_list",
+    "cosine_angle_energy",
+    "coulomb_energy",
+    "ewald_exclusion_energy",
+    "expand_cluster_list",
+    "harmonic_angle_energy",
+    "harmonic_bond_energy",
+    "harmonic_torsion_energy",
+    "lennard_jones_energy",
+    "lennard_jones_tail_energy",
+    "morse_bond_energy",
+    "neighbor_list",
+    "nonbonded_energy",
+    "nonbonded_exception_energy",
+    "nonbonded_pair_energy",
+    "periodic_torsion_energy",
+    "pme_energy",
+    "slater_energy",
+    "tang_toennies_energy",
+    "torsions",
+]

@@ -1,0 +1,99 @@
+"""Neighbor search, in O(N) for any cell or none. Nothing here is differentiable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._rules import Reference, load_extension, register_search
+
+load_extension("nblist")
+
+
+def _unknown_size() -> Any:
+    return torch.library.get_ctx().new_dynamic_size()
+
+
+def _pairs_and_shifts(like: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    count = _unknown_size()
+    return like.new_empty(count, 2, dtype=torch.int64), like.new_empty(count, 3, dtype=torch.int64)
+
+
+def _count(coords: Tensor, *_: Any) -> Tensor:
+    return coords.new_empty(1, dtype=torch.int32)
+
+
+def _buffer_and_count(
+    coords: Tensor, box: Tensor | None, cutoff: float, capacity: int, *_: Any
+) -> tuple[Tensor, Tensor]:
+    atoms = coords.shape[0]
+    rows = capacity if capacity >= 0 else atoms * (atoms + 1) // 2
+    return coords.new_empty(rows, 2, dtype=torch.int64), _count(coords)
+
+
+register_search("build_neighbor_list", _pairs_and_shifts)
+register_search("expand_cluster_list", _pairs_and_shifts)
+register_search(
+    "refresh_cluster_list", lambda coords, *_: coords.new_empty(_unknown_size(), dtype=torch.uint8)
+)
+for _method in ("nsquared", "cell_list"):
+    register_search(f"build_neighbor_list_{_method}", _buffer_and_count)
+    register_search(f"build_neighbor_list_{_method}_out", _count, writes=3)
+
+
+def neighbor_list(
+    coords: Tensor,
+    box: Tensor | None,
+    cutoff: float,
+    exclusions: Tensor | None = None,
+    periodic: Sequence[bool] = (True, True, True),
+    full: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """All pairs (P, 2) and shifts (P, 3) with |x[j] − x[i] + shift @ box| ≤ cutoff.
+
+    Every image counts, an atom's own too. Each pair appears once, with i ≥ j, or in both
+    directions if `full`. `exclusions` (X, 2) removes the nearest image of each of its pairs.
+    Lattice vectors that `periodic` turns off are ignored, whatever they hold.
+    """
+    return torch.ops.torchff.build_neighbor_list(
+        coords, box, cutoff, exclusions, list(periodic), full
+    )
+
+
+def cluster_list(
+    coords: Tensor,
+    box: Tensor | None,
+    cutoff: float,
+    skin: float = 0.0,
+    exclusions: Tensor | None = None,
+    previous: Tensor | None = None,
+    leading: Tensor | None = None,
+) -> Tensor:
+    """A list for the `*_from_clusters` operators: `previous` if it still fits, or a new one.
+
+    A list is an opaque tensor that is never written to again, so it is safe to share. It fits
+    until atoms or the box have moved by `skin`, or the exclusions change. `leading` (N,) marks the
+    atoms that have Lennard-Jones parameters; it is a hint for speed and changes no result.
+    """
+    fresh = torch.ops.torchff.refresh_cluster_list(
+        coords, box, cutoff, skin, exclusions, previous, leading
+    )
+    return previous if previous is not None and fresh.numel() == 0 else fresh
+
+
+def expand_cluster_list(clusters: Tensor) -> tuple[Tensor, Tensor]:
+    """The pairs and shifts that a cluster list holds, with those beyond the cutoff."""
+    return torch.ops.torchff.expand_cluster_list(clusters)
+
+
+def on_clusters(pair_reference: Reference) -> Reference:
+    """Adapts a pair operator's reference to the arguments of its `_from_clusters` form."""
+
+    def reference(coords: Tensor, clusters: Tensor, *rest: Any) -> Tensor:
+        pairs, shifts = expand_cluster_list(clusters)
+        return pair_reference(coords, pairs, *rest, shifts=shifts)
+
+    return reference

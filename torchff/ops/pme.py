@@ -1,0 +1,32 @@
+"""Smooth particle-mesh Ewald for point charges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import reference
+from ._rules import load_extension, register_energy
+
+load_extension("pme")
+register_energy("compute_pme_energy", reference.pme_energy)
+
+
+def pme_energy(
+    coords: Tensor,
+    box: Tensor,
+    charges: Tensor,
+    mesh: Sequence[int],
+    alpha: float,
+    order: int = 5,
+    coulomb_constant: float = 1.0,
+) -> Tensor:
+    """The reciprocal, self and net-charge parts of the Ewald sum, in a conducting medium.
+
+    `mesh` is the number of points along each lattice vector, and `order` is from 4 to 8.
+    """
+    return torch.ops.torchff.compute_pme_energy(
+        coords, box, charges, mesh, alpha, order, coulomb_constant
+    )

@@ -1,0 +1,45 @@
+"""Every operator in plain PyTorch: to read, to test against, and for higher derivatives.
+
+Each function takes the arguments of the operator of the same name in `torchff.ops`.
+"""
+
+from .angle import (
+    amoeba_angle_energy,
+    angles,
+    cosine_angle_energy,
+    harmonic_angle_energy,
+)
+from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
+from .coulomb import coulomb_energy, ewald_exclusion_energy
+from .dispersion import tang_toennies_energy
+from .nblist import neighbor_list
+from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
+from .pme import pme_energy
+from .slater import slater_energy
+from .torsion import harmonic_torsion_energy, periodic_torsion_energy, torsions
+from .vdw import buffered_14_7_energy, lennard_jones_energy, lennard_jones_tail_energy
+
+__all__ = [
+    "amoeba_angle_energy",
+    "amoeba_bond_energy",
+    "angles",
+    "buffered_14_7_energy",
+    "cosine_angle_energy",
+    "coulomb_energy",
+    "ewald_exclusion_energy",
+    "harmonic_angle_energy",
+    "harmonic_bond_energy",
+    "harmonic_torsion_energy",
+    "lennard_jones_energy",
+    "lennard_jones_tail_energy",
+    "morse_bond_energy",
+    "neighbor_list",
+    "nonbonded_energy",
+    "nonbonded_exception_energy",
+    "nonbonded_pair_energy",
+    "periodic_torsion_energy",
+    "pme_energy",
+    "slater_energy",
+    "tang_toennies_energy",
+    "torsions",
+]

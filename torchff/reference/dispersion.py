@@ -1,0 +1,34 @@
+"""Damped dispersion."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from .geometry import select_pairs, total
+
+
+def _damping_over_sixth_power(u: Tensor) -> Tensor:
+    """f₆(u) / u⁶. Near zero, 1 − e^(−u)·e₆(u) cancels, so there the series' tail is summed."""
+    small = u < 4
+    low, high = torch.where(small, u, 1.0), torch.where(small, 4.0, u)
+    tail = sum(low ** (k - 6) * (1 / math.factorial(k)) for k in range(7, 36))
+    head = sum(high**k / math.factorial(k) for k in range(7))
+    return torch.where(small, torch.exp(-low) * tail, (1 - torch.exp(-high) * head) / high**6)
+
+
+def tang_toennies_energy(
+    coords: Tensor,
+    pairs: Tensor,
+    box: Tensor | None,
+    c6: Tensor,
+    b: Tensor,
+    cutoff: float,
+    atom_types: Tensor | None = None,
+    shifts: Tensor | None = None,
+) -> Tensor:
+    near = select_pairs(coords, pairs, box, cutoff, shifts)
+    c6, b = near.parameter(c6, atom_types), near.parameter(b, atom_types)
+    return total(-c6 * b**6 * _damping_over_sixth_power(b * near.distance))

@@ -1,0 +1,103 @@
+"""Displacements between atoms, in any cell."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+def total(energies: Tensor) -> Tensor:
+    return energies.sum(dtype=torch.float64).to(energies.dtype)
+
+
+def safe_sqrt(values: Tensor) -> Tensor:
+    """The square root, with a derivative of zero in place of infinity at zero."""
+    zero = values == 0
+    return torch.where(zero, 0.0, torch.where(zero, 1.0, values).sqrt())
+
+
+def length(vectors: Tensor) -> Tensor:
+    return safe_sqrt(vectors.square().sum(-1))
+
+
+def _neighbors(like: Tensor) -> Tensor:
+    """The 27 triples of -1, 0 and 1, with the zero triple first so that it wins ties."""
+    return like.new_tensor(list(itertools.product((0, -1, 1), repeat=3)))
+
+
+def _reduction(box: Tensor) -> Tensor:
+    """The integer matrix that turns `box` into a basis of shortest vectors."""
+    transform = torch.eye(3, dtype=box.dtype, device=box.device)
+    while True:
+        before = transform
+        for row in range(3):
+            others = transform[[(row + 1) % 3, (row + 2) % 3]]
+            vectors = others @ box
+            single = (vectors @ (transform[row] @ box) / vectors.square().sum(1)).round()
+            steps = torch.cat([_neighbors(box)[:9, 1:], -single.diag()])
+            candidates = transform[row] + steps @ others
+            lengths = (candidates @ box).square().sum(1)
+            if lengths.min() < lengths[0] * (1 - 1e-12):
+                transform = transform.clone()
+                transform[row] = candidates[lengths.argmin()]
+        if transform is before:
+            return transform
+
+
+def nearest_image_shifts(vectors: Tensor, box: Tensor) -> Tensor:
+    """The whole numbers n that make `vectors + n @ box` shortest."""
+    vectors, box = vectors.detach().double(), box.detach().double()
+    transform = _reduction(box)
+    reduced = transform @ box
+    shifts = -(vectors @ reduced.inverse()).round()
+    steps = _neighbors(box)
+    offsets = steps @ reduced
+    while True:
+        growth = 2 * (vectors + shifts @ reduced) @ offsets.T + offsets.square().sum(1)
+        least, best = growth.min(-1)
+        shorter = least < -1e-12 * reduced.square().sum()
+        if not shorter.any():
+            return shifts @ transform
+        shifts = shifts + steps[best] * shorter[..., None]
+
+
+def links(coords: Tensor, rows: Tensor, box: Tensor | None) -> Tensor:
+    """The vector from each atom of a row to the nearest image of the next: (M, atoms - 1, 3)."""
+    vectors = coords[rows].diff(dim=1)
+    if box is None:
+        return vectors
+    return vectors + nearest_image_shifts(vectors, box).to(box.dtype) @ box
+
+
+class Pairs(NamedTuple):
+    """The rows of a pair list that count: not padding, and within the cutoff."""
+
+    rows: Tensor
+    first: Tensor
+    second: Tensor
+    distance: Tensor
+
+    def parameter(self, values: Tensor, atom_types: Tensor | None) -> Tensor:
+        """One value for each pair, from one for each row or from a table of types."""
+        if atom_types is None:
+            return values[self.rows]
+        return values[atom_types[self.first], atom_types[self.second]]
+
+    def product(self, values: Tensor) -> Tensor:
+        return values[self.first] * values[self.second]
+
+
+def select_pairs(
+    coords: Tensor, pairs: Tensor, box: Tensor | None, cutoff: float, shifts: Tensor | None = None
+) -> Pairs:
+    def distances(rows: Tensor) -> Tensor:
+        if shifts is None or box is None:
+            return length(links(coords, pairs[rows], box)[:, 0])
+        return length(links(coords, pairs[rows], None)[:, 0] + shifts[rows].to(box.dtype) @ box)
+
+    rows = (pairs >= 0).all(1).nonzero()[:, 0]
+    rows = rows[distances(rows).detach() <= cutoff]
+    return Pairs(rows, pairs[rows, 0], pairs[rows, 1], distances(rows))

@@ -1,0 +1,67 @@
+"""Smooth particle-mesh Ewald for point charges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .geometry import total
+
+
+def spline_weights(offset: Tensor, order: int) -> Tensor:
+    """The cardinal B-spline at offset, offset + 1, …, for offsets in [0, 1): (..., order)."""
+    weights = torch.ones_like(offset)[..., None]
+    for n in range(2, order + 1):
+        x = offset[..., None] + torch.arange(n, device=offset.device)
+        here, below = (torch.nn.functional.pad(weights, side) for side in ((0, 1), (1, 0)))
+        weights = (x * here + (n - x) * below) / (n - 1)
+    return weights
+
+
+def _squared_moduli(size: int, order: int, like: Tensor) -> Tensor:
+    knots = spline_weights(like.new_zeros((), dtype=torch.float64), order)
+    waves, points = (torch.arange(n, device=like.device).double() for n in (size, order))
+    phases = math.tau / size * waves.outer(points)
+    moduli = (phases.cos() @ knots) ** 2 + (phases.sin() @ knots) ** 2
+    # Odd orders vanish at the Nyquist frequency; as in OpenMM, the neighbors' mean stands in.
+    return torch.where(moduli < 1e-7, (moduli.roll(1) + moduli.roll(-1)) / 2, moduli).to(like.dtype)
+
+
+def _spread(fractions: Tensor, charges: Tensor, mesh: Sequence[int], order: int) -> Tensor:
+    sizes = torch.tensor(mesh, device=charges.device)
+    scaled = fractions * sizes
+    cell = scaled.detach().floor()
+    wx, wy, wz = spline_weights(scaled - cell, order).unbind(1)
+    points = (cell.long()[..., None] - torch.arange(order, device=charges.device)) % sizes[:, None]
+    x, y, z = points.unbind(1)
+    index = (x[:, :, None, None] * mesh[1] + y[:, None, :, None]) * mesh[2] + z[:, None, None, :]
+    weights = torch.einsum("n,ni,nj,nk->nijk", charges, wx, wy, wz)
+    grid = charges.new_zeros(math.prod(mesh)).index_add(0, index.flatten(), weights.flatten())
+    return grid.view(*mesh)
+
+
+def pme_energy(
+    coords: Tensor,
+    box: Tensor,
+    charges: Tensor,
+    mesh: Sequence[int],
+    alpha: float,
+    order: int = 5,
+    coulomb_constant: float = 1.0,
+) -> Tensor:
+    inverse, volume = box.inverse(), box.det().abs()
+    spectrum = torch.fft.fftn(_spread(coords @ inverse, charges, mesh, order))
+
+    axes = [(torch.arange(n, device=box.device) + n // 2) % n - n // 2 for n in mesh]
+    indices = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).to(box.dtype)
+    squared = (indices @ inverse.T).square().sum(-1).flatten()[1:]
+    moduli = torch.einsum("i,j,k->ijk", *(_squared_moduli(n, order, box) for n in mesh))
+    power = ((spectrum.real**2 + spectrum.imag**2) / moduli).flatten()[1:]
+    waves = total(torch.exp(-((math.pi / alpha) ** 2) * squared) / squared * power)
+
+    self_energy = alpha / math.sqrt(math.pi) * total(charges**2)
+    background = math.pi / (2 * volume * alpha**2) * total(charges) ** 2
+    return coulomb_constant * (waves / (math.tau * volume) - self_energy - background)

@@ -1,0 +1,41 @@
+"""Dihedral angles, with the IUPAC sign."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from .geometry import length, links, total
+
+
+def torsions(coords: Tensor, torsions: Tensor, box: Tensor | None = None) -> Tensor:
+    first, axis, last = links(coords, torsions, box).unbind(1)
+    near, far = torch.linalg.cross(first, axis), torch.linalg.cross(axis, last)
+    sine, cosine = length(axis) * (near * last).sum(1), (near * far).sum(1)
+    # Three atoms in a line define no angle: call it zero, with no gradient.
+    undefined = (near.square().sum(1) == 0) | (far.square().sum(1) == 0)
+    return torch.atan2(torch.where(undefined, 0.0, sine), torch.where(undefined, 1.0, cosine))
+
+
+_dihedrals = torsions
+
+
+def periodic_torsion_energy(
+    coords: Tensor,
+    torsions: Tensor,
+    fc: Tensor,
+    per: Tensor,
+    phase: Tensor,
+    box: Tensor | None = None,
+) -> Tensor:
+    return total(fc * (1 + torch.cos(per * _dihedrals(coords, torsions, box) - phase)))
+
+
+def harmonic_torsion_energy(
+    coords: Tensor, torsions: Tensor, psi0: Tensor, k: Tensor, box: Tensor | None = None
+) -> Tensor:
+    deviation = _dihedrals(coords, torsions, box) - psi0
+    deviation = deviation - math.tau * (deviation / math.tau).round()
+    return total(0.5 * k * deviation**2)

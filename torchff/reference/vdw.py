@@ -1,0 +1,102 @@
+"""Van der Waals pairs, and the Lennard-Jones energy beyond the cutoff."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .geometry import safe_sqrt, select_pairs, total
+
+
+def lennard_jones(distance: Tensor, sigma: Tensor, epsilon: Tensor) -> Tensor:
+    sixth = (sigma / distance) ** 6
+    return 4 * epsilon * sixth * (sixth - 1)
+
+
+def lorentz_berthelot(
+    sigma: Tensor, epsilon: Tensor, first: Tensor, second: Tensor
+) -> tuple[Tensor, Tensor]:
+    root = safe_sqrt(epsilon)
+    return (sigma[first] + sigma[second]) / 2, root[first] * root[second]
+
+
+def switch(distance: Tensor, start: float, cutoff: float) -> Tensor:
+    z = ((distance - start) / (cutoff - start)).clamp(0, 1)
+    return 1 - z**3 * (10 - 15 * z + 6 * z**2)
+
+
+def lennard_jones_energy(
+    coords: Tensor,
+    pairs: Tensor,
+    box: Tensor | None,
+    sigma: Tensor,
+    epsilon: Tensor,
+    cutoff: float,
+    atom_types: Tensor | None = None,
+    shifts: Tensor | None = None,
+) -> Tensor:
+    near = select_pairs(coords, pairs, box, cutoff, shifts)
+    sigma, epsilon = near.parameter(sigma, atom_types), near.parameter(epsilon, atom_types)
+    return total(lennard_jones(near.distance, sigma, epsilon))
+
+
+def buffered_14_7_energy(
+    coords: Tensor,
+    pairs: Tensor,
+    box: Tensor | None,
+    radius: Tensor,
+    epsilon: Tensor,
+    cutoff: float,
+    atom_types: Tensor | None = None,
+    shifts: Tensor | None = None,
+) -> Tensor:
+    near = select_pairs(coords, pairs, box, cutoff, shifts)
+    radius, r = near.parameter(radius, atom_types), near.distance
+    repulsion = (1.07 * radius / (r + 0.07 * radius)) ** 7
+    attraction = 1.12 * radius**7 / (r**7 + 0.12 * radius**7) - 2
+    return total(near.parameter(epsilon, atom_types) * repulsion * attraction)
+
+
+def _missing_integral(power: int, cutoff: float, switch_distance: float | None) -> float:
+    """The integral of r² / r^power over what the cutoff and the switch remove."""
+    beyond = cutoff ** (3 - power) / (power - 3)
+    if switch_distance is None:
+        return beyond
+    nodes, weights = map(torch.from_numpy, np.polynomial.legendre.leggauss(64))
+    half_width = (cutoff - switch_distance) / 2
+    r = switch_distance + half_width * (nodes + 1)
+    removed = (1 - switch(r, switch_distance, cutoff)) * r ** (2 - power)
+    return beyond + half_width * float(weights @ removed)
+
+
+def lennard_jones_tail_energy(
+    box: Tensor,
+    sigma: Tensor,
+    epsilon: Tensor,
+    cutoff: float,
+    atom_types: Tensor | None = None,
+    switch_distance: float | None = None,
+) -> Tensor:
+    repulsion, attraction = (_missing_integral(n, cutoff, switch_distance) for n in (12, 6))
+    sigma, epsilon = sigma.double(), epsilon.double()
+    if atom_types is None:
+        atoms = len(sigma)
+        # (σi + σj)^n expands into sums over single atoms, so no table of all pairs is needed.
+        powers = torch.stack([sigma**n for n in range(13)])
+        moments = powers @ safe_sqrt(epsilon)
+
+        def pair_sum(n: int) -> Tensor:
+            binomials = sigma.new_tensor([math.comb(n, k) / 2**n for k in range(n + 1)])
+            return binomials @ (moments[: n + 1] * moments[: n + 1].flip(0)) + powers[n] @ epsilon
+    else:
+        atoms = len(atom_types)
+        counts = torch.bincount(atom_types, minlength=len(sigma)).double()
+
+        def pair_sum(n: int) -> Tensor:
+            return ((counts.outer(counts) + counts.diag()) * epsilon * sigma**n).sum()
+
+    integral = repulsion * pair_sum(12) - attraction * pair_sum(6)
+    return (8 * math.pi * atoms / (atoms + 1) * integral / box.double().det().abs()).to(box.dtype)

@@ -1,0 +1,38 @@
+"""Force-field terms as nn.Modules that hold their indices and parameters."""
+
+from .base import ParameterTypes, Term
+from .bonded import (
+    AmoebaAngle,
+    AmoebaBond,
+    CosineAngle,
+    HarmonicAngle,
+    HarmonicBond,
+    HarmonicTorsion,
+    MorseBond,
+    PeriodicTorsion,
+)
+from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
+from .nonbonded import Exceptions, Nonbonded, ScaledPairs
+from .pairs import Buffered147, Slater, TangToennies
+
+__all__ = [
+    "COULOMB_CONSTANT",
+    "PME",
+    "AmoebaAngle",
+    "AmoebaBond",
+    "Buffered147",
+    "CosineAngle",
+    "Exceptions",
+    "HarmonicAngle",
+    "HarmonicBond",
+    "HarmonicTorsion",
+    "MorseBond",
+    "Nonbonded",
+    "ParameterTypes",
+    "PeriodicTorsion",
+    "ReactionField",
+    "ScaledPairs",
+    "Slater",
+    "TangToennies",
+    "Term",
+]

@@ -1,0 +1,101 @@
+"""Turns what a user hands to a term into checked tensors that the term owns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Array = Tensor | np.ndarray | Sequence[Any] | float
+
+_FLOATS = {
+    name: dtype
+    for dtype in (torch.float32, torch.float64)
+    for name in (str(dtype), str(dtype).removeprefix("torch."))
+}
+
+
+def _copy(name: str, values: Array) -> Tensor:
+    if isinstance(values, np.ndarray):
+        values = values.copy()  # torch refuses reversed views
+    try:
+        return torch.as_tensor(values).detach().clone(memory_format=torch.contiguous_format)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+
+
+def _shaped(name: str, tensor: Tensor, shape: tuple[int | None, ...]) -> Tensor:
+    """None in `shape` is any size. A lone number fills a shape that is known."""
+    sizes = [size or 0 for size in shape]
+    if tensor.dim() == 0 and None not in shape:
+        return tensor.expand(sizes).clone()
+    if tensor.numel() == 0 and 0 in sizes:
+        return tensor.reshape(sizes)
+    if tensor.dim() != len(shape) or any(
+        size not in (None, got) for size, got in zip(shape, tensor.shape, strict=True)
+    ):
+        expected = str(shape).replace("None", "M")
+        raise ValueError(f"{name} must have shape {expected}, got {tuple(tensor.shape)}")
+    return tensor
+
+
+def integers(name: str, values: Array, *shape: int | None) -> Tensor:
+    tensor = _copy(name, values)
+    if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
+        raise ValueError(f"{name} must hold integers, got {tensor.dtype}")
+    return _shaped(name, tensor.long(), shape)
+
+
+def indices(name: str, values: Array, *shape: int | None, limit: int | None = None) -> Tensor:
+    tensor = integers(name, values, *shape)
+    bad = tensor < 0 if limit is None else (tensor < 0) | (tensor >= limit)
+    if bad.any():
+        expected = "0 or more" if limit is None else f"from 0 to {limit - 1}"
+        raise ValueError(f"{name} must hold indices {expected}, got {int(tensor[bad][0])}")
+    return tensor
+
+
+def reals(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> Tensor:
+    if not isinstance(values, Tensor):  # Python floats must not pass through float32
+        try:
+            values = np.array(values, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    tensor = _shaped(name, _copy(name, values).to(dtype), shape)
+    if not tensor.isfinite().all():
+        raise ValueError(f"{name} must be finite, got {float(tensor[~tensor.isfinite()][0])}")
+    return tensor
+
+
+def parameter(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> nn.Parameter:
+    return nn.Parameter(reals(name, values, *shape, dtype=dtype))
+
+
+def type_table(name: str, values: Array, types: int | None, dtype: torch.dtype) -> nn.Parameter:
+    table = parameter(name, values, types, types, dtype=dtype)
+    if table.shape[0] != table.shape[1] or not torch.allclose(table, table.T):
+        raise ValueError(
+            f"{name} must be a symmetric (T, T) table, got an asymmetric {tuple(table.shape)}"
+        )
+    return table
+
+
+def choose_dtype(dtype: torch.dtype | None, *values: Array) -> torch.dtype:
+    """The one given, else that of the first floating tensor or array, else torch's default."""
+    found = (_FLOATS[name] for v in values if (name := str(getattr(v, "dtype", ""))) in _FLOATS)
+    dtype = dtype or next(found, torch.get_default_dtype())
+    if dtype not in (torch.float32, torch.float64):
+        raise ValueError(f"dtype must be torch.float32 or torch.float64, got {dtype}")
+    return dtype
+
+
+def unique_pairs(name: str, pairs: Tensor) -> Tensor:
+    """Each unordered pair once, sorted."""
+    low, high = pairs.amin(1), pairs.amax(1)
+    if (low == high).any():
+        raise ValueError(f"{name} must join two atoms, got {int(low[low == high][0])} twice")
+    keys = (low << 32 | high).unique()
+    return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1)

@@ -1,0 +1,121 @@
+"""Ways to treat charges beyond the cutoff, and the choice of PME's parameters."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from . import arrays
+from .arrays import Array
+
+COULOMB_CONSTANT = 138.93545764438198  # kJ·nm/(mol·e²), CODATA 2018
+
+ORDERS = range(4, 9)
+
+# Measured nanoseconds on one AVX2 core, to spread and gather one atom and for one mesh point.
+_ATOM_COST = {4: 45.0, 5: 70.0, 6: 90.0, 7: 115.0, 8: 140.0}
+_POINT_COST = 9.0
+
+# How far the estimated force error may exceed that of OpenMM's choice.
+_ERROR_MARGIN = 1.02
+
+
+@dataclass(frozen=True)
+class ReactionField:
+    """A uniform medium of the given relative permittivity beyond the cutoff."""
+
+    dielectric: float = 78.3
+
+    def __post_init__(self) -> None:
+        if not self.dielectric > 0:
+            raise ValueError(f"dielectric must be positive, got {self.dielectric}")
+
+
+@dataclass(frozen=True)
+class PME:
+    """Smooth particle-mesh Ewald: the splitting, points along each lattice vector, and order."""
+
+    alpha: float
+    mesh: tuple[int, int, int]
+    order: int = 5
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < math.inf:
+            raise ValueError(f"alpha must be a positive number, got {self.alpha}")
+        if self.order not in ORDERS:
+            raise ValueError(f"order must be from 4 to 8, got {self.order}")
+        if np.shape(self.mesh) != (3,) or min(self.mesh) < 1:
+            raise ValueError(f"mesh must be three positive integers, got {self.mesh}")
+
+    @classmethod
+    def from_tolerance(
+        cls, box: Array, cutoff: float, num_atoms: int, tolerance: float = 5e-4
+    ) -> PME:
+        """The fastest order and mesh that are as accurate as OpenMM's at this tolerance.
+
+        The tolerance is about the relative RMS error of the forces in a condensed phase.
+        """
+        if not 1e-12 <= tolerance < 0.5:
+            raise ValueError(f"tolerance must be from 1e-12 to below 0.5, got {tolerance}")
+        if not 0 < cutoff < math.inf:
+            raise ValueError(f"cutoff must be a positive number, got {cutoff}")
+        edges = arrays.reals("box", box, 3, 3, dtype=torch.float64).norm(dim=1).cpu().numpy()
+        if not edges.all():
+            raise ValueError(f"box must have three vectors with a length, got lengths {edges}")
+
+        alpha = math.sqrt(-math.log(2 * tolerance)) / cutoff
+        # Squared errors, in units of (Σq²)²/(N·V). The first is Kolafa and Perram's estimate.
+        real_space = 4 / cutoff * math.exp(-2 * (alpha * cutoff) ** 2)
+        openmm = _mesh_error(alpha, 1.5 * tolerance**0.2 / alpha, 5)
+        allowed = _ERROR_MARGIN**2 * (real_space + openmm) - real_space
+
+        def candidate(order: int) -> PME:
+            spacing = _widest_spacing(alpha, order, allowed)
+            x, y, z = (_fft_size(max(edge / spacing, order)) for edge in edges)
+            return cls(alpha, (x, y, z), order)
+
+        def cost(choice: PME) -> float:
+            return num_atoms * _ATOM_COST[choice.order] + math.prod(choice.mesh) * _POINT_COST
+
+        return min(map(candidate, ORDERS), key=cost)
+
+
+def _mesh_error(alpha: float, spacing: float, order: int) -> float:
+    """The squared force error from aliasing, for randomly placed charges on a cubic mesh.
+
+    A spline passes a share (k / (k − G))^order of each wave k along an axis to its alias k − G.
+    That spoils the source, and the force on the probe, which goes with the alias's wave number.
+    """
+    period = math.tau / spacing
+    steps = (np.arange(64) + 0.5) / 64
+    along, across = (period / 2 * steps)[:, None], 10 * alpha * steps
+    squared = along**2 + across**2
+    green = 4 * math.pi / squared * np.exp(-squared / (4 * alpha**2))
+    aliases = sum(
+        (along / alias) ** (2 * order) * (squared + alias**2 + across**2)
+        for alias in (along - period, along + period)
+    )
+    volume = period * 10 * alpha * math.tau * across
+    return float(3 * np.mean(green**2 * aliases * volume) / math.tau**3)
+
+
+def _widest_spacing(alpha: float, order: int, allowed: float) -> float:
+    # Beyond 1/α, the waves that the mesh cannot hold at all begin to matter.
+    low, high = 0.0, 1 / alpha
+    for _ in range(24):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if _mesh_error(alpha, middle, order) <= allowed else (low, middle)
+        )
+    return low
+
+
+def _fft_size(least: float) -> int:
+    """The next even size with no prime factor above 7."""
+    size = 2 * math.ceil(least / 2)
+    while pow(2 * 3 * 5 * 7, size.bit_length(), size):
+        size += 2
+    return size
