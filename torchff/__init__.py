@@ -1,6 +1,7 @@
 """Fast, differentiable force fields for PyTorch."""
 
-from . import ops, reference, terms
+from . import io, ops, reference, terms
+from .io import MolecularSystem, from_openmm, water_box
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -36,6 +37,7 @@ __all__ = [
     "HarmonicBond",
     "HarmonicTorsion",
     "Model",
+    "MolecularSystem",
     "MorseBond",
     "Nonbonded",
     "ParameterTypes",
@@ -45,7 +47,10 @@ __all__ = [
     "Slater",
     "TangToennies",
     "Term",
+    "from_openmm",
+    "io",
     "ops",
     "reference",
     "terms",
+    "water_box",
 ]
