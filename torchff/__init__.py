@@ -1,7 +1,7 @@
 """Fast, differentiable force fields for PyTorch."""
 
 from . import io, ops, reference, terms
-from .io import MolecularSystem, from_openmm, water_box
+from .io import MolecularSystem, from_openmm, load, water_box
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -49,6 +49,7 @@ __all__ = [
     "Term",
     "from_openmm",
     "io",
+    "load",
     "ops",
     "reference",
     "terms",

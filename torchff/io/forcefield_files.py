@@ -1,0 +1,88 @@
+"""Reads force-field XML files without letting them run code."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from io import StringIO
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from . import files
+from .extras import require
+from .files import FilePath
+
+_SCRIPTS = ("Script", "InitializationScript")
+_BOOLEANS = ("True", "False", "1", "0")
+
+
+def read_forcefield(names: Sequence[FilePath]) -> Any:
+    """An `openmm.app.ForceField`. OpenMM is handed the checked text, and opens no file itself."""
+    texts = [
+        StringIO(ElementTree.tostring(root, encoding="unicode"))
+        for root in read_documents(names).values()
+    ]
+    with files.blame(f"{', '.join(map(str, names))}: not a valid force field"):
+        return require("openmm.app").ForceField(*texts)
+
+
+def read_documents(names: Sequence[FilePath]) -> dict[Path, ElementTree.Element]:
+    """The named files, then those that they include, each once."""
+    documents = {}
+    queue = [_locate(Path(name), None) for name in names]
+    for path in queue:
+        if path.resolve() in documents:
+            continue
+        root = documents[path.resolve()] = _parse(path)
+        for include in root.findall("Include"):
+            if "file" not in include.attrib:
+                raise ValueError(f"{path}: <Include> must have the attribute file")
+            queue.append(_locate(Path(include.attrib["file"]), path))
+            root.remove(include)
+    return documents
+
+
+def _installed_folders() -> list[Path]:
+    """OpenMM's own data, and that of packages that have registered theirs with it."""
+    folders = require("openmm.app.forcefield")._getDataDirectories()
+    return [Path(os.path.realpath(folder)) for folder in folders]
+
+
+def _locate(name: Path, included_by: Path | None) -> Path:
+    beside = [] if included_by is None else [included_by.parent]
+    for folder in (*beside, Path(), *_installed_folders()):
+        if (folder / name).is_file():
+            return folder / name
+    origin = "" if included_by is None else f" (included by {included_by})"
+    raise FileNotFoundError(f"{name}{origin}: no such file, here or among OpenMM's force fields")
+
+
+def _parse(path: Path) -> ElementTree.Element:
+    try:
+        root = ElementTree.fromstring(files.read_text(path).lstrip())
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{path}: the XML is truncated or malformed: {error}") from error
+    if root.tag != "ForceField":
+        raise ValueError(f"{path}: expected a <ForceField> document, got <{root.tag}>")
+    if not any(map(path.parent.resolve().is_relative_to, _installed_folders())):
+        for element in root:
+            _check_element(path, element)
+    return root
+
+
+def _check_element(path: Path, element: ElementTree.Element) -> None:
+    if element.tag in _SCRIPTS:
+        raise ValueError(
+            f"{path}: <{element.tag}> holds Python code, which torchff does not run: if you trust"
+            " the file, build the system with OpenMM and pass it to torchff.from_openmm"
+        )
+    # OpenMM passes this attribute to eval().
+    if (value := element.get("useDispersionCorrection", "True")) not in _BOOLEANS:
+        raise ValueError(f"{path}: useDispersionCorrection must be True or False, got {value!r}")
+    # OpenMM skips these in silence.
+    if (
+        element.tag.endswith("Force")
+        and element.tag not in require("openmm.app.forcefield").parsers
+    ):
+        raise ValueError(f"{path}: <{element.tag}> is not a force that OpenMM knows")

@@ -1,0 +1,86 @@
+"""Streams the frames of DCD and XTC files, through MDTraj's readers."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import files
+from .extras import require
+from .files import FilePath
+from .source import Frame
+from .trajectory_layout import dcd_layout, xtc_layout
+
+_NM_PER_ANGSTROM = 0.1
+
+
+def read_frames(path: FilePath, num_atoms: int) -> Iterator[Frame]:
+    """Each frame with its own box, in nm. The whole file's layout is checked before the first."""
+    path = Path(path)
+    if files.suffix(path) not in _FORMATS:
+        raise ValueError(f"{path}: expected a name that ends in one of {' '.join(_FORMATS)}")
+    reader_name, find_layout, read_frame = _FORMATS[files.suffix(path)]
+    open_reader = getattr(require("mdtraj.formats"), reader_name)
+    with files.uncompressed(path) as plain_file:
+        with plain_file.open("rb") as stream, files.blame(path):
+            if not stream.peek(1):
+                raise ValueError("the file is empty")
+            atoms, frames = find_layout(stream)
+            if atoms != num_atoms:
+                raise ValueError(f"expected frames of the system's {num_atoms} atoms, got {atoms}")
+            if not frames:
+                raise ValueError("the file holds no frames")
+            with _silenced():
+                reader = open_reader(str(plain_file))
+        with closing(reader):
+            for index in range(frames):
+                with files.blame(f"{path}: cannot read frame {index}"), _silenced():
+                    frame = read_frame(reader)
+                yield frame
+
+
+def _dcd_frame(reader: Any) -> Frame:
+    coords, lengths, angles = reader.read(n_frames=1)
+    box = None
+    if lengths is not None and lengths.any():
+        cell = np.concatenate([lengths[0], angles[0]]).astype(np.float64)
+        vectors = require("mdtraj.utils").lengths_and_angles_to_box_vectors(*cell)
+        box = np.array(vectors) * _NM_PER_ANGSTROM
+    return Frame(coords[0].astype(np.float64) * _NM_PER_ANGSTROM, box)
+
+
+def _xtc_frame(reader: Any) -> Frame:
+    coords, _, _, boxes = reader.read(n_frames=1)
+    has_box = boxes is not None and boxes.any()
+    return Frame(coords[0].astype(np.float64), boxes[0].astype(np.float64) if has_box else None)
+
+
+_FORMATS = {
+    ".dcd": ("DCDTrajectoryFile", dcd_layout, _dcd_frame),
+    ".xtc": ("XTCTrajectoryFile", xtc_layout, _xtc_frame),
+}
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The readers print from C, past sys.stdout and into the midst of a caller's results."""
+    flush_c_streams = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush
+    flush_c_streams(None)
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            for descriptor in saved:
+                os.dup2(nowhere.fileno(), descriptor)
+        yield
+    finally:
+        flush_c_streams(None)
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)
