@@ -1,0 +1,85 @@
+"""The arguments that choose a system and how it is computed."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+import torch
+
+from ..io import MolecularSystem, load, water_box
+from ..io.forcefield_files import read_documents
+from ..io.options import CONSTRAINTS, DEFAULT_CUTOFF, DEFAULT_TOLERANCE, NONBONDED_METHODS
+
+_PRECISIONS = {"single": torch.float32, "double": torch.float64}
+_LOAD_OPTIONS = (
+    "forcefield",
+    "nonbonded",
+    "cutoff",
+    "switch_distance",
+    "tolerance",
+    "constraints",
+    "rigid_water",
+)
+# Far more threads than cores only waste time, and enough of them abort the process.
+_MOST_THREADS_PER_CORE = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="a PDB or mmCIF file, or a prmtop and its coordinates (default: a built-in water box)",
+    )
+    add = parser.add_argument_group("system").add_argument
+    add("--forcefield", nargs="+", action="extend", metavar="XML", help="force-field files")
+    add("--nonbonded", choices=NONBONDED_METHODS, help="default: pme with a box, else no-cutoff")
+    add("--cutoff", type=float, metavar="NM", help=f"default: {DEFAULT_CUTOFF}")
+    add("--switch-distance", type=float, metavar="NM", help="where Lennard-Jones starts to fade")
+    add("--tolerance", type=float, help=f"PME's relative error (default: {DEFAULT_TOLERANCE})")
+    add("--constraints", choices=CONSTRAINTS, help="bonds that are fixed, and add no energy")
+    add("--rigid-water", action="store_true", default=None, help="water adds no bonded energy")
+    add("--repeats", type=_positive, metavar="N", help="water box of 648·N³ atoms (default: 2)")
+
+    add = parser.add_argument_group("computation").add_argument
+    add("--precision", choices=_PRECISIONS, default="single", help="default: single")
+    add("--threads", type=_thread_count, metavar="N", help="default: PyTorch's choice")
+
+
+def load_system(arguments: argparse.Namespace) -> MolecularSystem:
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    dtype = _PRECISIONS[arguments.precision]
+    given = {name: vars(arguments)[name] for name in _LOAD_OPTIONS}
+    options = {name: value for name, value in given.items() if value is not None}
+    if arguments.files:
+        if arguments.repeats:
+            raise ValueError("--repeats applies only to the built-in water box, got a file")
+        return load(*arguments.files, **options, dtype=dtype)
+    for name in options:
+        hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
+        raise ValueError(f"--{name.replace('_', '-')} needs a structure file{hint}")
+    size = {"repeats": arguments.repeats} if arguments.repeats else {}
+    return water_box(**size, dtype=dtype)
+
+
+def files_read(arguments: argparse.Namespace) -> list[Path]:
+    """With the force-field files that others include."""
+    has_forcefield = arguments.files and arguments.forcefield
+    return [*arguments.files, *(read_documents(arguments.forcefield) if has_forcefield else ())]
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a positive integer, got {text!r}")
+    return int(text)
+
+
+def _thread_count(text: str) -> int:
+    most = _MOST_THREADS_PER_CORE * (os.cpu_count() or 1)
+    if _positive(text) > most:
+        raise argparse.ArgumentTypeError(f"must be at most {most} on this machine, got {text}")
+    return int(text)
