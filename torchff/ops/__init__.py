@@ -9,6 +9,7 @@ from .angle import (
     cosine_angle_energy,
     harmonic_angle_energy,
 )
+from .backend import backends, simd_level, simd_levels
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .dispersion import tang_toennies_energy
@@ -23,6 +24,7 @@ __all__ = [
     "amoeba_angle_energy",
     "amoeba_bond_energy",
     "angles",
+    "backends",
     "buffered_14_7_energy",
     "cluster_list",
     "cosine_angle_energy",
@@ -41,6 +43,8 @@ __all__ = [
     "nonbonded_pair_energy",
     "periodic_torsion_energy",
     "pme_energy",
+    "simd_level",
+    "simd_levels",
     "slater_energy",
     "tang_toennies_energy",
     "torsions",

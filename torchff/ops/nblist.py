@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..reference.geometry import symmetric
 from ._rules import Reference, load_extension, register_search
 
 load_extension("nblist")
@@ -92,8 +93,11 @@ def expand_cluster_list(clusters: Tensor) -> tuple[Tensor, Tensor]:
 def on_clusters(pair_reference: Reference) -> Reference:
     """Adapts a pair operator's reference to the arguments of its `_from_clusters` form."""
 
-    def reference(coords: Tensor, clusters: Tensor, *rest: Any) -> Tensor:
+    def reference(coords: Tensor, clusters: Tensor, box: Tensor | None, *rest: Any) -> Tensor:
+        *tables, cutoff, atom_types = rest
         pairs, shifts = expand_cluster_list(clusters)
-        return pair_reference(coords, pairs, *rest, shifts=shifts)
+        return pair_reference(
+            coords, pairs, box, *map(symmetric, tables), cutoff, atom_types, shifts
+        )
 
     return reference

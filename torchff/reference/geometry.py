@@ -19,6 +19,10 @@ def safe_sqrt(values: Tensor) -> Tensor:
     return torch.where(zero, 0.0, torch.where(zero, 1.0, values).sqrt())
 
 
+def symmetric(table: Tensor) -> Tensor:
+    return (table + table.T) / 2
+
+
 def length(vectors: Tensor) -> Tensor:
     return safe_sqrt(vectors.square().sum(-1))
 

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from .geometry import Pairs, select_pairs, total
+from .geometry import Pairs, select_pairs, symmetric, total
 from .vdw import lennard_jones, lorentz_berthelot, switch
 
 
@@ -73,6 +73,8 @@ def nonbonded_energy(
     pairs, shifts = neighbors
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     r = near.distance
+    if atom_types is not None:  # a cluster list gives a pair in either order
+        sigma, epsilon = symmetric(sigma), symmetric(epsilon)
     if ewald_alpha is not None:
         potential = torch.erfc(ewald_alpha * r) / r
     elif dielectric is not None:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..reference.geometry import symmetric
 from . import arrays
 from .arrays import Array
 from .base import add_up
 from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
-from .pairs import PairTerm, symmetric
+from .pairs import PairTerm
 
 
 class ScaledPairs(NamedTuple):
@@ -132,6 +133,7 @@ class Nonbonded(PairTerm):
         box = self.own_box(box)
         exception_box = box if self.periodic_exceptions else None
         charges, constant, types = self.charges, self.coulomb_constant, self.atom_types
+        # Symmetric gradients keep the tables symmetric under training.
         sigma, epsilon = (
             values if types is None else symmetric(values) for values in (self.sigma, self.epsilon)
         )

@@ -17,11 +17,6 @@ from .base import Term
 DEFAULT_SKIN = 0.1
 
 
-def symmetric(table: Tensor) -> Tensor:
-    """The same table, with a symmetric gradient, so that training keeps it symmetric."""
-    return (table + table.T) / 2
-
-
 class PairTerm(Term):
     """Holds the cutoff, the exclusions and the last cluster list. A cutoff of None is infinite."""
 
@@ -99,7 +94,6 @@ class TypedPairTerm(PairTerm):
         self, twin: Any, coords: Tensor, box: Tensor | None, gradient: bool, *tables: Tensor
     ) -> list[Tensor]:
         box = self.own_box(box)
-        tables = tuple(map(symmetric, tables))
         clusters = self.clusters(coords, box)
         return twin(int(gradient), coords, clusters, box, *tables, self.cutoff, self.atom_types)
 

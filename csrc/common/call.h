@@ -1,0 +1,187 @@
+// An operator's arguments, looked up by the names in its schema, and the gradients that it returns.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/number.h"
+
+namespace torchff::TORCHFF_ISA {
+
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+
+// Raises ValueError.
+template <class... Parts>
+[[noreturn]] __attribute__((cold, noinline)) void refuse(Parts... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+template <class T>
+inline constexpr ScalarType kScalarType = std::is_same_v<T, float>     ? ScalarType::Float
+                                          : std::is_same_v<T, double>  ? ScalarType::Double
+                                          : std::is_same_v<T, int64_t> ? ScalarType::Long
+                                          : std::is_same_v<T, int32_t> ? ScalarType::Int
+                                          : std::is_same_v<T, bool>    ? ScalarType::Bool
+                                                                       : ScalarType::Byte;
+
+template <class T>
+T* data_of(const Tensor& tensor) {
+  return static_cast<T*>(tensor.data_ptr());
+}
+
+template <class T>
+Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape) {
+  return torch::stable::new_empty(like, shape, kScalarType<T>);
+}
+
+struct Argument {
+  std::string_view type, name;
+};
+
+// Splits the argument list of a schema: "Tensor coords, float? cutoff=None".
+inline std::vector<Argument> parse_arguments(std::string_view text) {
+  std::vector<Argument> arguments;
+  while (!text.empty()) {
+    const size_t comma = text.find(", ");
+    const std::string_view item = text.substr(0, comma);
+    const size_t space = item.find(' ');
+    arguments.push_back(
+        {item.substr(0, space), item.substr(space + 1, item.find('=') - space - 1)});
+    text.remove_prefix(comma == text.npos ? text.size() : comma + 2);
+  }
+  return arguments;
+}
+
+class Call {
+ public:
+  // Takes over the values on the stack. Tensors that are only read are made contiguous.
+  Call(const std::vector<Argument>& arguments, const StableIValue* stack)
+      : arguments_(arguments), values_(arguments.size()) {
+    for (size_t i = 0; i < values_.size(); ++i) unbox(arguments[i].type, stack[i], values_[i]);
+    for (size_t i = 0; i < values_.size(); ++i) {
+      std::optional<Tensor>& tensor = values_[i].tensor;
+      if (tensor && !tensor->is_contiguous() && arguments[i].type != "Tensor(a!)") {
+        tensor = torch::stable::contiguous(*tensor);
+      }
+    }
+  }
+
+  // False for None, and for a name that this operator's schema lacks.
+  bool has(std::string_view name) const {
+    const int i = position(name);
+    return i >= 0 && (values_[i].tensor || values_[i].number || !values_[i].integers.empty());
+  }
+  const Tensor& tensor(std::string_view name) const { return at(name).tensor.value(); }
+  double number(std::string_view name) const { return at(name).number.value(); }
+  double number_or(std::string_view name, double fallback) const {
+    return has(name) ? number(name) : fallback;
+  }
+  const std::vector<int64_t>& integers(std::string_view name) const { return at(name).integers; }
+
+  // The first argument is a tensor, and sets the device and the precision.
+  const Tensor& first() const { return values_[0].tensor.value(); }
+  std::string_view name(int position) const { return arguments_[position].name; }
+  int size() const { return int(values_.size()); }
+
+  int position(std::string_view name) const {
+    for (int i = 0; i < size(); ++i) {
+      if (arguments_[i].name == name) return i;
+    }
+    return -1;
+  }
+
+ private:
+  struct Value {
+    std::optional<Tensor> tensor;
+    std::optional<double> number;
+    std::vector<int64_t> integers;
+  };
+
+  const Value& at(std::string_view name) const { return values_.at(position(name)); }
+
+  static void unbox(std::string_view type, StableIValue boxed, Value& value) {
+    using torch::stable::detail::to;
+    if (type == "Tensor?") {
+      value.tensor = to<std::optional<Tensor>>(boxed);
+    } else if (type == "Tensor" || type == "Tensor(a!)") {
+      value.tensor = to<Tensor>(boxed);
+    } else if (type == "float") {
+      value.number = to<double>(boxed);
+    } else if (type == "float?") {
+      value.number = to<std::optional<double>>(boxed);
+    } else if (type == "int") {
+      value.number = double(to<int64_t>(boxed));
+    } else if (type == "bool") {
+      value.number = to<bool>(boxed);
+    } else if (type == "int[]") {
+      value.integers = to<std::vector<int64_t>>(boxed);
+    } else if (type == "bool[]") {
+      for (const bool flag : to<std::vector<bool>>(boxed)) value.integers.push_back(flag);
+    } else {
+      throw std::logic_error("torchff cannot unbox an argument of type " + std::string(type));
+    }
+  }
+
+  const std::vector<Argument>& arguments_;
+  std::vector<Value> values_;
+};
+
+// The energy of a call, and a gradient for each argument whose bit is set in `wanted`.
+class Results {
+ public:
+  Results(const Call& call, int64_t wanted)
+      : call_(call),
+        wanted_(wanted),
+        energy_(empty_beside<double>(call.first(), {})),
+        gradients_(call.size()) {
+    if (wanted < 0 || wanted >> call.size()) {
+      refuse("wanted must hold one bit for each of ", call.size(), " arguments, got ", wanted);
+    }
+  }
+
+  double* energy() const { return data_of<double>(energy_); }
+
+  bool wants(std::string_view name) const {
+    return call_.has(name) && wanted_ >> call_.position(name) & 1;
+  }
+
+  // Uninitialised memory of the argument's shape, or null if its gradient is not wanted.
+  template <class T>
+  T* gradient(std::string_view name) {
+    if (!wants(name)) return nullptr;
+    std::optional<Tensor>& gradient = gradients_[call_.position(name)];
+    const Tensor& argument = call_.tensor(name);
+    if (!gradient) gradient = torch::stable::new_empty(argument, argument.sizes());
+    return data_of<T>(*gradient);
+  }
+
+  // The energy, then the gradients in the order of the arguments.
+  std::vector<Tensor> tensors() const {
+    std::vector<Tensor> tensors{energy_};
+    for (int i = 0; i < call_.size(); ++i) {
+      if (!(wanted_ >> i & 1)) continue;
+      if (!gradients_[i]) refuse(call_.name(i), " has no gradient, but one was wanted");
+      tensors.push_back(*gradients_[i]);
+    }
+    return tensors;
+  }
+
+ private:
+  const Call& call_;
+  int64_t wanted_;
+  Tensor energy_;
+  std::vector<std::optional<Tensor>> gradients_;
+};
+
+}  // namespace torchff::TORCHFF_ISA

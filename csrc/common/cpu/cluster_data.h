@@ -1,0 +1,182 @@
+// Atoms and parameters in the order of a cluster list, and their gradients back in the caller's.
+#pragma once
+
+#include "common/clustered_inputs.h"
+#include "common/cpu/cluster_list.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// `Main` runs on every pair. `Sparse` is skipped for atoms at the end of a cluster that lack it.
+// The parameters of both are numbered in one sequence.
+template <class T, class Main, class Sparse>
+class ClusterData {
+ public:
+  static constexpr int kParameters = Main::kParameters + Sparse::kParameters;
+  static constexpr bool kTyped = Main::kTyped || Sparse::kTyped;
+  // A cluster's record is a run of four for each of x, y, z and the atoms' parameter shares.
+  static constexpr int kColumns = 3 + Main::kColumns + Sparse::kColumns;
+  static constexpr int kRecord = kColumns * kClusterSize;
+
+  static constexpr Source source(int k) {
+    return k < Main::kParameters ? Main::source(k) : Sparse::source(k - Main::kParameters);
+  }
+  static constexpr int column(int k) {
+    return 3 + k - (k < Main::kParameters ? 0 : Main::kParameters - Main::kColumns);
+  }
+
+  const System<T> system;
+  const ClusterList list;
+  const Mat3<double> box;
+  Buffer<T> records;
+  Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
+  Buffer<int32_t> types;        // for each slot
+  int64_t type_count = 0;
+  Buffer<T> tables[kParameters];
+  T* d_parameters[kParameters];
+  bool wants_parameters = false;
+
+  ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
+      : system(checked_system<T>(call)),
+        list(checked_list(call, "clusters")),
+        box(checked_box(system.box)) {
+    for (int k = 0; k < kParameters; ++k) {
+      bind(call, results, k,
+           k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters]);
+    }
+    if (kTyped) {
+      atom_types_ = checked<int64_t>(call, "atom_types", {system.atoms});
+      check_indices("atom_types", atom_types_, system.atoms, 1, type_count);
+    }
+    check_finite_coords(system);
+    if (!list.fits(system, box, positive_number(call, "cutoff"))) {
+      refuse(
+          "clusters must fit coords, box and cutoff, got an outdated list: refresh it with "
+          "torchff.ops.cluster_list");
+    }
+    gather();
+  }
+
+  // Sums the tasks' records, of `record` values for each cluster. Returns Σ wrap ⊗ gradient.
+  template <class Tasks>
+  Mat3<double> scatter(const Tasks& tasks, int record, T* d_coords, bool wants_box) const {
+    const auto parts =
+        map_ranges(list.header->clusters, kAtomsPerTask / kClusterSize, [&](Range clusters) {
+          Mat3<double> d_box{};
+          T* total = tasks[0].gradients.data();
+          for (size_t task = 1; task < tasks.size(); ++task) {
+            const T* part = tasks[task].gradients.data();
+            for (int64_t i = clusters.begin * record; i < clusters.end * record; ++i)
+              total[i] += part[i];
+          }
+          for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
+            for (int lane = 0; lane < kClusterSize; ++lane) {
+              const Slot& slot = list.slots[cluster * kClusterSize + lane];
+              if (slot.atom < 0) continue;
+              const T* own = total + cluster * record + lane;
+              const Vec3<T> gradient{own[0], own[kClusterSize], own[2 * kClusterSize]};
+              if (d_coords) gradient.store(d_coords + 3 * int64_t(slot.atom));
+              if (wants_box) d_box += outer(slot.wrap.as<double>(), gradient.template as<double>());
+              if (wants_parameters)
+                scatter_shares(own, records.data() + cluster * kRecord + lane, slot.atom);
+            }
+          }
+          return d_box;
+        });
+    for (int k = 0; k < kParameters; ++k) {
+      if (source(k) == Source::kTable && d_parameters[k]) scatter_table(tasks, k);
+    }
+    Mat3<double> d_box{};
+    for (const Mat3<double>& part : parts) d_box += part;
+    return d_box;
+  }
+
+ private:
+  const T* values_[kParameters];
+  const int64_t* atom_types_ = nullptr;
+
+  // The list gives a pair in either order, so a table counts through its symmetric part.
+  void bind(const Call& call, Results& results, int k, const char* name) {
+    if (source(k) == Source::kTable) {
+      if (type_count == 0) type_count = checked_table_size(call, name);
+      values_[k] = checked<T>(call, name, {type_count, type_count});
+      tables[k] = Buffer<T>(square(type_count));
+      for (int64_t a = 0; a < type_count; ++a) {
+        for (int64_t b = 0; b < type_count; ++b) {
+          tables[k][a * type_count + b] =
+              (values_[k][a * type_count + b] + values_[k][b * type_count + a]) / 2;
+        }
+      }
+    } else {
+      values_[k] = checked<T>(call, name, {system.atoms});
+    }
+    d_parameters[k] = results.gradient<T>(name);
+    wants_parameters |= d_parameters[k] != nullptr;
+  }
+
+  void gather() {
+    const int64_t count = list.header->clusters;
+    records = Buffer<T>(count * kRecord);
+    sparse_rows = Buffer<uint8_t>(count);
+    if (kTyped) types = Buffer<int32_t>(count * kClusterSize);
+    // A table's zeros have gradients, so then no type can be skipped.
+    std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0, wants_parameters);
+    for (int64_t i = 0; Sparse::kTyped && i < square(type_count); ++i) {
+      type_needs_sparse[i / type_count] |= tables[kParameters - 1][i] != 0;
+    }
+    for_ranges(count, kAtomsPerTask / kClusterSize, [&](Range clusters) {
+      for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
+        const Slot* slots = list.slots + cluster * kClusterSize;
+        int rows = 0;
+        for (int lane = 0; lane < kClusterSize; ++lane) {
+          // An empty slot is masked out, but must hold numbers: it repeats the first.
+          const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
+          gather_slot(slot, cluster, lane);
+          const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types_[slot.atom]]
+                                             : values_[kParameters - 1][slot.atom] != 0;
+          rows = needed ? lane + 1 : rows;
+        }
+        sparse_rows[cluster] = uint8_t(rows);
+      }
+    });
+  }
+
+  void gather_slot(const Slot& slot, int64_t cluster, int lane) {
+    const int64_t atom = slot.atom;
+    if (atom < 0 || atom >= system.atoms) refuse_list();
+    T* own = records.data() + cluster * kRecord + lane;
+    // In double, so that wrapping a distant atom adds no error to that of its input.
+    const Vec3<double> position =
+        Vec3<double>::load(system.coords + 3 * atom) + slot.wrap.as<double>() * box;
+    for (int axis = 0; axis < 3; ++axis) own[axis * kClusterSize] = T(position[axis]);
+    TORCHFF_UNROLL
+    for (int k = 0; k < kParameters; ++k) {
+      if (is_per_atom(source(k)))
+        own[column(k) * kClusterSize] = to_share(source(k), values_[k][atom]);
+    }
+    if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types_[atom]);
+  }
+
+  void scatter_shares(const T* gradients, const T* shares, int64_t atom) const {
+    TORCHFF_UNROLL
+    for (int k = 0; k < kParameters; ++k) {
+      if (!is_per_atom(source(k)) || !d_parameters[k]) continue;
+      const int offset = column(k) * kClusterSize;
+      d_parameters[k][atom] = gradients[offset] * share_derivative(source(k), shares[offset]);
+    }
+  }
+
+  template <class Tasks>
+  void scatter_table(const Tasks& tasks, int k) const {
+    for (int64_t a = 0; a < type_count; ++a) {
+      for (int64_t b = 0; b < type_count; ++b) {
+        double total = 0;
+        for (const auto& task : tasks) {
+          total += task.d_tables[k][a * type_count + b] + task.d_tables[k][b * type_count + a];
+        }
+        d_parameters[k][a * type_count + b] = T(total / 2);
+      }
+    }
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,143 @@
+// The cluster-pair list: its layout in a tensor of bytes, and the test that it still fits.
+//
+// Atoms are sorted in space into clusters of four. A group is one cluster, moved by one lattice
+// shift, with the clusters near it. The layout is the same for every instruction set.
+#pragma once
+
+#include "common/cpu/value_checks.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr int kClusterSize = 4;
+
+// Bit 4i + j stands for atom i of the group's cluster with atom j of the neighbor.
+inline constexpr uint32_t kAllPairs = 0xFFFF;
+
+struct Neighbor {
+  int32_t cluster;
+  uint32_t pairs;  // off for exclusions, empty slots, and a cluster's repeats of its own pairs
+};
+
+struct Group {
+  int32_t cluster;
+  Vec3<int32_t> shift;
+  int32_t begin, masked, end;  // neighbors before `masked` have all their pairs
+};
+
+struct Slot {
+  int32_t atom;        // -1 if empty; a cluster's first slot never is
+  Vec3<int32_t> wrap;  // lattice vectors that bring the atom into the cell
+};
+
+// An exclusion removes a pair's nearest image. While the cutoff is within half the shortest lattice
+// vector, no other image can count, so removing them all is the same and survives any motion.
+enum class Excluded : int32_t { kNothing, kAllImages, kNearestImage };
+
+struct ListHeader {
+  static constexpr uint64_t kTag = 0x3174736c66666374;
+
+  uint64_t tag = kTag;
+  int64_t atoms, clusters, groups, neighbors;
+  uint64_t exclusions_hash;
+  Excluded excluded;
+  int32_t periodic;
+  double radius;
+  Mat3<double> box;
+
+  int64_t bytes() const {
+    return sizeof(ListHeader) + atoms * sizeof(Vec3<double>) +
+           clusters * kClusterSize * sizeof(Slot) + groups * sizeof(Group) +
+           neighbors * sizeof(Neighbor);
+  }
+};
+
+struct ClusterList {
+  ListHeader* header;
+  Vec3<double>* origins;  // where the atoms were when the list was built
+  Slot* slots;
+  Group* groups;
+  Neighbor* neighbors;
+
+  explicit ClusterList(uint8_t* bytes)
+      : header(reinterpret_cast<ListHeader*>(bytes)),
+        origins(reinterpret_cast<Vec3<double>*>(header + 1)),
+        slots(reinterpret_cast<Slot*>(origins + header->atoms)),
+        groups(reinterpret_cast<Group*>(slots + header->clusters * kClusterSize)),
+        neighbors(reinterpret_cast<Neighbor*>(groups + header->groups)) {}
+
+  // Whether every pair within `cutoff` is on the list. The coordinates must be finite.
+  template <class T>
+  bool fits(const System<T>& system, const Mat3<double>& box, double cutoff) const {
+    if (system.atoms != header->atoms || bool(system.box) != bool(header->periodic)) return false;
+    if (header->radius == kInfinity) return true;
+    if (system.box && header->excluded == Excluded::kAllImages &&
+        2 * cutoff > reduce_cell(box, kAllAxes).shortest) {
+      return false;
+    }
+    // A change of box strains every distance. What is left of each atom's motion is its own.
+    const Mat3<double> strain =
+        system.box ? inverse(header->box) * (box - header->box) : Mat3<double>{};
+    const double stretch =
+        sqrt(squared_norm(strain[0]) + squared_norm(strain[1]) + squared_norm(strain[2]));
+    const double approach =
+        header->radius * stretch + two_longest_moves(system, strain, stretch > 0);
+    return approach <= (header->excluded == Excluded::kNearestImage && cutoff <= header->radius
+                            ? 0
+                            : header->radius - cutoff);
+  }
+
+ private:
+  struct Longest {
+    double first = 0, second = 0;
+
+    void add(double value) {
+      if (value <= second) return;
+      second = std::min(value, first);
+      first = std::max(value, first);
+    }
+  };
+
+  template <class T>
+  double two_longest_moves(const System<T>& system, const Mat3<double>& strain,
+                           bool strained) const {
+    const auto parts = map_ranges(system.atoms, kAtomsPerTask, [&](Range atoms) {
+      Longest longest;
+      for (int64_t atom = atoms.begin; atom < atoms.end; ++atom) {
+        Vec3<double> move = Vec3<double>::load(system.coords + 3 * atom) - origins[atom];
+        if (strained) move -= origins[atom] * strain;
+        longest.add(squared_norm(move));
+      }
+      return longest;
+    });
+    Longest longest;
+    for (const Longest& part : parts) longest.add(part.first), longest.add(part.second);
+    return sqrt(longest.first) + sqrt(longest.second);
+  }
+};
+
+[[noreturn]] inline void refuse_list(std::string_view name = "clusters") {
+  refuse(name, " must be a list from torchff.ops.cluster_list, got other bytes");
+}
+
+// Checks the sizes. Whoever follows an index in the list checks that index.
+inline ClusterList checked_list(const Call& call, std::string_view name) {
+  uint8_t* bytes = const_cast<uint8_t*>(checked<uint8_t>(call, name, {kAny}));
+  const int64_t size = length_of(call, name);
+  if (size < int64_t(sizeof(ListHeader)) || reinterpret_cast<uintptr_t>(bytes) % 8)
+    refuse_list(name);
+  const ListHeader& header = *reinterpret_cast<ListHeader*>(bytes);
+  for (const int64_t count : {header.atoms, header.clusters, header.groups, header.neighbors}) {
+    if (count < 0 || count > size) refuse_list(name);
+  }
+  if (header.tag != ListHeader::kTag || header.bytes() != size) refuse_list(name);
+  return ClusterList(bytes);
+}
+
+inline void check_group(const ListHeader& header, const Group& group) {
+  if (group.cluster < 0 || group.cluster >= header.clusters || group.begin < 0 ||
+      group.masked < group.begin || group.end < group.masked || group.end > header.neighbors) {
+    refuse_list();
+  }
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,308 @@
+// The clustered driver on the CPU: pair formulas over a cluster list.
+//
+// A row is one atom of the group's cluster against as many neighbor clusters as fill a register.
+// Four rows make a tile. Small clusters waste fewer pairs beyond the cutoff than register-wide
+// ones.
+#pragma once
+
+#include "common/cpu/cluster_data.h"
+#include "common/cpu/quads.h"
+#include "common/cpu/simd_math.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class T>
+struct ClusterSums {
+  double energy = 0;
+  Mat3<double> d_box{};  // from the groups' shifts
+  Buffer<T> gradients;
+  std::vector<Buffer<double>> d_tables;
+};
+
+// For each 4-bit mask, zero where a pair counts and NaN where not. Added to r², NaN fails the
+// cutoff.
+template <class T>
+struct alignas(64) MaskTable {
+  T values[16 * kClusterSize]{};
+
+  constexpr MaskTable() {
+    for (int i = 0; i < 16 * kClusterSize; ++i) {
+      values[i] =
+          i / kClusterSize >> i % kClusterSize & 1 ? 0 : std::numeric_limits<T>::quiet_NaN();
+    }
+  }
+};
+
+template <class T, class Main, class Sparse, bool kWantsParameters>
+class ClusterKernel {
+  using Data = ClusterData<T, Main, Sparse>;
+  static constexpr int kLanes = std::max(kClusterSize, kNativeLanes<T>);
+  static constexpr int kQuads = kLanes / kClusterSize;
+  using Row = Pack<T, kLanes>;
+  using Tile = Pack<T, kClusterSize * kLanes>;
+  static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
+
+ public:
+  static constexpr int kGradientRecord = kGradients * kClusterSize;
+
+  ClusterKernel(const Data& data, const Main& main, const Sparse& sparse, double cutoff,
+                ClusterSums<T>& sums)
+      : data_(data), main_(main), sparse_(sparse), cutoff2_(T(square(cutoff))), sums_(sums) {}
+
+  __attribute__((noinline)) void run(const Group& group) const {
+    check_group(*data_.list.header, group);
+    const Vec3<double> steps = group.shift.as<double>();
+    const Vec3<T> shift = (steps * data_.box).template as<T>();
+    const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
+    Own own;
+    own.cluster = group.cluster;
+    own.sparse_rows = data_.sparse_rows[group.cluster];
+    own.energy = Row(0);
+    TORCHFF_UNROLL
+    for (int c = 0; c < Data::kColumns; ++c) {
+      TORCHFF_UNROLL
+      for (int row = 0; row < kClusterSize; ++row) {
+        const T value = record[c * kClusterSize + row];
+        own.columns[c].set_part(row, Row(c < 3 ? value + shift[c] : value));
+      }
+      if (c < kGradients) own.gradients[c] = Tile(0);
+    }
+
+    const Neighbor* neighbors = data_.list.neighbors;
+    int64_t next = group.begin;
+    for (; next + kQuads <= group.masked; next += kQuads) interact<false>(own, neighbors + next);
+    for (; next < group.end; next += kQuads) {
+      Neighbor padded[kQuads];
+      TORCHFF_UNROLL
+      for (int q = 0; q < kQuads; ++q) {
+        padded[q] = neighbors[std::min<int64_t>(next + q, group.end - 1)];
+        padded[q].pairs *= next + q < group.end;
+      }
+      interact<true>(own, padded);
+    }
+
+    T* gradients = sums_.gradients.data() + int64_t(group.cluster) * kGradientRecord;
+    Vec3<T> total{};
+    TORCHFF_UNROLL
+    for (int c = 0; c < kGradients; ++c) {
+      TORCHFF_UNROLL
+      for (int row = 0; row < kClusterSize; ++row) {
+        const T value = sum(own.gradients[c].template part<kLanes>(row));
+        gradients[c * kClusterSize + row] += value;
+        if (c < 3) total[c] += value;
+      }
+    }
+    sums_.energy += sum(own.energy);
+    sums_.d_box += outer(steps, total.template as<double>());
+  }
+
+ private:
+  // The group's cluster, with each atom spread over its row.
+  struct Own {
+    Tile columns[Data::kColumns], gradients[kGradients];
+    Row energy;
+    int64_t cluster;
+    int sparse_rows;
+  };
+
+  // The neighbor clusters of one tile.
+  struct Others {
+    int64_t clusters[kQuads], records[kQuads];
+    Row d_shares[Data::kColumns];
+  };
+
+  const Data& data_;
+  const Main main_;
+  const Sparse sparse_;
+  const T cutoff2_;
+  ClusterSums<T>& sums_;
+
+  template <class N>
+  static TORCHFF_INLINE N repeat(const Row& row) {
+    N rows;
+    TORCHFF_UNROLL
+    for (int i = 0; i < N::kLanes / kLanes; ++i) rows.set_part(i, row);
+    return rows;
+  }
+
+  template <class N>
+  static TORCHFF_INLINE Row add_rows(Row total, const N& rows) {
+    TORCHFF_UNROLL
+    for (int i = 0; i < N::kLanes / kLanes; ++i) total += rows.template part<kLanes>(i);
+    return total;
+  }
+
+  template <class N>
+  TORCHFF_INLINE N column_of(const Others& others, int column) const {
+    return repeat<N>(
+        load_quads<kLanes>(data_.records.data() + column * kClusterSize, others.records));
+  }
+
+  template <bool kMasked>
+  TORCHFF_INLINE void interact(Own& own, const Neighbor* neighbors) const {
+    Others others;
+    int64_t gradient_records[kQuads];
+    TORCHFF_UNROLL
+    for (int q = 0; q < kQuads; ++q) {
+      const int64_t cluster = uint32_t(neighbors[q].cluster);
+      if (cluster >= data_.list.header->clusters) refuse_list();
+      others.clusters[q] = cluster;
+      others.records[q] = cluster * Data::kRecord;
+      gradient_records[q] = cluster * kGradientRecord;
+    }
+    TORCHFF_UNROLL
+    for (int c = 3; c < kGradients; ++c) others.d_shares[c] = Row(0);
+
+    const Vec3<Tile> d{column_of<Tile>(others, 0) - own.columns[0],
+                       column_of<Tile>(others, 1) - own.columns[1],
+                       column_of<Tile>(others, 2) - own.columns[2]};
+    Tile r2 = squared_norm(d);
+    if constexpr (kMasked) r2 += mask_of(neighbors);
+    const auto s = Separation<Tile>::from_squared(r2);
+
+    Radial<Tile> radial = evaluate<0>(main_, s, 0, own, others);
+    if constexpr (Sparse::kParameters > 0) {
+      TORCHFF_UNROLL
+      for (int row = 0; row < kClusterSize; ++row) {
+        if (row >= own.sparse_rows) break;
+        const auto pick = [row](const Tile& tile) __attribute__((always_inline)) {
+          return tile.template part<kLanes>(row);
+        };
+        const Separation<Row> near{pick(s.r), pick(s.r2), pick(s.inverse_r), pick(s.inverse_r2)};
+        const Radial<Row> extra = evaluate<Main::kParameters>(sparse_, near, row, own, others);
+        radial.energy.set_part(row, pick(radial.energy) + extra.energy);
+        radial.slope.set_part(row, pick(radial.slope) + extra.slope);
+      }
+    }
+
+    const auto within = r2 <= Tile(cutoff2_);
+    own.energy = add_rows(own.energy, keep(within, radial.energy));
+    const Tile slope = keep(within, radial.slope);
+    T* gradients = sums_.gradients.data();
+    TORCHFF_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const Tile gradient = d[axis] * slope;
+      own.gradients[axis] -= gradient;
+      add_quads(gradients + axis * kClusterSize, gradient_records, add_rows(Row(-0.0), gradient));
+    }
+    TORCHFF_UNROLL
+    for (int c = 3; c < kGradients; ++c) {
+      add_quads(gradients + c * kClusterSize, gradient_records, others.d_shares[c]);
+    }
+  }
+
+  static TORCHFF_INLINE Tile mask_of(const Neighbor* neighbors) {
+    static constexpr MaskTable<T> kTable;
+    int64_t offsets[kClusterSize * kQuads];
+    TORCHFF_UNROLL
+    for (int n = 0; n < kClusterSize * kQuads; ++n) {
+      offsets[n] = (neighbors[n % kQuads].pairs >> (n / kQuads * kClusterSize) & 15) * kClusterSize;
+    }
+    return load_quads<Tile::kLanes>(kTable.values, offsets);
+  }
+
+  // One interaction on the `part`-th run of rows. Its parameters are numbered from kFirst.
+  template <int kFirst, class Interaction, class N>
+  TORCHFF_INLINE Radial<N> evaluate(const Interaction& interaction, const Separation<N>& s,
+                                    int part, Own& own, Others& others) const {
+    constexpr int kCount = Interaction::kParameters;
+    N p[kCount], dp[kCount], mine[kCount], theirs[kCount];
+    int64_t entries[N::kLanes];
+    if constexpr (Interaction::kTyped) find_entries<N::kLanes>(own, others, part, entries);
+    TORCHFF_UNROLL
+    for (int k = 0; k < kCount; ++k) {
+      if constexpr (Interaction::kTyped) {
+        p[k] = N::gather(data_.tables[kFirst + k].data(), entries);
+      } else {
+        mine[k] = own.columns[Data::column(kFirst + k)].template part<N::kLanes>(part);
+        theirs[k] = column_of<N>(others, Data::column(kFirst + k));
+        p[k] = combine_shares(Interaction::source(k), mine[k], theirs[k]);
+      }
+    }
+    const Radial<N> radial = interaction.formula(s, p, dp);
+    if constexpr (kWantsParameters) {
+      TORCHFF_UNROLL
+      for (int k = 0; k < kCount; ++k) {
+        const N derivative = keep(s.r2 <= N(cutoff2_), dp[k]);
+        if constexpr (Interaction::kTyped) {
+          add_entries(sums_.d_tables[kFirst + k].data(), entries, derivative);
+        } else {
+          const int c = Data::column(kFirst + k);
+          const Source source = Interaction::source(k);
+          own.gradients[c].set_part(part, own.gradients[c].template part<N::kLanes>(part) +
+                                              split_derivative(source, derivative, theirs[k]));
+          others.d_shares[c] =
+              add_rows(others.d_shares[c], split_derivative(source, derivative, mine[k]));
+        }
+      }
+    }
+    return radial;
+  }
+
+  // For each lane, the place of its pair of types in a table.
+  template <int kCount>
+  TORCHFF_INLINE void find_entries(const Own& own, const Others& others, int part,
+                                   int64_t* entries) const {
+    const int32_t* types = data_.types.data();
+    for (int row = 0; row < kCount / kLanes; ++row) {
+      const int64_t start =
+          types[own.cluster * kClusterSize + part * (kCount / kLanes) + row] * data_.type_count;
+      TORCHFF_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        entries[row * kLanes + lane] =
+            start +
+            types[others.clusters[lane / kClusterSize] * kClusterSize + lane % kClusterSize];
+      }
+    }
+  }
+
+  template <class N>
+  static TORCHFF_INLINE void add_entries(double* table, const int64_t* entries,
+                                         const N& derivative) {
+    T values[N::kLanes];
+    derivative.store(values);
+    _Pragma("GCC unroll 4") for (int lane = 0; lane < N::kLanes; ++lane) table[entries[lane]] +=
+        values[lane];
+  }
+};
+
+template <bool kWantsParameters, class T, class Main, class Sparse>
+void run_clusters(const ClusterData<T, Main, Sparse>& data, const Main& main, const Sparse& sparse,
+                  double cutoff, Results& results) {
+  using Kernel = ClusterKernel<T, Main, Sparse, kWantsParameters>;
+  const ListHeader& header = *data.list.header;
+  const Group *first = data.list.groups, *last = first + header.groups;
+  constexpr int64_t kNeighborsPerTask = 2048;
+  const auto tasks = map_ranges(header.neighbors, kNeighborsPerTask, [&](Range neighbors) {
+    ClusterSums<T> sums;
+    sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
+    for (int k = 0; kWantsParameters && k < data.kParameters; ++k) {
+      sums.d_tables.push_back(Buffer<double>::zeros(square(data.type_count)));
+    }
+    const Kernel kernel(data, main, sparse, cutoff, sums);
+    const Group* group = std::partition_point(
+        first, last, [&](const Group& g) { return g.begin < neighbors.begin; });
+    for (; group < last && group->begin < neighbors.end; ++group) kernel.run(*group);
+    return sums;
+  });
+
+  T* d_box = results.gradient<T>("box");
+  Mat3<double> box_total =
+      data.scatter(tasks, Kernel::kGradientRecord, results.gradient<T>("coords"), d_box);
+  double energy = 0;
+  for (const ClusterSums<T>& task : tasks) energy += task.energy, box_total += task.d_box;
+  *results.energy() = energy;
+  if (d_box) box_total.store(d_box);
+}
+
+// Sums `main` and `sparse` over the pairs within the cutoff. `sparse` is for a formula that most
+// atoms lack, as water's hydrogens lack Lennard-Jones.
+template <class T, class Main, class Sparse = NoInteraction>
+void clustered(const Call& call, Results& results, const Main& main, const Sparse& sparse = {}) {
+  const ClusterData<T, Main, Sparse> data(call, results, main, sparse);
+  const double cutoff = call.number("cutoff");
+  if (data.wants_parameters) return run_clusters<true>(data, main, sparse, cutoff, results);
+  run_clusters<false>(data, main, sparse, cutoff, results);
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,124 @@
+// Multiplies a mesh's spectrum by an influence function.
+#pragma once
+
+#include "common/cpu/simd_math.h"
+#include "common/cpu/threads.h"
+#include "common/spline.h"
+#include "common/vec3.h"
+
+namespace torchff::TORCHFF_ISA {
+
+struct WaveSums {
+  double energy = 0;
+  Mat3<double> strain{};  // the derivative through the wave vectors alone
+
+  WaveSums& operator+=(const WaveSums& other) {
+    energy += other.energy, strain += other.strain;
+    return *this;
+  }
+};
+
+// E = ½·Σ G(m²)·|S(m)|² / V over the waves m, and the spectrum becomes that of dE/d(mesh).
+// `kernel(m², slope)` gives G and dG/d(m²).
+template <class T, class Kernel>
+class Convolution {
+ public:
+  Convolution(const Kernel& kernel, const Mat3<double>& box, const Vec3<int64_t>& mesh, int order,
+              bool wants_strain)
+      : kernel_(kernel),
+        reciprocal_(transpose(inverse(box))),
+        volume_(abs(determinant(box))),
+        mesh_(mesh),
+        waves_(mesh.z / 2 + 1),
+        padded_((waves_ + N::kLanes - 1) / N::kLanes * N::kLanes),
+        wants_strain_(wants_strain),
+        indices_(padded_),
+        flipped_(padded_),
+        moduli_z_(padded_),
+        multiplicity_(padded_) {
+    for (int axis = 0; axis < 3; ++axis) moduli_[axis] = inverse_squared_moduli(mesh[axis], order);
+    for (int64_t z = 0; z < waves_; ++z) {
+      indices_[z] = T(signed_index(z, mesh.z, false));
+      flipped_[z] = T(signed_index(z, mesh.z, true));
+      moduli_z_[z] = T(moduli_[2][z]);
+      multiplicity_[z] = z == 0 || 2 * z == mesh.z ? 1 : 2;  // the real FFT omits the conjugates
+    }
+    const Mat3<double>& r = reciprocal_;
+    skewed_ = dot(r[0], r[1]) != 0 || dot(r[1], r[2]) != 0 || dot(r[0], r[2]) != 0;
+  }
+
+  WaveSums apply(T* spectrum) const {
+    const auto parts = map_ranges(mesh_.x * mesh_.y, 1 + kAtomsPerTask / waves_, [&](Range rows) {
+      WaveSums sums;
+      std::vector<T> power(padded_), factors(padded_);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        T* __restrict values = spectrum + 2 * row * waves_;
+        for (int64_t z = 0; z < waves_; ++z)
+          power[z] = multiplicity_[z] * (square(values[2 * z]) + square(values[2 * z + 1]));
+        weigh_row(row / mesh_.y, row % mesh_.y, power.data(), factors.data(), sums);
+        for (int64_t z = 0; z < waves_; ++z)
+          values[2 * z] *= factors[z], values[2 * z + 1] *= factors[z];
+      }
+      return sums;
+    });
+    WaveSums total;
+    for (const WaveSums& part : parts) total += part;
+    return total;
+  }
+
+ private:
+  using N = Pack<T>;
+
+  const Kernel kernel_;
+  const Mat3<double> reciprocal_;
+  const double volume_;
+  const Vec3<int64_t> mesh_;
+  const int64_t waves_, padded_;
+  const bool wants_strain_;
+  bool skewed_;
+  std::vector<double> moduli_[3];
+  std::vector<T> indices_, flipped_, moduli_z_, multiplicity_;
+
+  static double signed_index(int64_t index, int64_t size, bool flip_nyquist) {
+    return double(2 * index < size + flip_nyquist ? index : index - size);
+  }
+
+  // A wave at the Nyquist frequency is both +m and −m along that axis. In a skewed cell, or under
+  // shear, they differ, and only their mean keeps the potential real.
+  void weigh_row(int64_t x, int64_t y, const T* power, T* factors, WaveSums& sums) const {
+    const double scale = moduli_[0][x] * moduli_[1][y] / volume_;
+    const bool nyquist_row = 2 * x == mesh_.x || 2 * y == mesh_.y;
+    Vec3<T> starts[2];
+    for (const bool flip : {false, true}) {
+      starts[flip] = (reciprocal_[0] * signed_index(x, mesh_.x, flip) +
+                      reciprocal_[1] * signed_index(y, mesh_.y, flip))
+                         .template as<T>();
+    }
+    const Vec3<N> step = reciprocal_[2].template as<T>().template as<N>();
+    N energy(0);
+    for (int64_t z = 0; z < waves_; z += N::kLanes) {
+      const int signs =
+          (skewed_ || wants_strain_) && (nyquist_row || z + N::kLanes >= waves_) ? 2 : 1;
+      const N weight = N::load(&moduli_z_[z]) * N(T(scale / signs)), intensity = N::load(power + z);
+      N factor(0);
+      for (int flip = 0; flip < signs; ++flip) {
+        const Vec3<N> m =
+            starts[flip].template as<N>() + step * N::load(flip ? &flipped_[z] : &indices_[z]);
+        N slope;
+        factor += weight * kernel_(squared_norm(m), slope);
+        if (wants_strain_) add_strain(m, -weight * slope * intensity, sums.strain);
+      }
+      factor.store(factors + z);
+      energy += factor * intensity;
+    }
+    sums.energy += sum(energy) / 2;
+  }
+
+  static void add_strain(const Vec3<N>& m, const N& scale, Mat3<double>& strain) {
+    for (int a = 0; a < 3; ++a) {
+      for (int b = 0; b < 3; ++b) strain[a][b] += sum(m[a] * m[b] * scale);
+    }
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,261 @@
+// The listed driver on the CPU: a term on each row of an index table, one row in each SIMD lane.
+#pragma once
+
+#include "common/cpu/simd_math.h"
+#include "common/cpu/value_checks.h"
+#include "common/listed_inputs.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// Walks a range of rows in blocks: gathers a block into columns, evaluates it, and scatters it.
+template <class T, class Term>
+class ListedTask {
+ public:
+  static constexpr int kAtoms = Term::kAtoms, kLinks = kAtoms - 1, kParameters = Term::kParameters;
+
+  double energy = 0;
+  Partial<T> d_coords;
+  Mat3<double> d_basis{};
+  Partial<double> d_shared[kParameters];  // for parameters that several rows read
+
+  void run(const ListedInputs<T, Term>& inputs, const Cell<T>& cell, const Term& term,
+           const char* rows_name, Range rows) {
+    const Range touched = check_rows(inputs, rows_name, rows);
+    if (inputs.d_coords) d_coords = Partial<T>({3 * touched.begin, 3 * touched.end});
+    for (int k = 0; k < kParameters; ++k) {
+      const BoundParameter<T>& parameter = inputs.parameters[k];
+      if (!parameter.gradient) continue;
+      if (parameter.source == Source::kRow) {
+        std::fill(parameter.gradient + rows.begin, parameter.gradient + rows.end, T(0));
+      } else {
+        d_shared[k] =
+            Partial<double>(is_per_atom(parameter.source) ? touched : Range{0, parameter.size});
+      }
+    }
+    Block block;
+    while (rows.size() > 0) {
+      choose_rows(inputs, rows, block);
+      gather(inputs, block);
+      evaluate(inputs, cell, term, block);
+      scatter(inputs, block);
+    }
+  }
+
+ private:
+  using N = Pack<T>;
+  static constexpr int kBlock = 64;
+
+  // Evaluation replaces the links and the parameters with their derivatives.
+  struct alignas(64) Block {
+    T links[kLinks][3][kBlock], steps[kLinks][3][kBlock], parameters[kParameters][kBlock];
+    T energies[kBlock];
+    int64_t rows[kBlock];
+    int count, padded;
+  };
+
+  static bool is_padding(const int64_t* atoms) {
+    return Term::kAllowsPadding && (atoms[0] | atoms[1]) < 0;
+  }
+
+  // Returns the range of the atoms that the rows touch.
+  static Range check_rows(const ListedInputs<T, Term>& inputs, const char* name, Range rows) {
+    int64_t lowest = inputs.system.atoms, highest = -1;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const int64_t* atoms = inputs.rows + row * kAtoms;
+      if (is_padding(atoms)) continue;
+      for (int a = 0; a < kAtoms; ++a) {
+        if (uint64_t(atoms[a]) >= uint64_t(inputs.system.atoms)) {
+          refuse_index(name, inputs.system.atoms, atoms[a], row);
+        }
+        lowest = std::min(lowest, atoms[a]);
+        highest = std::max(highest, atoms[a]);
+      }
+    }
+    return highest < 0 ? Range() : Range{lowest, highest + 1};
+  }
+
+  // Spare lanes repeat the first row, and are never scattered.
+  static void choose_rows(const ListedInputs<T, Term>& inputs, Range& rows, Block& block) {
+    int count = 0;
+    int64_t row = rows.begin;
+    for (; row < rows.end && count < kBlock; ++row) {
+      block.rows[count] = row;
+      count += !is_padding(inputs.rows + row * kAtoms);
+    }
+    rows.begin = row;
+    block.count = count;
+    block.padded = (count + N::kLanes - 1) / N::kLanes * N::kLanes;
+    std::fill(block.rows + count, block.rows + block.padded, block.rows[0]);
+  }
+
+  static int64_t table_index(const ListedInputs<T, Term>& inputs, const int64_t* atoms) {
+    return inputs.types[atoms[0]] * inputs.type_count + inputs.types[atoms[1]];
+  }
+
+  static void gather(const ListedInputs<T, Term>& inputs, Block& block) {
+    const T* coords = inputs.system.coords;
+    for (int n = 0; n < block.padded; ++n) {
+      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+      for (int link = 0; link < kLinks; ++link) {
+        const Vec3<T> d =
+            Vec3<T>::load(coords + 3 * atoms[link + 1]) - Vec3<T>::load(coords + 3 * atoms[link]);
+        for (int axis = 0; axis < 3; ++axis) block.links[link][axis][n] = d[axis];
+      }
+    }
+    for (int n = 0; inputs.shifts && n < block.padded; ++n) {
+      const int64_t* shift = inputs.shifts + 3 * block.rows[n];
+      for (int axis = 0; axis < 3; ++axis) block.steps[0][axis][n] = T(shift[axis]);
+    }
+    for (int k = 0; k < kParameters; ++k)
+      gather_parameter(inputs, inputs.parameters[k], block, block.parameters[k]);
+  }
+
+  static void gather_parameter(const ListedInputs<T, Term>& inputs,
+                               const BoundParameter<T> parameter, const Block& block, T* column) {
+    const auto fill = [&](const auto& value_of) {
+      for (int n = 0; n < block.padded; ++n) {
+        column[n] = value_of(block.rows[n], inputs.rows + block.rows[n] * kAtoms);
+      }
+    };
+    const T* values = parameter.values;
+    const Source source = parameter.source;
+    if (source == Source::kRow) {
+      fill([&](int64_t row, const int64_t*) { return values[row]; });
+    } else if (source == Source::kIntegerRow) {
+      fill([&](int64_t row, const int64_t*) { return T(parameter.integers[row]); });
+    } else if (source == Source::kTable) {
+      fill([&](int64_t, const int64_t* atoms) { return values[table_index(inputs, atoms)]; });
+    } else {
+      fill([&](int64_t, const int64_t* atoms) {
+        return combine_shares(source, to_share(source, values[atoms[0]]),
+                              to_share(source, values[atoms[1]]));
+      });
+    }
+  }
+
+  static Vec3<N> load(const T (&columns)[3][kBlock], int n) {
+    return {N::load(columns[0] + n), N::load(columns[1] + n), N::load(columns[2] + n)};
+  }
+  static void store(const Vec3<N>& v, T (&columns)[3][kBlock], int n) {
+    v.x.store(columns[0] + n), v.y.store(columns[1] + n), v.z.store(columns[2] + n);
+  }
+  static Vec3<T> row_of(const T (&columns)[3][kBlock], int n) {
+    return {columns[0][n], columns[1][n], columns[2][n]};
+  }
+
+  static void evaluate(const ListedInputs<T, Term>& inputs, const Cell<T>& cell, const Term& term,
+                       Block& block) {
+    for (int n = 0; n < block.padded; n += N::kLanes) {
+      Vec3<N> links[kLinks], d_links[kLinks];
+      N p[kParameters], dp[kParameters];
+      for (int link = 0; link < kLinks; ++link) {
+        links[link] = load(block.links[link], n);
+        if (inputs.shifts) {
+          links[link] += load(block.steps[link], n) * cell.basis;
+        } else if (cell.rank) {
+          store(cell.to_nearest_image(links[link]), block.steps[link], n);
+        }
+      }
+      for (int k = 0; k < kParameters; ++k) p[k] = N::load(block.parameters[k] + n);
+      term(links, p, d_links, dp).store(block.energies + n);
+      for (int link = 0; link < kLinks; ++link) store(d_links[link], block.links[link], n);
+      for (int k = 0; k < kParameters; ++k) dp[k].store(block.parameters[k] + n);
+    }
+  }
+
+  void scatter(const ListedInputs<T, Term>& inputs, const Block& block) {
+    double total = 0;
+    for (int n = 0; n < block.count; ++n) total += block.energies[n];
+    energy += total;
+
+    T* gradient = d_coords.values.data();
+    for (int n = 0; inputs.d_coords && n < block.count; ++n) {
+      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+      for (int a = 0; a < kAtoms; ++a) {
+        T* own = gradient + (3 * atoms[a] - d_coords.range.begin);
+        Vec3<T> value = Vec3<T>::load(own);
+        if (a > 0) value += row_of(block.links[a - 1], n);
+        if (a < kLinks) value -= row_of(block.links[a], n);
+        value.store(own);
+      }
+    }
+    for (int link = 0; inputs.d_box && link < kLinks; ++link) {
+      for (int n = 0; n < block.count; ++n) {
+        d_basis += outer(row_of(block.steps[link], n).template as<double>(),
+                         row_of(block.links[link], n).template as<double>());
+      }
+    }
+    for (int k = 0; k < kParameters; ++k) {
+      if (inputs.parameters[k].gradient) scatter_parameter(inputs, block, k);
+    }
+  }
+
+  void scatter_parameter(const ListedInputs<T, Term>& inputs, const Block& block, int k) {
+    const BoundParameter<T> parameter = inputs.parameters[k];
+    const Source source = parameter.source;
+    for (int n = 0; n < block.count; ++n) {
+      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+      const T derivative = block.parameters[k][n];
+      if (source == Source::kRow) {
+        parameter.gradient[block.rows[n]] = derivative;
+      } else if (source == Source::kTable) {
+        d_shared[k].values[table_index(inputs, atoms)] += derivative;
+      } else {
+        const T shares[] = {to_share(source, parameter.values[atoms[0]]),
+                            to_share(source, parameter.values[atoms[1]])};
+        for (int a = 0; a < 2; ++a) {
+          d_shared[k].values[atoms[a] - d_shared[k].range.begin] +=
+              split_derivative(source, derivative, shares[1 - a]) *
+              share_derivative(source, shares[a]);
+        }
+      }
+    }
+  }
+};
+
+template <class T, class Term>
+void listed(const Call& call, Results& results, const Term& term, const char* rows_name,
+            const std::array<Parameter, Term::kParameters>& parameters) {
+  const ListedInputs<T, Term> inputs(call, results, rows_name, parameters);
+  const System<T>& system = inputs.system;
+  check_finite_coords(system);
+  if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.type_count);
+  const Mat3<double> box = checked_box(system.box);
+  // Shifts count the box's own vectors.
+  const int axes = system.box ? kAllAxes : 0;
+  const Cell<double> cell = inputs.shifts ? periodic_rows(box, axes) : reduce_cell(box, axes);
+
+  constexpr int64_t kRowsPerTask = 1024;
+  const auto tasks = map_ranges(inputs.count, kRowsPerTask, [&](Range rows) {
+    ListedTask<T, Term> task;
+    task.run(inputs, cell.as<T>(), term, rows_name, rows);
+    return task;
+  });
+
+  double energy = 0;
+  Mat3<double> d_basis{};
+  for (const auto& task : tasks) energy += task.energy, d_basis += task.d_basis;
+  *results.energy() = energy;
+  if (inputs.d_box) (transpose(cell.transform) * d_basis).store(inputs.d_box);
+  const int count = int(tasks.size());
+  if (inputs.d_coords) {
+    sum_partials(inputs.d_coords, 3 * system.atoms, count,
+                 [&](int task) -> auto& { return tasks[task].d_coords; });
+  }
+  for (int k = 0; k < Term::kParameters; ++k) {
+    const BoundParameter<T>& parameter = inputs.parameters[k];
+    if (!parameter.gradient || parameter.source == Source::kRow) continue;
+    sum_partials(parameter.gradient, parameter.size, count,
+                 [&](int task) -> auto& { return tasks[task].d_shared[k]; });
+  }
+}
+
+// A pair formula on the rows of `pairs`, cut off at the call's `cutoff` if it has one.
+template <class T, class Formula>
+void listed_pairs(const Call& call, Results& results, const Formula& formula,
+                  const std::array<Parameter, Formula::kParameters>& parameters) {
+  const double cutoff = call.has("cutoff") ? positive_number(call, "cutoff") : kInfinity;
+  listed<T>(call, results, ListedPair<T, Formula>{formula, T(square(cutoff))}, "pairs", parameters);
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,203 @@
+// Spreads point sources on a mesh, and gathers a potential back at them.
+//
+// Atoms are sorted by mesh plane and split evenly among the tasks. Each task has a private slab of
+// the mesh, padded so that no stencil wraps.
+#pragma once
+
+#include <utility>
+
+#include "common/cpu/value_checks.h"
+#include "common/spline.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class T>
+struct MeshAtom {
+  Vec3<T> fraction;
+  T source;
+  Vec3<int32_t> cell;
+  int32_t atom;
+};
+
+// Sorted by plane and by block of rows within it, whatever order the atoms came in.
+template <class T>
+Buffer<MeshAtom<T>> sort_onto_mesh(const System<T>& system, const T* sources,
+                                   const Mat3<double>& inverse_box, const Vec3<int64_t>& mesh) {
+  constexpr int kRowsPerBlock = 8;
+  const int64_t blocks = (mesh.y + kRowsPerBlock - 1) / kRowsPerBlock;
+  const auto key = [&](const MeshAtom<T>& atom) {
+    return atom.cell.x * blocks + uint32_t(atom.cell.y) / kRowsPerBlock;
+  };
+  Buffer<MeshAtom<T>> unsorted(system.atoms), sorted(system.atoms);
+  auto places = map_ranges(system.atoms, kAtomsPerTask, [&](Range atoms) {
+    std::vector<int32_t> counts(mesh.x * blocks);
+    for (int64_t index = atoms.begin; index < atoms.end; ++index) {
+      const Vec3<double> turns = Vec3<double>::load(system.coords + 3 * index) * inverse_box;
+      if (!(squared_norm(turns) < 1e16)) {
+        refuse("coords must be within 1e+08 cells of the origin, got atom ", index, " at ",
+               norm(turns));
+      }
+      MeshAtom<T> atom;
+      TORCHFF_UNROLL
+      for (int axis = 0; axis < 3; ++axis) {
+        const double scaled = (turns[axis] - std::floor(turns[axis])) * double(mesh[axis]);
+        atom.cell[axis] = std::min(int32_t(scaled), int32_t(mesh[axis] - 1));
+        atom.fraction[axis] = T(scaled - atom.cell[axis]);
+      }
+      atom.source = sources[index];
+      atom.atom = int32_t(index);
+      unsorted[index] = atom;
+      ++counts[key(atom)];
+    }
+    return counts;
+  });
+  int32_t place = 0;
+  for (int64_t bin = 0; bin < mesh.x * blocks; ++bin) {
+    for (auto& counts : places) place += std::exchange(counts[bin], place);
+  }
+  const int tasks = int(places.size());
+  run_tasks(tasks, [&](int task) {
+    const Range atoms = share_of(system.atoms, task, tasks);
+    for (int64_t index = atoms.begin; index < atoms.end; ++index) {
+      sorted[places[task][key(unsorted[index])]++] = unsorted[index];
+    }
+  });
+  return sorted;
+}
+
+template <class T, int kOrder>
+class Stencils {
+ public:
+  Stencils(const MeshAtom<T>* atoms, int64_t count, const Vec3<int64_t>& mesh)
+      : atoms_(atoms),
+        mesh_(mesh),
+        row_(mesh.z + kLanes - 1),
+        plane_((mesh.y + kOrder - 1) * row_),
+        slabs_(task_count(count, kAtomsPerTask / 8)) {
+    for (size_t task = 0; task < slabs_.size(); ++task) {
+      const Range own = slabs_[task].atoms = share_of(count, int(task), int(slabs_.size()));
+      if (own.size())
+        slabs_[task].planes = {atoms[own.begin].cell.x, atoms[own.end - 1].cell.x + kOrder};
+    }
+  }
+
+  void spread(T* grid) {
+    run_tasks(int(slabs_.size()), [&](int task) {
+      Slab& slab = slabs_[task];
+      slab.values = Buffer<T>::zeros(slab.planes.size() * plane_);
+      for (int64_t i = slab.atoms.begin; i < slab.atoms.end; ++i)
+        spread_atom(atoms_[i], corner(slab, atoms_[i]));
+    });
+    const int64_t area = mesh_.y * mesh_.z;
+    for_ranges(mesh_.x, 1 + 4 * kAtomsPerTask / area, [&](Range planes) {
+      for (int64_t x = planes.begin; x < planes.end; ++x) {
+        std::fill_n(grid + x * area, area, T(0));
+        for (const Slab& slab : slabs_) {
+          for (int64_t image = x; image < slab.planes.end; image += mesh_.x) {
+            if (image < slab.planes.begin) continue;
+            pair_up(slab, image, grid, [](T& wrapped, T padded) { wrapped += padded; });
+          }
+        }
+      }
+    });
+  }
+
+  // After `spread`. Calls `visit(task, atom, potential, its gradient along the mesh axes)`.
+  template <class Visit>
+  void gather(const T* grid, const Visit& visit) const {
+    run_tasks(tasks(), [&](int task) {
+      const Slab& slab = slabs_[task];
+      for (int64_t x = slab.planes.begin; x < slab.planes.end; ++x) {
+        pair_up(slab, x, grid, [](T wrapped, T& padded) { padded = wrapped; });
+      }
+      for (int64_t i = slab.atoms.begin; i < slab.atoms.end; ++i) {
+        Vec3<T> gradient;
+        const T potential = gather_atom(atoms_[i], corner(slab, atoms_[i]), gradient);
+        visit(task, atoms_[i], potential, gradient);
+      }
+    });
+  }
+
+  int tasks() const { return int(slabs_.size()); }
+
+ private:
+  // One row of a stencil is one pack. Its lanes past the order have no weight.
+  static constexpr int kLanes = kOrder <= 4 ? 4 : 8;
+  using Row = Pack<T, kLanes>;
+
+  struct Slab {
+    Range atoms, planes;
+    Buffer<T> values;
+  };
+
+  const MeshAtom<T>* atoms_;
+  const Vec3<int64_t> mesh_;
+  const int64_t row_, plane_;
+  std::vector<Slab> slabs_;
+
+  T* corner(const Slab& slab, const MeshAtom<T>& atom) const {
+    return slab.values.data() + (atom.cell.x - slab.planes.begin) * plane_ + atom.cell.y * row_ +
+           atom.cell.z;
+  }
+
+  // Calls `apply(point of the mesh, point of the slab)` over one of the slab's planes.
+  template <class Grid, class Apply>
+  void pair_up(const Slab& slab, int64_t x, Grid* grid, const Apply& apply) const {
+    Grid* plane = grid + x % mesh_.x * mesh_.y * mesh_.z;
+    for (int64_t y = 0, wrapped_y = 0; y < mesh_.y + kOrder - 1; ++y) {
+      T* __restrict padded = slab.values.data() + (x - slab.planes.begin) * plane_ + y * row_;
+      Grid* __restrict wrapped = plane + wrapped_y * mesh_.z;
+      for (int64_t left = mesh_.z + kOrder - 1; left > 0; left -= mesh_.z, padded += mesh_.z) {
+        const int64_t count = std::min(left, mesh_.z);
+        for (int64_t z = 0; z < count; ++z) apply(wrapped[z], padded[z]);
+      }
+      if (++wrapped_y == mesh_.y) wrapped_y = 0;
+    }
+  }
+
+  static TORCHFF_INLINE Row weights(T fraction, Row& slopes) {
+    static constexpr Spline<T> kSpline(kOrder);
+    return spline_weight<kOrder>(
+        Row(fraction), [](int n) { return Row::load(kSpline.coefficients[n]); }, slopes);
+  }
+
+  TORCHFF_INLINE void spread_atom(const MeshAtom<T>& atom, T* corner) const {
+    Row unused;
+    const Row x = weights(atom.fraction.x, unused), y = weights(atom.fraction.y, unused);
+    const Row z = weights(atom.fraction.z, unused) * Row(atom.source);
+    const int64_t row = row_, plane = plane_;
+    TORCHFF_UNROLL
+    for (int i = 0; i < kOrder; ++i) {
+      const Row xz = z * Row(x[i]);
+      TORCHFF_UNROLL
+      for (int j = 0; j < kOrder; ++j) {
+        T* points = corner + i * plane + j * row;
+        (Row::load(points) + xz * Row(y[j])).store(points);
+      }
+    }
+  }
+
+  TORCHFF_INLINE T gather_atom(const MeshAtom<T>& atom, const T* corner, Vec3<T>& gradient) const {
+    Row dx, dy, dz;
+    const Row x = weights(atom.fraction.x, dx), y = weights(atom.fraction.y, dy),
+              z = weights(atom.fraction.z, dz);
+    Row value(0), along_x(0), along_y(0);
+    TORCHFF_UNROLL
+    for (int i = 0; i < kOrder; ++i) {
+      Row level(0), slope(0);
+      TORCHFF_UNROLL
+      for (int j = 0; j < kOrder; ++j) {
+        const Row points = Row::load(corner + i * plane_ + j * row_);
+        level += points * Row(y[j]);
+        slope += points * Row(dy[j]);
+      }
+      value += level * Row(x[i]);
+      along_x += level * Row(dx[i]);
+      along_y += slope * Row(x[i]);
+    }
+    gradient = {sum(along_x * z), sum(along_y * z), sum(value * dz)};
+    return sum(value * z);
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,115 @@
+// Tasks on torch's thread pool. The split depends only on the work and the thread count, and sums
+// run in task order, so results are the same from run to run.
+#pragma once
+
+#include <torch/csrc/stable/ops.h>
+
+#include <algorithm>
+#include <exception>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "common/number.h"
+
+namespace torchff::TORCHFF_ISA {
+
+struct Range {
+  int64_t begin = 0, end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+// Below about this many atoms, a simple pass over them is not worth waking a thread for.
+inline constexpr int64_t kAtomsPerTask = 4096;
+
+inline int task_count(int64_t work, int64_t least_per_task) {
+  return int(std::clamp<int64_t>(work / least_per_task, 1, torch::stable::get_num_threads()));
+}
+
+inline Range share_of(int64_t count, int task, int tasks) {
+  return {count * task / tasks, count * (task + 1) / tasks};
+}
+
+template <class Body>
+void run_tasks(int tasks, const Body& body) {
+  // An exception that crosses torch's parallel_for loses its message.
+  std::vector<std::exception_ptr> errors(tasks);
+  const auto run = [&](int64_t begin, int64_t end) {
+    for (int task = int(begin); task < end; ++task) {
+      try {
+        body(task);
+      } catch (...) {
+        errors[task] = std::current_exception();
+      }
+    }
+  };
+  torch::stable::parallel_for(0, tasks, 1, run);
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+// Calls `body(range)` on equal shares of [0, count).
+template <class Body>
+void for_ranges(int64_t count, int64_t least_per_task, const Body& body) {
+  const int tasks = task_count(count, least_per_task);
+  run_tasks(tasks, [&](int task) { body(share_of(count, task, tasks)); });
+}
+
+// The same, returning what each call returned.
+template <class Body>
+auto map_ranges(int64_t count, int64_t least_per_task, const Body& body) {
+  const int tasks = task_count(count, least_per_task);
+  std::vector<decltype(body(Range()))> parts(tasks);
+  run_tasks(tasks, [&](int task) { parts[task] = body(share_of(count, task, tasks)); });
+  return parts;
+}
+
+// Uninitialised memory that starts on a cache line.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(int64_t size) : memory_(new char[size * sizeof(T) + kLine]) {}
+
+  static Buffer zeros(int64_t size) {
+    Buffer buffer(size);
+    std::fill_n(buffer.data(), size, T());
+    return buffer;
+  }
+  T* data() const {
+    return reinterpret_cast<T*>((reinterpret_cast<uintptr_t>(memory_.get()) + kLine - 1) & -kLine);
+  }
+  T& operator[](int64_t index) const { return data()[index]; }
+
+ private:
+  static constexpr uintptr_t kLine = 64;
+  std::unique_ptr<char[]> memory_;
+};
+
+// One task's contribution to the stretch of an array that it touches.
+template <class T>
+struct Partial {
+  Range range;
+  Buffer<T> values;
+
+  Partial() = default;
+  explicit Partial(Range touched) : range(touched), values(Buffer<T>::zeros(touched.size())) {}
+};
+
+// Overwrites `total` with the sum of `partial(task)` over the tasks.
+template <class T, class Select>
+void sum_partials(T* total, int64_t size, int tasks, const Select& partial) {
+  for_ranges(size, 8 * kAtomsPerTask, [&](Range own) {
+    std::fill(total + own.begin, total + own.end, T(0));
+    for (int task = 0; task < tasks; ++task) {
+      const auto& part = partial(task);
+      const auto* values = part.values.data();
+      const int64_t first = part.range.begin, end = std::min(own.end, part.range.end);
+      for (int64_t i = std::max(own.begin, first); i < end; ++i) total[i] += T(values[i - first]);
+    }
+  });
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,37 @@
+// The arguments of a mesh operator, checked.
+#pragma once
+
+#include "common/checks.h"
+#include "common/spline.h"
+#include "common/vec3.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr int64_t kMostMeshEdge = 1 << 14, kMostMeshPoints = int64_t(1) << 30;
+
+inline Vec3<int64_t> checked_mesh(const Call& call) {
+  const std::vector<int64_t>& sizes = call.integers("mesh");
+  bool valid = sizes.size() == 3;
+  for (const int64_t size : sizes) valid &= size >= 1 && size <= kMostMeshEdge;
+  if (!valid || sizes[0] * sizes[1] * sizes[2] > kMostMeshPoints) {
+    std::string text;
+    for (const int64_t size : sizes) text += (text.empty() ? "" : ", ") + std::to_string(size);
+    refuse("mesh must be three sizes from 1 to ", kMostMeshEdge, " with at most 2^30 points, got (",
+           text, ")");
+  }
+  return Vec3<int64_t>::load(sizes.data());
+}
+
+// Calls `body(std::integral_constant<int, order>())`.
+template <int kOrder = kLeastOrder, class Body>
+void with_order(const Call& call, const Body& body) {
+  if constexpr (kOrder > kMostOrder) {
+    refuse("order must be from ", kLeastOrder, " to ", kMostOrder, ", got ", call.number("order"));
+  } else if (call.number("order") == kOrder) {
+    body(std::integral_constant<int, kOrder>());
+  } else {
+    with_order<kOrder + 1>(call, body);
+  }
+}
+
+}  // namespace torchff::TORCHFF_ISA

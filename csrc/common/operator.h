@@ -1,0 +1,121 @@
+// Schemas and kernels for an operator, from one description of its arguments.
+#pragma once
+
+#include "common/checks.h"
+
+namespace torchff::TORCHFF_ISA {
+
+using Library = torch::stable::detail::StableLibrary;
+
+struct Operator {
+  const char* name = nullptr;
+  const char* arguments = nullptr;
+  const char* returns = "Tensor";
+};
+
+// Gives `name(args) -> energy`, and `name_and_gradients(wanted, args)`, which returns the energy in
+// float64 and then the gradient for each argument whose bit is set. `companion`, if any, is a third
+// operator that the same kernel serves: one that adds forces in place, or that measures each row.
+struct EnergyOperator {
+  const char* name;
+  const char* arguments;
+  Operator companion{};
+};
+
+inline void define(Library& library, const Operator& op) {
+  library.def((std::string(op.name) + "(" + op.arguments + ") -> " + op.returns).c_str());
+}
+
+inline std::string twin_name(const EnergyOperator& op) {
+  return std::string(op.name) + "_and_gradients";
+}
+
+inline void define(Library& library, const EnergyOperator& op) {
+  define(library, Operator{op.name, op.arguments});
+  const std::string arguments = std::string("int wanted, ") + op.arguments;
+  define(library, Operator{twin_name(op).c_str(), arguments.c_str(), "Tensor[]"});
+  if (op.companion.name) define(library, op.companion);
+}
+
+// Calls `body(T())`, with T the scalar type of the first argument.
+template <class Body>
+auto with_precision(const Call& call, const Body& body) {
+  const ScalarType type = call.first().scalar_type();
+  if (type == ScalarType::Float) return body(float());
+  if (type == ScalarType::Double) return body(double());
+  refuse(call.name(0), " must be float32 or float64, got ", dtype_name(type));
+}
+
+// Registers `body(call, stack)`, which leaves its results on the stack. The stable ABI takes bare
+// function pointers, so the body is kept in statics: each registration needs a type of its own.
+template <class Body>
+void implement_boxed(Library& library, const std::string& name, const char* arguments, int skipped,
+                     const Body& body) {
+  static const std::vector<Argument> kArguments = parse_arguments(arguments);
+  static const int kSkipped = skipped;
+  static const Body kBody = body;
+  library.impl(name.c_str(), [](StableIValue* stack, uint64_t, uint64_t) {
+    kBody(Call(kArguments, stack + kSkipped), stack);
+  });
+}
+
+// `kernel(call)` returns the operator's tensors.
+template <class Kernel>
+void implement(Library& library, const Operator& op, Kernel kernel) {
+  implement_boxed(library, op.name, op.arguments, 0, [=](const Call& call, StableIValue* stack) {
+    for (const Tensor& result : kernel(call)) *stack++ = torch::stable::detail::from(result);
+  });
+}
+
+template <class Kernel>
+std::vector<Tensor> evaluate(const Kernel& kernel, const Call& call, int64_t wanted) {
+  Results results(call, wanted);
+  with_precision(call, [&](auto real) { kernel(real, call, results); });
+  return results.tensors();
+}
+
+template <class Kernel>
+void add_forces(const Kernel& kernel, const Call& call) {
+  with_precision(call, [&](auto real) {
+    using T = decltype(real);
+    checked<T>(call, "forces", {checked_system<T>(call).atoms, 3});
+  });
+  Tensor forces = call.tensor("forces");
+  if (forces.size(0) > 0 && (forces.stride(1) == 0 || (forces.size(0) > 1 && !forces.stride(0)))) {
+    refuse("forces must have memory for each element, got an expanded tensor");
+  }
+  torch::stable::copy_(forces, torch::stable::subtract(forces, evaluate(kernel, call, 1)[1]));
+}
+
+// The value of each row is the gradient of a weighted sum for its weight, whatever the weights are.
+template <class Kernel>
+Tensor measure_rows(const Kernel& kernel, const Call& call, const std::vector<Argument>& weighted) {
+  using torch::stable::detail::from;
+  const Tensor& rows = call.tensor(call.name(1));
+  const Tensor weights = torch::stable::new_zeros(call.first(), {rows.dim() ? rows.size(0) : 0});
+  const auto box = call.has("box") ? std::optional<Tensor>(call.tensor("box")) : std::nullopt;
+  const StableIValue stack[] = {from(call.first()), from(rows), from(weights), from(box)};
+  return evaluate(kernel, Call(weighted, stack), 0b100)[1];
+}
+
+// `kernel(T(), call, results)` fills in the results.
+template <class Kernel>
+void implement(Library& library, const EnergyOperator& op, Kernel kernel) {
+  using torch::stable::detail::from;
+  implement_boxed(library, op.name, op.arguments, 0, [=](const Call& call, StableIValue* stack) {
+    stack[0] = from(torch::stable::to(evaluate(kernel, call, 0)[0], call.first().scalar_type()));
+  });
+  implement_boxed(library, twin_name(op), op.arguments, 1,
+                  [=](const Call& call, StableIValue* stack) {
+                    const int64_t wanted = torch::stable::detail::to<int64_t>(stack[0]);
+                    stack[0] = from(evaluate(kernel, call, wanted));
+                  });
+  if (!op.companion.name) return;
+  implement_boxed(library, op.companion.name, op.companion.arguments, 0,
+                  [=, own = parse_arguments(op.arguments)](const Call& call, StableIValue* stack) {
+                    if (call.has("forces")) return add_forces(kernel, call);
+                    stack[0] = from(measure_rows(kernel, call, own));
+                  });
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,68 @@
+// The real-space parts of the Ewald sum. Parameter: the product of the charges.
+#pragma once
+
+#include "common/pair.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// constant·erf(αr)/r, which is smooth in r², as a polynomial. One pass gives its slope as well,
+// with no exponential and no division, and the slope is the exact derivative of the value.
+template <class T>
+struct SmoothPotential {
+  static constexpr int kMostTerms = kIsSingle<T> ? 24 : 48;
+
+  T constant;
+  T scale;  // the variable is r²·scale − 1, from −1 to 1
+  // Beyond the fitted range erf is 1 to rounding. Only if the cutoff lies there is that tested.
+  bool saturates;
+  int degree;
+  T coefficients[kMostTerms];
+
+  template <class N>
+  TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s) const {
+    const N t = s.r2 * N(scale) - N(1);
+    N derivative(coefficients[degree]), value = derivative * t + N(coefficients[degree - 1]);
+    for (int n = degree - 2; n >= 0; --n) {
+      derivative = derivative * t + value;
+      value = value * t + N(coefficients[n]);
+    }
+    const N slope = derivative * N(2 * scale);
+    if (!saturates) return {value, slope};
+    const auto beyond = t > N(1);
+    const N bare = N(constant) * s.inverse_r;
+    return {select(beyond, bare, value), select(beyond, -bare * s.inverse_r2, slope)};
+  }
+};
+
+// qq·constant·erfc(αr)/r.
+template <class T>
+struct EwaldDirect {
+  static constexpr int kParameters = 1;
+
+  SmoothPotential<T> smooth;
+
+  template <class N>
+  TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
+    const Radial<N> mesh = smooth(s);
+    const N bare = N(smooth.constant) * s.inverse_r;
+    dp[0] = bare - mesh.energy;
+    return {p[0] * dp[0], -p[0] * (bare * s.inverse_r2 + mesh.slope)};
+  }
+};
+
+// −qq·constant·erf(αr)/r: what the mesh counts for a pair that should not interact.
+template <class T>
+struct EwaldExclusion {
+  static constexpr int kParameters = 1;
+
+  SmoothPotential<T> smooth;
+
+  template <class N>
+  TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
+    const Radial<N> mesh = smooth(s);
+    dp[0] = -mesh.energy;
+    return {p[0] * dp[0], -p[0] * mesh.slope};
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA

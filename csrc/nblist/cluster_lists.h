@@ -1,0 +1,104 @@
+// Builds and refreshes cluster lists.
+#pragma once
+
+#include "nblist/cluster_search.h"
+
+namespace torchff::TORCHFF_ISA {
+
+struct ListPart {
+  std::vector<Group> groups;  // with offsets into this part's neighbors
+  std::vector<Neighbor> neighbors;
+
+  void add(int32_t cluster, const Vec3<int32_t>& shift, const Candidate* first,
+           const Candidate* last) {
+    const size_t begin = neighbors.size();
+    neighbors.resize(begin + (last - first) + 1);
+    Neighbor* next = &neighbors[begin];
+    for (const Candidate* other = first; other < last; ++other) {
+      *next = {other->cluster, other->allowed};
+      next += other->allowed == kAllPairs;
+    }
+    const size_t masked = next - neighbors.data();
+    for (const Candidate* other = first; other < last; ++other) {
+      *next = {other->cluster, other->allowed};
+      next += (other->allowed != kAllPairs) & ((other->allowed & other->near) != 0);
+    }
+    const size_t end = next - neighbors.data();
+    neighbors.resize(end);
+    if (end > begin)
+      groups.push_back({cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});
+  }
+};
+
+template <class T>
+Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
+                 const std::vector<Slot>& slots, const std::vector<ListPart>& parts) {
+  std::vector<std::pair<int64_t, int64_t>> starts;
+  for (const ListPart& part : parts) {
+    starts.emplace_back(header.groups, header.neighbors);
+    header.groups += part.groups.size();
+    header.neighbors += part.neighbors.size();
+  }
+  if (header.neighbors > std::numeric_limits<int32_t>::max()) {
+    refuse("cutoff must reach at most 2^31 pairs of clusters, got ", header.neighbors);
+  }
+  const Tensor bytes = empty_beside<uint8_t>(call.first(), {header.bytes()});
+  *data_of<ListHeader>(bytes) = header;
+  const ClusterList list(data_of<uint8_t>(bytes));
+  std::copy(slots.begin(), slots.end(), list.slots);
+  for (int64_t atom = 0; atom < system.atoms; ++atom)
+    list.origins[atom] = Vec3<double>::load(system.coords + 3 * atom);
+  for_ranges(parts.size(), 8, [&](Range own) {
+    for (int64_t index = own.begin; index < own.end; ++index) {
+      const int32_t offset = int32_t(starts[index].second);
+      Group* group = list.groups + starts[index].first;
+      for (const Group& g : parts[index].groups) {
+        *group++ = {g.cluster, g.shift, g.begin + offset, g.masked + offset, g.end + offset};
+      }
+      std::copy(parts[index].neighbors.begin(), parts[index].neighbors.end(),
+                list.neighbors + offset);
+    }
+  });
+  return bytes;
+}
+
+template <class T>
+Tensor refresh_cluster_list(const Call& call) {
+  const System<T> system = checked_system<T>(call);
+  const double cutoff = positive_number(call, "cutoff"), skin = finite_number(call, "skin");
+  if (skin < 0) refuse("skin must be zero or positive, got ", skin);
+  const bool* leading = checked_or_null<bool>(call, "leading", {system.atoms});
+  check_finite_coords(system);
+  const Mat3<double> box = checked_box(system.box);
+  const uint64_t hash = hash_exclusions(call);
+  if (call.has("previous")) {
+    const ClusterList previous = checked_list(call, "previous");
+    if (previous.header->exclusions_hash == hash && previous.fits(system, box, cutoff)) {
+      return empty_beside<uint8_t>(call.first(), {0});
+    }
+  }
+
+  const Cell<double> cell = reduce_cell(box, system.box ? kAllAxes : 0);
+  const Exclusions exclusions(call, system.atoms);
+  const Excluded excluded = exclusion_rule(exclusions, cell, cutoff);
+  // Which image is nearest can change with any move, so a skin would be of no use.
+  const double radius = excluded == Excluded::kNearestImage ? cutoff : cutoff + skin;
+  return with_search(system, cell, exclusions, {radius, excluded, false, leading},
+                     [&](const auto& search) {
+                       const auto parts = search.template run<ListPart>(
+                           [](ListPart& part, auto... found) { part.add(found...); });
+                       const ListHeader header{ListHeader::kTag,
+                                               system.atoms,
+                                               search.grid.size(),
+                                               0,
+                                               0,
+                                               hash,
+                                               excluded,
+                                               system.box != nullptr,
+                                               radius,
+                                               box};
+                       return pack_list(call, system, header, search.grid.slots, parts);
+                     });
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,273 @@
+// Finds the clusters near each cluster. Both kinds of neighbor list are made from this.
+#pragma once
+
+#include <atomic>
+
+#include "common/cpu/quads.h"
+#include "nblist/cluster_grid.h"
+#include "nblist/exclusions.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// Bits as in Neighbor. `near` may hold pairs a rounding error beyond the radius, and misses none.
+struct Candidate {
+  int32_t cluster;
+  uint16_t allowed, near;
+};
+
+struct SearchOptions {
+  double radius;
+  Excluded excluded;
+  bool nearest_only = false;  // images that cannot be a pair's nearest may be left out
+  const bool* leading = nullptr;
+};
+
+// The vector between two atoms and the shift to its nearest image, the same for either order.
+template <class T>
+Vec3<int32_t> nearest_shift(const System<T>& system, const Cell<double>& cell, int64_t from,
+                            int64_t to) {
+  if (from < to) return -nearest_shift(system, cell, to, from);
+  Vec3<double> d =
+      Vec3<double>::load(system.coords + 3 * to) - Vec3<double>::load(system.coords + 3 * from);
+  return (cell.to_nearest_image(d) * cell.transform).template as<int32_t>();
+}
+
+template <class T, class S>
+class ClusterSearch {
+ public:
+  const ClusterGrid<S> grid;
+
+  ClusterSearch(const System<T>& system, Brick& brick, const Exclusions& exclusions,
+                const SearchOptions& options)
+      : grid(brick, system.atoms, options.radius, options.leading),
+        system_(system),
+        brick_(brick),
+        exclusions_(exclusions),
+        options_(options) {
+    // Only converting, rotating and wrapping the coordinates make errors that grow with them.
+    const bool exact = brick.cell.rank == 0 && sizeof(S) >= sizeof(T);
+    radius_ = S(options.radius + 16 * std::numeric_limits<S>::epsilon() *
+                                     (options.radius + (exact ? 0 : brick.reach())));
+  }
+
+  // Calls `visit(part, cluster, shift, first, last)` with runs of candidates, and returns the parts
+  // in order. Each pair of atoms and image comes once. Threads take the parts as they come free.
+  template <class Part, class Visit>
+  std::vector<Part> run(const Visit& visit) const {
+    constexpr int64_t kClustersPerPart = 64;
+    std::vector<Part> parts((grid.size() + kClustersPerPart - 1) / kClustersPerPart);
+    std::atomic<int64_t> next = 0;
+    run_tasks(task_count(parts.size(), 1), [&](int) {
+      const Buffer<Candidate> found(grid.size() + 1);
+      for (int64_t index; (index = next++) < int64_t(parts.size());) {
+        Part part;
+        const int64_t end = std::min(grid.size(), (index + 1) * kClustersPerPart);
+        for (int64_t cluster = index * kClustersPerPart; cluster < end; ++cluster) {
+          search(int32_t(cluster), found.data(),
+                 [&](const Vec3<int32_t>& shift, const Candidate* last) {
+                   visit(part, int32_t(cluster), shift, found.data(), last);
+                 });
+        }
+        parts[index] = std::move(part);
+      }
+    });
+    return parts;
+  }
+
+ private:
+  using Tile = Pack<S, kClusterSize * kClusterSize>;
+  using Level = typename ClusterGrid<S>::Level;
+
+  const System<T>& system_;
+  const Brick& brick_;
+  const Exclusions& exclusions_;
+  const SearchOptions options_;
+  S radius_;
+
+  // The multiples of one lattice vector that bring [low, high] within reach of any atom.
+  Range steps_along(int axis, double low, double high, bool not_negative) const {
+    if (axis >= brick_.cell.rank) return {0, 1};
+    // In a reduced basis, no nearest image is more steps than this from the brick.
+    const double most = options_.nearest_only ? 4 : kInfinity, edge = brick_.lattice[axis][axis];
+    const double first = std::ceil((brick_.bounds.low[axis] - radius_ - high) / edge);
+    const double last = std::floor((brick_.bounds.high[axis] + radius_ - low) / edge);
+    return {int64_t(std::max(first, not_negative ? 0 : -most)), int64_t(std::min(last, most)) + 1};
+  }
+
+  // Of a shift and its opposite, only the one whose last nonzero step is positive is searched.
+  template <class Report>
+  void search(int32_t cluster, Candidate* found, const Report& report) const {
+    const S* record = &grid.positions[int64_t(cluster) * grid.kRecord];
+    Bounds own;
+    for (int lane = 0; lane < kClusterSize; ++lane) {
+      const Vec3<double> position{record[lane], record[kClusterSize + lane],
+                                  record[2 * kClusterSize + lane]};
+      own.add(position, position);
+    }
+    const Mat3<double>& lattice = brick_.lattice;
+    const Range zs = steps_along(2, own.low.z, own.high.z, true);
+    for (int64_t z = zs.begin; z < zs.end; ++z) {
+      const Vec3<double> layer = lattice[2] * double(z);
+      const Range ys = steps_along(1, own.low.y + layer.y, own.high.y + layer.y, z == 0);
+      for (int64_t y = ys.begin; y < ys.end; ++y) {
+        const Vec3<double> line = layer + lattice[1] * double(y);
+        const Range xs = steps_along(0, own.low.x + line.x, own.high.x + line.x, z == 0 && y == 0);
+        for (int64_t x = xs.begin; x < xs.end; ++x) {
+          const bool central = x == 0 && y == 0 && z == 0;
+          Candidate* last =
+              collect(record, own, line + lattice[0] * double(x), central ? cluster : 0, found);
+          if (last == found) continue;
+          const Vec3<double> steps{double(x), double(y), double(z)};
+          const Vec3<int32_t> shift = (steps * brick_.cell.transform).as<int32_t>();
+          mask(cluster, central, shift, found, last);
+          report(shift, last);
+        }
+      }
+    }
+  }
+
+  // The first index in [begin, end) at which `pred` fails, without branches.
+  template <class Predicate>
+  static TORCHFF_INLINE int32_t first_failing(int32_t begin, int32_t end, const Predicate& pred) {
+    int32_t count = end - begin;
+    for (; count > 1; count -= count / 2) begin += pred(begin + count / 2 - 1) ? count / 2 : 0;
+    return begin + (count == 1 && pred(begin));
+  }
+
+  // The parts among [begin, end) that come within `reach` of [low, high].
+  static TORCHFF_INLINE Range overlapping(const Level& level, int32_t begin, int32_t end, S low,
+                                          S high, S reach) {
+    const S *lows = level.low.data(), *highs = level.high.data();
+    return {first_failing(begin, end, [&](int32_t i) { return low - highs[i] > reach; }),
+            first_failing(begin, end, [&](int32_t i) { return lows[i] - high <= reach; })};
+  }
+
+  static TORCHFF_INLINE S gap(const Level& level, int64_t index, S low, S high) {
+    return std::max({S(0), level.low[index] - high, low - level.high[index]});
+  }
+
+  // The clusters from `lowest` on that have an atom near the moved cluster, in rising order.
+  Candidate* collect(const S* record, const Bounds& own, const Vec3<double>& offset, int32_t lowest,
+                     Candidate* found) const {
+    Vec3<Tile> atoms;
+    for (int axis = 0; axis < 3; ++axis) {
+      S lanes[Tile::kLanes];
+      for (int lane = 0; lane < Tile::kLanes; ++lane) {
+        lanes[lane] = S(record[axis * kClusterSize + lane / kClusterSize] + offset[axis]);
+      }
+      atoms[axis] = Tile::load(lanes);
+    }
+    const Vec3<S> low = (own.low + offset).template as<S>(),
+                  high = (own.high + offset).template as<S>();
+    const S radius2 = square(radius_);
+    const Tile limit(radius2);
+    const S* positions = grid.positions.data();
+
+    const Range slabs =
+        overlapping(grid.slabs, 0, int32_t(grid.slabs.low.size()), low.x, high.x, radius_);
+    for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
+      const int32_t* columns_of = &grid.slabs.first[slab];
+      if (grid.columns.first[columns_of[1]] <= lowest) continue;
+      const S left_for_y = std::max(S(0), radius2 - square(gap(grid.slabs, slab, low.x, high.x)));
+      const Range columns =
+          overlapping(grid.columns, columns_of[0], columns_of[1], low.y, high.y, sqrt(left_for_y));
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const int32_t* clusters_of = &grid.columns.first[column];
+        if (clusters_of[1] <= lowest) continue;
+        const S left_for_z =
+            std::max(S(0), left_for_y - square(gap(grid.columns, column, low.y, high.y)));
+        const Range clusters = overlapping(grid.clusters, std::max(lowest, clusters_of[0]),
+                                           clusters_of[1], low.z, high.z, sqrt(left_for_z));
+        for (int64_t other = clusters.begin; other < clusters.end; ++other) {
+          const S* runs = positions + other * grid.kRecord;
+          const Vec3<Tile> theirs{repeat_quad<Tile::kLanes>(runs),
+                                  repeat_quad<Tile::kLanes>(runs + kClusterSize),
+                                  repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
+          const uint16_t near = uint16_t((squared_norm(theirs - atoms) <= limit).bits());
+          *found = {int32_t(other), uint16_t(kAllPairs), near};
+          found += near != 0;
+        }
+      }
+    }
+    return found;
+  }
+
+  void mask(int32_t cluster, bool central, const Vec3<int32_t>& shift, Candidate* first,
+            Candidate* last) const {
+    const uint16_t rows = uint16_t((1 << kClusterSize * grid.sizes[cluster]) - 1);
+    for (Candidate* other = first; other < last; ++other) {
+      other->allowed = rows & uint16_t(((1 << grid.sizes[other->cluster]) - 1) * 0x1111);
+    }
+    constexpr uint16_t kAboveDiagonal = 0b0000'1000'1100'1110;
+    if (central) first->allowed &= kAboveDiagonal;  // a cluster is its own first candidate
+
+    for (int row = 0; row < grid.sizes[cluster]; ++row) {
+      const Slot& own = grid.slots[int64_t(cluster) * kClusterSize + row];
+      for (const int32_t* partner = exclusions_.begin(own.atom);
+           partner < exclusions_.end(own.atom); ++partner) {
+        const int32_t slot = grid.slot_of_atom[*partner], wanted = slot / kClusterSize;
+        if (wanted < first->cluster || wanted > last[-1].cluster) continue;
+        Candidate& other = first[first_failing(
+            0, int32_t(last - first), [&](int32_t i) { return first[i].cluster < wanted; })];
+        if (other.cluster != wanted) continue;
+        if (options_.excluded == Excluded::kNearestImage &&
+            !(grid.slots[slot].wrap - own.wrap - shift ==
+              nearest_shift(system_, brick_.cell, own.atom, *partner))) {
+          continue;
+        }
+        other.allowed &= uint16_t(~(1 << (row * kClusterSize + slot % kClusterSize)));
+      }
+    }
+  }
+};
+
+// Refuses a search whose result could not be held, before any memory goes to it.
+inline void check_search_size(const Cell<double>& cell, int64_t atoms, double radius) {
+  if (cell.rank == 0) return;
+  constexpr double kMostImages = 1e7, kMostPairs = 4e10;
+  double images = 1;
+  for (int axis = 0; axis < cell.rank; ++axis)
+    images *= 1 + 2 * radius * norm(transpose(cell.inverse)[axis]);
+  const double volume = abs(determinant(completed(cell.basis, cell.rank)));
+  const double pairs = cell.rank < 3 || 2 * radius < cell.shortest
+                           ? 0
+                           : square(double(atoms)) * 2 * kPi / 3 * std::pow(radius, 3) / volume;
+  if (images > kMostImages || pairs > kMostPairs) {
+    refuse("cutoff must reach at most ", kMostImages, " images of the box and ", kMostPairs,
+           " pairs, got ", radius, " with a lattice vector of ", cell.shortest,
+           ": are they in the same units?");
+  }
+}
+
+// Calls `body(search)`, in single precision unless the atoms are too far apart for it.
+template <class T, class Body>
+auto with_search(const System<T>& system, const Cell<double>& cell, const Exclusions& exclusions,
+                 const SearchOptions& options, const Body& body) {
+  if (!options.nearest_only) check_search_size(cell, system.atoms, options.radius);
+  Brick brick(system, cell);
+  const double scale = std::max(brick.reach(), options.radius);
+  if (brick.reach() < 1e3 * options.radius && scale > 1e-6 && scale < 1e12) {
+    return body(ClusterSearch<T, float>(system, brick, exclusions, options));
+  }
+  return body(ClusterSearch<T, double>(system, brick, exclusions, options));
+}
+
+inline Excluded exclusion_rule(const Exclusions& exclusions, const Cell<double>& cell,
+                               double cutoff) {
+  if (exclusions.empty()) return Excluded::kNothing;
+  return 2 * cutoff <= cell.shortest ? Excluded::kAllImages : Excluded::kNearestImage;
+}
+
+// Calls `visit(i, j, shift)` for each set bit, where x[j] − x[i] + shift·box is the pair's vector.
+template <class Visit>
+void for_each_pair(const Slot* slots, int64_t cluster, const Vec3<int32_t>& shift, int64_t other,
+                   uint32_t pairs, const Visit& visit) {
+  for (; pairs; pairs &= pairs - 1) {
+    const int bit = __builtin_ctz(pairs);
+    const Slot& i = slots[cluster * kClusterSize + bit / kClusterSize];
+    const Slot& j = slots[other * kClusterSize + bit % kClusterSize];
+    visit(i.atom, j.atom, j.wrap - i.wrap - shift);
+  }
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,35 @@
+// The schemas of torchff_nblist.
+#pragma once
+
+#include "common/operator.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr const char* kNewBuffer =
+    "Tensor coords, Tensor? box, float cutoff, int max_npairs=-1, Tensor? excl_row_ptr=None, "
+    "Tensor? excl_col_indices=None, bool include_self=False";
+inline constexpr const char* kGivenBuffer =
+    "Tensor coords, Tensor? box, float cutoff, Tensor(a!) pairs, Tensor? excl_row_ptr=None, "
+    "Tensor? excl_col_indices=None, bool include_self=False";
+
+inline constexpr Operator kNsquared{"build_neighbor_list_nsquared", kNewBuffer, "(Tensor, Tensor)"};
+inline constexpr Operator kNsquaredOut{"build_neighbor_list_nsquared_out", kGivenBuffer};
+inline constexpr Operator kCellList{"build_neighbor_list_cell_list", kNewBuffer,
+                                    "(Tensor, Tensor)"};
+inline constexpr Operator kCellListOut{"build_neighbor_list_cell_list_out", kGivenBuffer};
+
+inline constexpr Operator kNeighborList{
+    "build_neighbor_list",
+    "Tensor coords, Tensor? box, float cutoff, Tensor? exclusions=None, bool[] "
+    "periodic=[True,True,True], bool full=False",
+    "(Tensor, Tensor)"};
+
+// Returns no bytes if `previous` still fits, since a result may not alias an argument.
+inline constexpr Operator kRefreshClusters{
+    "refresh_cluster_list",
+    "Tensor coords, Tensor? box, float cutoff, float skin=0.0, Tensor? exclusions=None, Tensor? "
+    "previous=None, Tensor? leading=None"};
+inline constexpr Operator kExpandClusters{"expand_cluster_list", "Tensor clusters",
+                                          "(Tensor, Tensor)"};
+
+}  // namespace torchff::TORCHFF_ISA

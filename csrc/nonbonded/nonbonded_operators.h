@@ -1,0 +1,30 @@
+// The schemas of torchff_nonbonded.
+#pragma once
+
+#include "common/operator.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr EnergyOperator kNonbondedPairs{
+    "compute_nonbonded_energy_from_atom_pairs",
+    "Tensor coords, Tensor pairs, Tensor? box, Tensor sigma, Tensor epsilon, Tensor charges, float "
+    "coul_constant, float cutoff, bool do_shift, Tensor? atom_types=None, Tensor? shifts=None, "
+    "float lj_scale=1.0",
+    {"compute_nonbonded_forces_from_atom_pairs",
+     "Tensor coords, Tensor pairs, Tensor? box, Tensor sigma, Tensor epsilon, Tensor charges, "
+     "float coul_constant, float cutoff, Tensor(a!) forces, Tensor? atom_types=None, Tensor? "
+     "shifts=None, float lj_scale=1.0",
+     "()"}};
+
+inline constexpr EnergyOperator kNonbondedExceptions{
+    "compute_nonbonded_exception_energy",
+    "Tensor coords, Tensor pairs, Tensor? box, Tensor sigma, Tensor epsilon, Tensor "
+    "charge_products, float coul_constant"};
+
+inline constexpr EnergyOperator kNonbondedClusters{
+    "compute_nonbonded_energy_from_clusters",
+    "Tensor coords, Tensor clusters, Tensor? box, Tensor sigma, Tensor epsilon, Tensor charges, "
+    "float coul_constant, float cutoff, Tensor? atom_types=None, float? switch_distance=None, "
+    "float? ewald_alpha=None, float? dielectric=None"};
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,12 @@
+// The schemas of torchff_pme.
+#pragma once
+
+#include "common/operator.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr EnergyOperator kPme{"compute_pme_energy",
+                                     "Tensor coords, Tensor box, Tensor charges, int[] mesh, float "
+                                     "alpha, int order=5, float coulomb_constant=1.0"};
+
+}  // namespace torchff::TORCHFF_ISA

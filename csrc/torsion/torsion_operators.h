@@ -1,0 +1,25 @@
+// The schemas of torchff_torsion.
+#pragma once
+
+#include "common/operator.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr EnergyOperator kTorsionSum{
+    "compute_torsion_sum",
+    "Tensor coords, Tensor torsions, Tensor weights, Tensor? box=None",
+    {"compute_torsion", "Tensor coords, Tensor torsions, Tensor? box=None"}};
+
+inline constexpr EnergyOperator kPeriodicTorsion{
+    "compute_periodic_torsion_energy",
+    "Tensor coords, Tensor torsions, Tensor fc, Tensor per, Tensor phase, Tensor? box=None",
+    {"compute_periodic_torsion_forces",
+     "Tensor coords, Tensor torsions, Tensor fc, Tensor per, Tensor phase, Tensor(a!) forces, "
+     "Tensor? box=None",
+     "()"}};
+
+inline constexpr EnergyOperator kHarmonicTorsion{
+    "compute_harmonic_torsion_energy",
+    "Tensor coords, Tensor torsions, Tensor psi0, Tensor k, Tensor? box=None"};
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,63 @@
+// The Lennard-Jones energy that the cutoff and the switch remove from a uniform fluid.
+#pragma once
+
+#include "vdw/lennard_jones.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// ∫ r^(2 − power) dr over what is removed.
+inline double missing_integral(int power, double cutoff, const Switch<double>& fade) {
+  double integral = std::pow(cutoff, 3 - power) / (power - 3);
+  if (fade.inverse_width == 0) return integral;
+  // Three-point Gauss rules in log r. The closed form cancels badly when the switch is narrow.
+  constexpr int kPanels = 64;
+  const double width = std::log(cutoff / fade.start) / kPanels;
+  for (int panel = 0; panel < kPanels; ++panel) {
+    for (const int node : {-1, 0, 1}) {
+      const double r = fade.start * exp(width * (panel + 0.5 + node * sqrt(0.15)));
+      double derivative;
+      integral += width * (node ? 5 : 8) / 18 * (1 - fade(r, derivative)) * std::pow(r, 3 - power);
+    }
+  }
+  return integral;
+}
+
+// E = Σ ε·(repulsion·σ¹² − attraction·σ⁶) over ordered pairs, with each atom's own pair counted
+// twice. That is OpenMM's mean over i ≤ j.
+struct Tail {
+  static constexpr int kMoments = 13;
+
+  double repulsion, attraction;
+
+  // One pair's energy, and its derivatives for σ and ε.
+  TORCHFF_INLINE double pair(double sigma, double epsilon, double* dp) const {
+    const double fifth = square(square(sigma)) * sigma, sixth = fifth * sigma;
+    dp[0] = epsilon * fifth * (12 * repulsion * sixth - 6 * attraction);
+    dp[1] = sixth * (repulsion * sixth - attraction);
+    return epsilon * dp[1];
+  }
+
+  // Under the Lorentz-Berthelot rule, the binomial theorem turns the sum over pairs into one over
+  // the moments Σ √ε·σᵏ. Returns that sum, and writes its derivative for each moment.
+  TORCHFF_INLINE double of_moments(const double* moments, double* d_moments) const {
+    double energy = 0;
+    for (int k = 0; k < kMoments; ++k) d_moments[k] = 0;
+    for (int power = 6; power <= 12; power += 6) {
+      double weight = (power == 12 ? repulsion : -attraction) / (1 << power);
+      for (int k = 0; k <= power; ++k) {
+        energy += weight * moments[k] * moments[power - k];
+        d_moments[k] += 2 * weight * moments[power - k];
+        weight *= double(power - k) / (k + 1);
+      }
+    }
+    return energy;
+  }
+};
+
+// For a unit volume.
+inline Tail make_tail(int64_t atoms, double cutoff, const Switch<double>& fade) {
+  const double scale = 8 * kPi * atoms / (atoms + 1);
+  return {scale * missing_integral(12, cutoff, fade), scale * missing_integral(6, cutoff, fade)};
+}
+
+}  // namespace torchff::TORCHFF_ISA
