@@ -1,0 +1,54 @@
+"""What the benchmarks share: the peer, the clock, and the description of the machine."""
+
+from __future__ import annotations
+
+import platform
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openmm
+import torch
+
+from torchff.ops.backend import simd_level
+
+Calculator = Callable[[Any], np.ndarray]  # one frame to its forces; the energy is computed too
+
+
+def describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return (
+        f"{names[0] if names else platform.processor()}, {simd_level()},"
+        f" {torch.get_num_threads()} threads; torch {torch.__version__},"
+        f" OpenMM {openmm.__version__}"
+    )
+
+
+def openmm_context(system: openmm.System) -> openmm.Context:
+    """On the CPU platform, with as many threads as torch has."""
+    integrator = openmm.LangevinMiddleIntegrator(300.0, 1.0, 0.002)
+    threads = {"Threads": str(torch.get_num_threads())}
+    return openmm.Context(system, integrator, openmm.Platform.getPlatform("CPU"), threads)
+
+
+def openmm_calculator(context: openmm.Context) -> Calculator:
+    def forces(frame: np.ndarray) -> np.ndarray:
+        context.setPositions(frame)
+        return context.getState(energy=True, forces=True).getForces(asNumpy=True)._value
+
+    return forces
+
+
+def torchff_calculator(model: Any, box: torch.Tensor) -> Calculator:
+    return lambda frame: model.energy_and_forces(frame, box)[1].numpy()
+
+
+def seconds_per_frame(calculator: Calculator, frames: Sequence[Any]) -> float:
+    start = time.perf_counter()
+    for frame in frames:
+        calculator(frame)
+    return (time.perf_counter() - start) / len(frames)
