@@ -83,6 +83,9 @@ class Call {
     return i >= 0 && (values_[i].tensor || values_[i].number || !values_[i].integers.empty());
   }
   const Tensor& tensor(std::string_view name) const { return at(name).tensor.value(); }
+  const std::optional<Tensor>& optional_tensor(std::string_view name) const {
+    return at(name).tensor;
+  }
   double number(std::string_view name) const { return at(name).number.value(); }
   double number_or(std::string_view name, double fallback) const {
     return has(name) ? number(name) : fallback;

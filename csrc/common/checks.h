@@ -70,6 +70,14 @@ const T* checked_or_null(const Call& call, std::string_view name,
   return call.has(name) ? checked<T>(call, name, shape) : nullptr;
 }
 
+// For a matrix that the operator changes in place.
+inline void check_writable(const Call& call, std::string_view name) {
+  const Tensor& tensor = call.tensor(name);
+  if (tensor.size(0) > 0 && (!tensor.stride(1) || (tensor.size(0) > 1 && !tensor.stride(0)))) {
+    refuse(name, " must have memory for each element, got an expanded tensor");
+  }
+}
+
 inline int64_t length_of(const Call& call, std::string_view name) {
   return call.tensor(name).size(0);
 }

@@ -81,9 +81,7 @@ void add_forces(const Kernel& kernel, const Call& call) {
     checked<T>(call, "forces", {checked_system<T>(call).atoms, 3});
   });
   Tensor forces = call.tensor("forces");
-  if (forces.size(0) > 0 && (forces.stride(1) == 0 || (forces.size(0) > 1 && !forces.stride(0)))) {
-    refuse("forces must have memory for each element, got an expanded tensor");
-  }
+  check_writable(call, "forces");
   torch::stable::copy_(forces, torch::stable::subtract(forces, evaluate(kernel, call, 1)[1]));
 }
 
@@ -93,8 +91,8 @@ Tensor measure_rows(const Kernel& kernel, const Call& call, const std::vector<Ar
   using torch::stable::detail::from;
   const Tensor& rows = call.tensor(call.name(1));
   const Tensor weights = torch::stable::new_zeros(call.first(), {rows.dim() ? rows.size(0) : 0});
-  const auto box = call.has("box") ? std::optional<Tensor>(call.tensor("box")) : std::nullopt;
-  const StableIValue stack[] = {from(call.first()), from(rows), from(weights), from(box)};
+  const StableIValue stack[] = {from(call.first()), from(rows), from(weights),
+                                from(call.optional_tensor("box"))};
   return evaluate(kernel, Call(weighted, stack), 0b100)[1];
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/cpu/cluster_list.h"
 #include "nblist/brick.h"
+#include "nblist/level.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -73,13 +74,7 @@ template <class S>
 struct ClusterGrid {
   static constexpr int kRecord = 3 * kClusterSize;
 
-  // The extent of each along its own axis, in rising order, and where its parts begin.
-  struct Level {
-    std::vector<S> low, high;
-    std::vector<int32_t> first;
-  };
-
-  Level slabs, columns, clusters;
+  Level<S> slabs, columns, clusters;
   std::vector<Slot> slots;
   std::vector<int32_t> slot_of_atom;
   std::vector<uint8_t> sizes;
@@ -124,17 +119,40 @@ struct ClusterGrid {
     columns.first.push_back(int32_t(starts.size()));
     starts.push_back(int32_t(atoms));
     fill_clusters(brick, starts, leading);
+    make_rulers();
   }
 
   int64_t size() const { return int64_t(sizes.size()); }
 
+  // Those of a column that come within `reach` of [from, to] along z, and perhaps a few more.
+  TORCHFF_INLINE Range clusters_near(int64_t column, S from, S to, S reach) const {
+    const Range rough = rulers_[column].around(from - reach, to + reach);
+    constexpr int kMostUnrefined = 16;  // more may mean that a gap has made the bins coarse
+    return rough.size() <= kMostUnrefined ? rough : clusters.overlapping(rough, from, to, reach);
+  }
+
  private:
+  std::vector<Ruler<S>> rulers_;
+  Buffer<typename Ruler<S>::Mark> marks_;
+
+  void make_rulers() {
+    constexpr int kBins = Ruler<S>::kBinsPerPart;
+    rulers_.resize(columns.size());
+    marks_ = decltype(marks_)(kBins * size());
+    for_ranges(columns.size(), 64, [&](Range own) {
+      for (int64_t column = own.begin; column < own.end; ++column) {
+        const Range parts = columns.parts(column);
+        rulers_[column] = Ruler<S>(clusters, parts, &marks_[kBins * parts.begin]);
+      }
+    });
+  }
+
   struct Run {
     Range points;
     double low, high;
   };
 
-  static void append(Level& level, const Run& run, size_t first) {
+  static void append(Level<S>& level, const Run& run, size_t first) {
     level.low.push_back(S(run.low));
     level.high.push_back(S(run.high));
     level.first.push_back(int32_t(first));

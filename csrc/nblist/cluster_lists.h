@@ -12,18 +12,18 @@ struct ListPart {
   void add(int32_t cluster, const Vec3<int32_t>& shift, const Candidate* first,
            const Candidate* last) {
     const size_t begin = neighbors.size();
-    neighbors.resize(begin + (last - first) + 1);
-    Neighbor* next = &neighbors[begin];
+    neighbors.resize(begin + (last - first));
+    // Whole ones fill the run from its front, and masked ones from its back.
+    Neighbor *front = &neighbors[begin], *const stop = front + (last - first), *back = stop;
     for (const Candidate* other = first; other < last; ++other) {
-      *next = {other->cluster, other->allowed};
-      next += other->allowed == kAllPairs;
+      if (__builtin_expect(other->allowed == kAllPairs, true)) {
+        *front++ = {other->cluster, kAllPairs};
+      } else if (other->allowed & other->near) {
+        *--back = {other->cluster, other->allowed};
+      }
     }
-    const size_t masked = next - neighbors.data();
-    for (const Candidate* other = first; other < last; ++other) {
-      *next = {other->cluster, other->allowed};
-      next += (other->allowed != kAllPairs) & ((other->allowed & other->near) != 0);
-    }
-    const size_t end = next - neighbors.data();
+    const size_t masked = front - neighbors.data(), end = masked + (stop - back);
+    std::memmove(front, back, (stop - back) * sizeof(Neighbor));
     neighbors.resize(end);
     if (end > begin)
       groups.push_back({cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});

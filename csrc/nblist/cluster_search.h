@@ -58,15 +58,14 @@ class ClusterSearch {
     std::vector<Part> parts((grid.size() + kClustersPerPart - 1) / kClustersPerPart);
     std::atomic<int64_t> next = 0;
     run_tasks(task_count(parts.size(), 1), [&](int) {
-      const Buffer<Candidate> found(grid.size() + 1);
+      Scratch scratch(grid.size());
       for (int64_t index; (index = next++) < int64_t(parts.size());) {
         Part part;
         const int64_t end = std::min(grid.size(), (index + 1) * kClustersPerPart);
         for (int64_t cluster = index * kClustersPerPart; cluster < end; ++cluster) {
-          search(int32_t(cluster), found.data(),
-                 [&](const Vec3<int32_t>& shift, const Candidate* last) {
-                   visit(part, int32_t(cluster), shift, found.data(), last);
-                 });
+          search(int32_t(cluster), scratch, [&](const Vec3<int32_t>& shift, const Candidate* last) {
+            visit(part, int32_t(cluster), shift, scratch.found.data(), last);
+          });
         }
         parts[index] = std::move(part);
       }
@@ -76,7 +75,20 @@ class ClusterSearch {
 
  private:
   using Tile = Pack<S, kClusterSize * kClusterSize>;
-  using Level = typename ClusterGrid<S>::Level;
+  static constexpr int kRunLength = 8;
+  using Run = Vector<int32_t, kRunLength>;
+
+  // One thread's working memory.
+  struct Scratch {
+    Buffer<int32_t> listed;
+    Buffer<Candidate> found;
+    Buffer<int32_t> places;  // where each cluster is in `found`, if it is there
+
+    explicit Scratch(int64_t clusters)
+        : listed(clusters + kRunLength),
+          found(clusters + 1),
+          places(Buffer<int32_t>::zeros(clusters)) {}
+  };
 
   const System<T>& system_;
   const Brick& brick_;
@@ -96,7 +108,7 @@ class ClusterSearch {
 
   // Of a shift and its opposite, only the one whose last nonzero step is positive is searched.
   template <class Report>
-  void search(int32_t cluster, Candidate* found, const Report& report) const {
+  void search(int32_t cluster, Scratch& scratch, const Report& report) const {
     const S* record = &grid.positions[int64_t(cluster) * grid.kRecord];
     Bounds own;
     for (int lane = 0; lane < kClusterSize; ++lane) {
@@ -114,108 +126,99 @@ class ClusterSearch {
         const Range xs = steps_along(0, own.low.x + line.x, own.high.x + line.x, z == 0 && y == 0);
         for (int64_t x = xs.begin; x < xs.end; ++x) {
           const bool central = x == 0 && y == 0 && z == 0;
-          Candidate* last =
-              collect(record, own, line + lattice[0] * double(x), central ? cluster : 0, found);
-          if (last == found) continue;
+          const Candidate* last =
+              collect(cluster, own, line + lattice[0] * double(x), central ? cluster : 0, scratch);
+          if (last == scratch.found.data()) continue;
+          // A cluster is its own first candidate.
+          constexpr uint16_t kAboveDiagonal = 0b0000'1000'1100'1110;
+          if (central) scratch.found[0].allowed &= kAboveDiagonal;
           const Vec3<double> steps{double(x), double(y), double(z)};
           const Vec3<int32_t> shift = (steps * brick_.cell.transform).as<int32_t>();
-          mask(cluster, central, shift, found, last);
+          exclude(cluster, shift, scratch, last);
           report(shift, last);
         }
       }
     }
   }
 
-  // The first index in [begin, end) at which `pred` fails, without branches.
-  template <class Predicate>
-  static TORCHFF_INLINE int32_t first_failing(int32_t begin, int32_t end, const Predicate& pred) {
-    int32_t count = end - begin;
-    for (; count > 1; count -= count / 2) begin += pred(begin + count / 2 - 1) ? count / 2 : 0;
-    return begin + (count == 1 && pred(begin));
+  // The clusters from `lowest` on whose bounds come near [low, high], in rising order. Listing them
+  // before testing any saves the test a short loop, and a mispredicted branch, for each column.
+  int32_t* shortlist(const Vec3<S>& low, const Vec3<S>& high, int32_t lowest, int32_t* next) const {
+    const S radius2 = square(radius_);
+    const Range slabs = grid.slabs.overlapping({0, grid.slabs.size()}, low.x, high.x, radius_);
+    for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
+      const Range all = grid.slabs.parts(slab);
+      if (grid.columns.first[all.end] <= lowest) continue;
+      const S left_for_y = std::max(S(0), radius2 - square(grid.slabs.gap(slab, low.x, high.x)));
+      const Range columns = grid.columns.overlapping(all, low.y, high.y, sqrt(left_for_y));
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const S left_for_z = left_for_y - square(grid.columns.gap(column, low.y, high.y));
+        Range clusters =
+            grid.clusters_near(column, low.z, high.z, sqrt(std::max(S(0), left_for_z)));
+        clusters.begin = std::max<int64_t>(clusters.begin, lowest);
+        int64_t written = 0;
+        do {
+          const Run run = Run{0, 1, 2, 3, 4, 5, 6, 7} + int32_t(clusters.begin + written);
+          std::memcpy(next + written, &run, sizeof run);
+        } while ((written += kRunLength) < clusters.size());
+        next += std::max<int64_t>(0, clusters.size());
+      }
+    }
+    return next;
   }
 
-  // The parts among [begin, end) that come within `reach` of [low, high].
-  static TORCHFF_INLINE Range overlapping(const Level& level, int32_t begin, int32_t end, S low,
-                                          S high, S reach) {
-    const S *lows = level.low.data(), *highs = level.high.data();
-    return {first_failing(begin, end, [&](int32_t i) { return low - highs[i] > reach; }),
-            first_failing(begin, end, [&](int32_t i) { return lows[i] - high <= reach; })};
-  }
-
-  static TORCHFF_INLINE S gap(const Level& level, int64_t index, S low, S high) {
-    return std::max({S(0), level.low[index] - high, low - level.high[index]});
-  }
-
-  // The clusters from `lowest` on that have an atom near the moved cluster, in rising order.
-  Candidate* collect(const S* record, const Bounds& own, const Vec3<double>& offset, int32_t lowest,
-                     Candidate* found) const {
+  // Those of them that have an atom near the moved cluster.
+  Candidate* collect(int32_t cluster, const Bounds& own, const Vec3<double>& offset, int32_t lowest,
+                     Scratch& scratch) const {
+    const S* positions = grid.positions.data();
     Vec3<Tile> atoms;
     for (int axis = 0; axis < 3; ++axis) {
+      const S* run = positions + int64_t(cluster) * grid.kRecord + axis * kClusterSize;
       S lanes[Tile::kLanes];
       for (int lane = 0; lane < Tile::kLanes; ++lane) {
-        lanes[lane] = S(record[axis * kClusterSize + lane / kClusterSize] + offset[axis]);
+        lanes[lane] = S(run[lane / kClusterSize] + offset[axis]);
       }
       atoms[axis] = Tile::load(lanes);
     }
-    const Vec3<S> low = (own.low + offset).template as<S>(),
-                  high = (own.high + offset).template as<S>();
-    const S radius2 = square(radius_);
-    const Tile limit(radius2);
-    const S* positions = grid.positions.data();
+    const int32_t* last =
+        shortlist((own.low + offset).template as<S>(), (own.high + offset).template as<S>(), lowest,
+                  &scratch.listed[0]);
 
-    const Range slabs =
-        overlapping(grid.slabs, 0, int32_t(grid.slabs.low.size()), low.x, high.x, radius_);
-    for (int64_t slab = slabs.begin; slab < slabs.end; ++slab) {
-      const int32_t* columns_of = &grid.slabs.first[slab];
-      if (grid.columns.first[columns_of[1]] <= lowest) continue;
-      const S left_for_y = std::max(S(0), radius2 - square(gap(grid.slabs, slab, low.x, high.x)));
-      const Range columns =
-          overlapping(grid.columns, columns_of[0], columns_of[1], low.y, high.y, sqrt(left_for_y));
-      for (int64_t column = columns.begin; column < columns.end; ++column) {
-        const int32_t* clusters_of = &grid.columns.first[column];
-        if (clusters_of[1] <= lowest) continue;
-        const S left_for_z =
-            std::max(S(0), left_for_y - square(gap(grid.columns, column, low.y, high.y)));
-        const Range clusters = overlapping(grid.clusters, std::max(lowest, clusters_of[0]),
-                                           clusters_of[1], low.z, high.z, sqrt(left_for_z));
-        for (int64_t other = clusters.begin; other < clusters.end; ++other) {
-          const S* runs = positions + other * grid.kRecord;
-          const Vec3<Tile> theirs{repeat_quad<Tile::kLanes>(runs),
-                                  repeat_quad<Tile::kLanes>(runs + kClusterSize),
-                                  repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-          const uint16_t near = uint16_t((squared_norm(theirs - atoms) <= limit).bits());
-          *found = {int32_t(other), uint16_t(kAllPairs), near};
-          found += near != 0;
-        }
-      }
+    static constexpr uint16_t kColumns[] = {0, 0x1111, 0x3333, 0x7777, 0xFFFF};
+    const uint8_t* sizes = grid.sizes.data();
+    const uint16_t rows = uint16_t((1 << kClusterSize * sizes[cluster]) - 1);
+    const Tile limit(square(radius_));
+    Candidate* found = scratch.found.data();
+    int32_t *places = scratch.places.data(), count = 0;
+    for (const int32_t* listed = scratch.listed.data(); listed < last; ++listed) {
+      const int32_t other = *listed;
+      const S* runs = positions + int64_t(other) * grid.kRecord;
+      const Vec3<Tile> theirs{repeat_quad<Tile::kLanes>(runs),
+                              repeat_quad<Tile::kLanes>(runs + kClusterSize),
+                              repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
+      const uint16_t near = uint16_t((squared_norm(theirs - atoms) <= limit).bits());
+      found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near};
+      places[other] = count;
+      count += near != 0;
     }
-    return found;
+    return found + count;
   }
 
-  void mask(int32_t cluster, bool central, const Vec3<int32_t>& shift, Candidate* first,
-            Candidate* last) const {
-    const uint16_t rows = uint16_t((1 << kClusterSize * grid.sizes[cluster]) - 1);
-    for (Candidate* other = first; other < last; ++other) {
-      other->allowed = rows & uint16_t(((1 << grid.sizes[other->cluster]) - 1) * 0x1111);
-    }
-    constexpr uint16_t kAboveDiagonal = 0b0000'1000'1100'1110;
-    if (central) first->allowed &= kAboveDiagonal;  // a cluster is its own first candidate
-
+  void exclude(int32_t cluster, const Vec3<int32_t>& shift, Scratch& scratch,
+               const Candidate* last) const {
     for (int row = 0; row < grid.sizes[cluster]; ++row) {
       const Slot& own = grid.slots[int64_t(cluster) * kClusterSize + row];
-      for (const int32_t* partner = exclusions_.begin(own.atom);
-           partner < exclusions_.end(own.atom); ++partner) {
+      const int32_t* end = exclusions_.end(own.atom);
+      for (const int32_t* partner = exclusions_.begin(own.atom); partner < end; ++partner) {
         const int32_t slot = grid.slot_of_atom[*partner], wanted = slot / kClusterSize;
-        if (wanted < first->cluster || wanted > last[-1].cluster) continue;
-        Candidate& other = first[first_failing(
-            0, int32_t(last - first), [&](int32_t i) { return first[i].cluster < wanted; })];
-        if (other.cluster != wanted) continue;
+        Candidate* other = &scratch.found[scratch.places[wanted]];
+        if (other >= last || other->cluster != wanted) continue;
         if (options_.excluded == Excluded::kNearestImage &&
             !(grid.slots[slot].wrap - own.wrap - shift ==
               nearest_shift(system_, brick_.cell, own.atom, *partner))) {
           continue;
         }
-        other.allowed &= uint16_t(~(1 << (row * kClusterSize + slot % kClusterSize)));
+        other->allowed &= uint16_t(~(1 << (row * kClusterSize + slot % kClusterSize)));
       }
     }
   }

@@ -1,8 +1,6 @@
 // Flat lists of atom pairs.
 #pragma once
 
-#include <array>
-
 #include "common/operator.h"
 #include "nblist/cluster_search.h"
 
@@ -104,7 +102,10 @@ inline std::vector<Tensor> neighbor_list(const Call& call) {
 
 // Nearest images in a buffer padded with −1, the call's own or a new one, and the number found.
 inline std::vector<Tensor> padded_list(const Call& call) {
-  if (call.has("pairs")) checked<int64_t>(call, "pairs", {kAny, 2});
+  if (call.has("pairs")) {
+    checked<int64_t>(call, "pairs", {kAny, 2});
+    check_writable(call, "pairs");
+  }
   PairParts parts = with_precision(
       call, [&](auto real) { return find_pairs<decltype(real)>(call, kAllAxes, true); });
   const int64_t atoms = length_of(call, "coords");

@@ -58,6 +58,22 @@ TORCHFF_INLINE void add_quads(T* base, const int64_t* offsets, const Pack<T, L>&
 // One run, repeated to fill the pack.
 template <int L, class T>
 TORCHFF_INLINE Pack<T, L> repeat_quad(const T* values) {
+  using Result = Pack<T, L>;
+  if constexpr (kIsSingle<T> && Result::kWidth > 4) {
+    // In one load for each register, where joining runs would take shuffles.
+    Result pack;
+    for (auto& lanes : pack.v) {
+#if defined(__AVX512F__)
+      if constexpr (sizeof lanes == 64)
+        lanes = _mm512_maskz_broadcast_f32x4(0xFFFF, _mm_loadu_ps(values));
+#endif
+#if defined(__AVX2__)
+      if constexpr (sizeof lanes == 32)
+        lanes = _mm256_broadcast_ps(reinterpret_cast<const __m128*>(values));
+#endif
+    }
+    return pack;
+  }
   const int64_t offsets[L / 4] = {};
   return load_quads<L>(values, offsets);
 }

@@ -17,10 +17,7 @@
 
 namespace torchff::TORCHFF_ISA {
 
-// Tests set this, to run the code for wide registers on a processor that lacks them.
-#if defined(TORCHFF_REGISTER_BYTES)
-inline constexpr int kRegisterBytes = TORCHFF_REGISTER_BYTES;
-#elif defined(__AVX512F__)
+#if defined(__AVX512F__)
 inline constexpr int kRegisterBytes = 64;
 #elif defined(__AVX2__)
 inline constexpr int kRegisterBytes = 32;
