@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -33,7 +35,13 @@ def _deviation_and_square(
     coords: Tensor, angles: Tensor, theta0: Tensor, box: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     sine_squared, cosine = _sine_squared_and_cosine(coords, angles, box)
-    deviation = torch.atan2(safe_sqrt(sine_squared), cosine) - theta0
+    sine = safe_sqrt(sine_squared)
+    # Near π, θ itself would round away the bend that the Hessian depends on.
+    deviation = torch.where(
+        cosine < 0,
+        (math.pi - theta0) - torch.atan2(sine, -cosine),
+        torch.atan2(sine, cosine) - theta0,
+    )
     # A straight angle has no derivative, but its squared deviation from straight has two.
     return deviation, deviation**2 + torch.where(sine_squared == 0, sine_squared, 0.0)
 

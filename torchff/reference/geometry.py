@@ -27,6 +27,11 @@ def length(vectors: Tensor) -> Tensor:
     return safe_sqrt(vectors.square().sum(-1))
 
 
+def cell_volume(box: Tensor) -> Tensor:
+    """A triple product, since `det` has wrong higher derivatives in forward mode."""
+    return (box[0] @ torch.linalg.cross(box[1], box[2])).abs()
+
+
 def _neighbors(like: Tensor) -> Tensor:
     """The 27 triples of -1, 0 and 1, with the zero triple first so that it wins ties."""
     return like.new_tensor(list(itertools.product((0, -1, 1), repeat=3)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .geometry import total
+from .geometry import cell_volume, total
 
 
 def spline_weights(offset: Tensor, order: int) -> Tensor:
@@ -52,7 +52,7 @@ def pme_energy(
     order: int = 5,
     coulomb_constant: float = 1.0,
 ) -> Tensor:
-    inverse, volume = box.inverse(), box.det().abs()
+    inverse, volume = box.inverse(), cell_volume(box)
     spectrum = torch.fft.fftn(_spread(coords @ inverse, charges, mesh, order))
 
     axes = [(torch.arange(n, device=box.device) + n // 2) % n - n // 2 for n in mesh]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .geometry import safe_sqrt, select_pairs, total
+from .geometry import cell_volume, safe_sqrt, select_pairs, total
 
 
 def lennard_jones(distance: Tensor, sigma: Tensor, epsilon: Tensor) -> Tensor:
@@ -86,11 +86,12 @@ def lennard_jones_tail_energy(
         atoms = len(sigma)
         # (σi + σj)^n expands into sums over single atoms, so no table of all pairs is needed.
         powers = torch.stack([sigma**n for n in range(13)])
-        moments = powers @ safe_sqrt(epsilon)
+        root = safe_sqrt(epsilon)
+        moments = powers @ root
 
         def pair_sum(n: int) -> Tensor:
             binomials = sigma.new_tensor([math.comb(n, k) / 2**n for k in range(n + 1)])
-            return binomials @ (moments[: n + 1] * moments[: n + 1].flip(0)) + powers[n] @ epsilon
+            return binomials @ (moments[: n + 1] * moments[: n + 1].flip(0)) + powers[n] @ root**2
     else:
         atoms = len(atom_types)
         counts = torch.bincount(atom_types, minlength=len(sigma)).double()
@@ -99,4 +100,4 @@ def lennard_jones_tail_energy(
             return ((counts.outer(counts) + counts.diag()) * epsilon * sigma**n).sum()
 
     integral = repulsion * pair_sum(12) - attraction * pair_sum(6)
-    return (8 * math.pi * atoms / (atoms + 1) * integral / box.double().det().abs()).to(box.dtype)
+    return (8 * math.pi * atoms / (atoms + 1) * integral / cell_volume(box.double())).to(box.dtype)
