@@ -1,0 +1,20 @@
+import contextlib
+
+import pytest
+import torch
+
+
+@pytest.fixture
+def threads():
+    """`with threads(count):` sets the size of torch's pool, whatever the processor has."""
+
+    @contextlib.contextmanager
+    def using(count):
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    return using
