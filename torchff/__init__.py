@@ -1,6 +1,6 @@
 """Fast, differentiable force fields for PyTorch."""
 
-from . import io, ops, reference, terms
+from . import _startup, io, ops, reference, terms  # noqa: F401
 from .io import MolecularSystem, from_openmm, load, water_box
 from .model import Model
 from .terms import (

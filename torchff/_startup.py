@@ -1,0 +1,25 @@
+"""Loads the kernels first. If that fails, the command line reports it in one line.
+
+Python imports the package before any of `torchff.cli` runs, so the error cannot be caught there.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+
+
+def _is_command_line() -> bool:
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":  # Python is still looking for the module, whose name ends its own options
+        return sys.orig_argv[-len(sys.argv)] in ("torchff", "-mtorchff")
+    return Path(program).name in ("torchff", "torchff.exe")
+
+
+try:
+    importlib.import_module("torchff.ops")
+except ImportError as error:
+    if _is_command_line():
+        sys.exit(f"torchff: error: {error}")
+    raise
