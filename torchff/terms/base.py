@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -76,6 +76,13 @@ class Term(nn.Module):
                     f"{name} must be {own.dtype} on {own.device}, like the parameters,"
                     f" got {tensor.dtype} on {tensor.device}"
                 )
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Term:
+        """Moves the types' indices like buffers. They are not buffers, to stay out of the state."""
+        shared = set(self.types.values())
+        moved = {types: ParameterTypes(types.names, fn(types.index)) for types in shared}
+        self.types = {name: moved[types] for name, types in self.types.items()}
+        return super()._apply(fn, recurse)
 
     def _over_frames(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
         self.check_inputs(coords, box)
