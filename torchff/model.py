@@ -38,7 +38,10 @@ class Model(Term):
         for name, term in terms.items():
             if not isinstance(term, Term):
                 raise TypeError(f"term {name!r} must be a torchff.Term, got {type(term).__name__}")
-        self.terms = nn.ModuleDict(terms)
+        try:
+            self.terms = nn.ModuleDict(terms)
+        except KeyError as error:
+            raise ValueError(f"terms must have names that suit a module: {error.args[0]}") from None
         dtypes = {parameter.dtype for parameter in self.parameters()}
         if dtype is None and len(dtypes) > 1:
             raise ValueError("terms must share one dtype, got float32 and float64: pass `dtype`")
@@ -49,6 +52,10 @@ class Model(Term):
         limit = None if masses is None else len(masses)
         pairs = arrays.indices("constraint_pairs", constraint_pairs, None, 2, limit=limit)
         lengths = arrays.reals("constraint_lengths", constraint_lengths, len(pairs), dtype=dtype)
+        if masses is not None:
+            arrays.check_sign("masses", masses, allow_zero=True)
+        arrays.check_sign("constraint_lengths", lengths, allow_zero=False)
+        arrays.unique_pairs("constraint_pairs", pairs)  # refuses an atom paired with itself
         self.register_buffer("masses", masses)
         self.register_buffer("constraint_pairs", pairs)
         self.register_buffer("constraint_lengths", lengths)

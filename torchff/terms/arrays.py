@@ -70,8 +70,18 @@ def reals(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> T
     return tensor
 
 
+def number(name: str, value: float) -> float:
+    return float(reals(name, value, dtype=torch.float64))
+
+
 def parameter(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> nn.Parameter:
     return nn.Parameter(reals(name, values, *shape, dtype=dtype))
+
+
+def check_sign(name: str, values: Tensor, *, allow_zero: bool) -> None:
+    if (values < 0 if allow_zero else values <= 0).any():
+        expected = "zero or positive" if allow_zero else "positive"
+        raise ValueError(f"{name} must be {expected}, got {float(values.detach().min())}")
 
 
 def type_table(name: str, values: Array, types: int | None, dtype: torch.dtype) -> nn.Parameter:

@@ -78,6 +78,8 @@ class MorseBond(BondedTerm):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(atoms, 2, periodic, dtype, b0=b0, k=k, d=d)
+        arrays.check_sign("k", self.k, allow_zero=True)
+        arrays.check_sign("d", self.d, allow_zero=False)
 
     def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
         return torch.ops.torchff.compute_morse_bond_energy_and_gradients(

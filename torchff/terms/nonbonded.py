@@ -72,6 +72,8 @@ class Nonbonded(PairTerm):
         dtype = arrays.choose_dtype(dtype, charges, sigma, epsilon)
         charges = arrays.parameter("charges", charges, None, dtype=dtype)
         atoms = len(charges)
+        _check_kind("scaled_pairs", scaled_pairs, ScaledPairs)
+        _check_kind("exceptions", exceptions, Exceptions)
         scaled = scaled_pairs or ScaledPairs(())
         exceptions = exceptions or Exceptions((), (), (), ())
         special = {"scaled_pairs": scaled.pairs, "exceptions": exceptions.pairs}
@@ -92,13 +94,14 @@ class Nonbonded(PairTerm):
         self.electrostatics = electrostatics
         self.switch_distance = switch_distance
         self.dispersion_correction = dispersion_correction
-        self.coulomb_constant = coulomb_constant
+        self.coulomb_constant = arrays.number("coulomb_constant", coulomb_constant)
         self.periodic_exceptions = periodic_exceptions
         self.charges = charges
         self._set_lennard_jones(sigma, epsilon, atom_types, dtype)
 
         self.register_buffer("scaled_pairs", one_four)
-        self.coulomb_scale, self.lennard_jones_scale = scaled.coulomb, scaled.lennard_jones
+        self.coulomb_scale = arrays.number("scaled_pairs.coulomb", scaled.coulomb)
+        self.lennard_jones_scale = arrays.number("scaled_pairs.lennard_jones", scaled.lennard_jones)
 
         def exception_values(name: str) -> nn.Parameter:
             values = getattr(exceptions, name)
@@ -115,9 +118,7 @@ class Nonbonded(PairTerm):
         if atom_types is None:
             self.sigma = arrays.parameter("sigma", sigma, self.num_atoms, dtype=dtype)
             self.epsilon = arrays.parameter("epsilon", epsilon, self.num_atoms, dtype=dtype)
-            if (self.epsilon < 0).any():
-                lowest = float(self.epsilon.detach().min())
-                raise ValueError(f"epsilon must be zero or positive, got {lowest}")
+            arrays.check_sign("epsilon", self.epsilon, allow_zero=True)
             attracts = self.epsilon != 0
         else:
             self.sigma = arrays.type_table("sigma", sigma, None, dtype)
@@ -179,6 +180,11 @@ class Nonbonded(PairTerm):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, electrostatics={self.electrostatics}"
+
+
+def _check_kind(name: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be a torchff.{kind.__name__}, got {type(value).__name__}")
 
 
 def _check_options(

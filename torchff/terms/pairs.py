@@ -33,6 +33,8 @@ class PairTerm(Term):
         super().__init__(periodic)
         if cutoff is not None and not 0 < cutoff < math.inf:
             raise ValueError(f"cutoff must be a positive number or None, got {cutoff}")
+        if cutoff is None and periodic:
+            raise ValueError("cutoff must be a number when periodic is true, got None")
         if skin is not None and not 0 <= skin < math.inf:
             raise ValueError(f"skin must be zero or positive, got {skin}")
         self.num_atoms = num_atoms
@@ -47,6 +49,11 @@ class PairTerm(Term):
         if coords.shape[0] != self.num_atoms:
             raise ValueError(
                 f"coords must have shape ({self.num_atoms}, 3), got {tuple(coords.shape)}"
+            )
+        if box is not None and self.cutoff == math.inf:
+            raise ValueError(
+                f"box must be None, since {type(self).__name__} has no cutoff, got a box:"
+                " give the term a cutoff, or periodic=False to ignore the box"
             )
         previous = self._clusters
         with torch.inference_mode(False):  # a later call may save the list for backward
