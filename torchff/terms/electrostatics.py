@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -21,6 +22,9 @@ _POINT_COST = 9.0
 
 # How far the estimated force error may exceed that of OpenMM's choice.
 _ERROR_MARGIN = 1.02
+
+# An edge over its height in the usual reduced cells is at most this. OpenMM's rule ignores it.
+_REDUCED_SLANT = 1.5
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,12 @@ class PME:
     def __post_init__(self) -> None:
         if not 0 < self.alpha < math.inf:
             raise ValueError(f"alpha must be a positive number, got {self.alpha}")
-        if self.order not in ORDERS:
+        if not isinstance(self.order, Integral) or self.order not in ORDERS:
             raise ValueError(f"order must be from 4 to 8, got {self.order}")
-        if np.shape(self.mesh) != (3,) or min(self.mesh) < 1:
+        mesh = np.asarray(self.mesh)
+        if mesh.shape != (3,) or mesh.dtype.kind not in "iu" or mesh.min() < 1:
             raise ValueError(f"mesh must be three positive integers, got {self.mesh}")
+        object.__setattr__(self, "mesh", tuple(mesh.tolist()))  # a list or array could be edited
 
     @classmethod
     def from_tolerance(
@@ -62,9 +68,7 @@ class PME:
             raise ValueError(f"tolerance must be from 1e-12 to below 0.5, got {tolerance}")
         if not 0 < cutoff < math.inf:
             raise ValueError(f"cutoff must be a positive number, got {cutoff}")
-        edges = arrays.reals("box", box, 3, 3, dtype=torch.float64).norm(dim=1).cpu().numpy()
-        if not edges.all():
-            raise ValueError(f"box must have three vectors with a length, got lengths {edges}")
+        edges, slants = _edges_and_slants(box)
 
         alpha = math.sqrt(-math.log(2 * tolerance)) / cutoff
         # Squared errors, in units of (Σq²)²/(N·V). The first is Kolafa and Perram's estimate.
@@ -74,13 +78,27 @@ class PME:
 
         def candidate(order: int) -> PME:
             spacing = _widest_spacing(alpha, order, allowed)
-            x, y, z = (_fft_size(max(edge / spacing, order)) for edge in edges)
+            sizes = edges / spacing * slants ** (1 / (order - 1))
+            x, y, z = (_fft_size(max(size, order)) for size in sizes)
             return cls(alpha, (x, y, z), order)
 
         def cost(choice: PME) -> float:
             return num_atoms * _ATOM_COST[choice.order] + math.prod(choice.mesh) * _POINT_COST
 
         return min(map(candidate, ORDERS), key=cost)
+
+
+def _edges_and_slants(box: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each lattice vector's length, and how much more it leans than in a reduced cell.
+
+    The force error from aliasing grows with an edge's ratio to the cell's height along it.
+    """
+    vectors = arrays.reals("box", box, 3, 3, dtype=torch.float64).cpu().numpy()
+    edges = np.linalg.norm(vectors, axis=1)
+    if abs(np.linalg.det(vectors)) <= 1e-9 * edges.prod():
+        raise ValueError(f"box must hold independent lattice vectors, got {vectors.tolist()}")
+    ratios = edges * np.linalg.norm(np.linalg.inv(vectors), axis=0)
+    return edges, np.maximum(ratios / _REDUCED_SLANT, 1)
 
 
 def _mesh_error(alpha: float, spacing: float, order: int) -> float:
