@@ -61,7 +61,7 @@ struct ListedInputs {
     if (parameter.source == Source::kIntegerRow) {
       return {parameter.source, nullptr, checked<int64_t>(call, name, {count}), count, nullptr};
     }
-    if (parameter.typed && types) {
+    if (parameter.typed && call.has("atom_types")) {
       if (type_count == 0) type_count = checked_table_size(call, name);
       return {Source::kTable, checked<T>(call, name, {type_count, type_count}), nullptr,
               square(type_count), results.gradient<T>(name)};

@@ -59,7 +59,9 @@ SmoothPotential<T> fit_smooth_potential(double constant, double alpha, double cu
   thread_local double fitted_reach = -1;
   thread_local std::vector<double> fit;
   if (reach != fitted_reach) {
-    fit = fit_erf_ratio(square(reach), kIsSingle<T> ? 5e-7 : 1e-15, SmoothPotential<T>::kMostTerms);
+    // Against the bare force, the fit's error grows with the cube of the reach.
+    const double tolerance = !kIsSingle<T> ? 1e-15 : reach < 3 ? 5e-7 : 1e-7;
+    fit = fit_erf_ratio(square(reach), tolerance, SmoothPotential<T>::kMostTerms);
     fitted_reach = reach;
   }
   SmoothPotential<T> smooth{T(constant),

@@ -78,11 +78,12 @@ template <class T>
 void lennard_jones_tail(const Call& call, Results& results) {
   const Mat3<double> box = checked_box(checked<T>(call, "box", {3, 3}));
   const int64_t* types = checked_or_null<int64_t>(call, "atom_types", {kAny});
-  const int64_t type_count = types ? checked_table_size(call, "sigma") : 0;
-  if (!types) checked<T>(call, "sigma", {kAny});
-  const int64_t atoms = length_of(call, types ? "atom_types" : "sigma");
+  const bool typed = call.has("atom_types");
+  const int64_t type_count = typed ? checked_table_size(call, "sigma") : 0;
+  if (!typed) checked<T>(call, "sigma", {kAny});
+  const int64_t atoms = length_of(call, typed ? "atom_types" : "sigma");
   const auto values = [&](const char* name) {
-    return types ? checked<T>(call, name, {type_count, type_count})
+    return typed ? checked<T>(call, name, {type_count, type_count})
                  : checked<T>(call, name, {atoms});
   };
   const TailParameters<T> parameters{values("sigma"), values("epsilon"),
@@ -92,7 +93,7 @@ void lennard_jones_tail(const Call& call, Results& results) {
   const double volume = abs(determinant(box));
   const Tail tail{unit.repulsion / volume, unit.attraction / volume};
   double& energy = *results.energy();
-  if (types) {
+  if (typed) {
     check_indices("atom_types", types, atoms, 1, type_count);
     std::vector<double> counts(type_count);
     for (int64_t atom = 0; atom < atoms; ++atom) ++counts[types[atom]];

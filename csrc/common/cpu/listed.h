@@ -220,10 +220,9 @@ void listed(const Call& call, Results& results, const Term& term, const char* ro
   const System<T>& system = inputs.system;
   check_finite_coords(system);
   if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.type_count);
-  const Mat3<double> box = checked_box(system.box);
-  // Shifts count the box's own vectors.
-  const int axes = system.box ? kAllAxes : 0;
-  const Cell<double> cell = inputs.shifts ? periodic_rows(box, axes) : reduce_cell(box, axes);
+  const Cell<double> cell = call.has("shifts") && system.box
+                                ? checked_shift_cell(system.box)
+                                : reduce_cell(checked_box(system.box), system.box ? kAllAxes : 0);
 
   constexpr int64_t kRowsPerTask = 1024;
   const auto tasks = map_ranges(inputs.count, kRowsPerTask, [&](Range rows) {

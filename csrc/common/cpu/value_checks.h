@@ -39,6 +39,14 @@ Mat3<double> checked_box(const T* values, int axes = kAllAxes) {
   return box;
 }
 
+// Shifts count the box's own vectors, and need no inverse: a slab's open axis may hold zeros.
+template <class T>
+Cell<double> checked_shift_cell(const T* values) {
+  const auto is_finite = [](T value) { return std::isfinite(value); };
+  if (!std::all_of(values, values + 9, is_finite)) checked_box(values);
+  return periodic_rows(Mat3<double>::load(values), kAllAxes);
+}
+
 [[noreturn]] inline void refuse_index(std::string_view name, int64_t limit, int64_t index,
                                       int64_t row) {
   refuse(name, " must hold indices from 0 to ", limit - 1, ", got ", index, " in row ", row);
