@@ -230,3 +230,12 @@ def test_a_gradient_that_does_not_exist(wanted, message):
     arguments = case.arguments("open")
     with pytest.raises(ValueError, match=message):
         case.twin(wanted, **arguments)
+
+
+@each_precision
+@each_case()
+def test_a_parameter_that_is_nan_gives_nan(case, dtype):
+    arguments = case.arguments(dtype=dtype)
+    for name in set(real_names(arguments)) - {"coords", "box"}:
+        spoiled = {name: torch.full_like(arguments[name], torch.nan)}
+        assert case.operator(**arguments | spoiled).isnan(), name

@@ -96,3 +96,11 @@ def test_a_refused_call_adds_nothing(case, refuses_value):
     with refuses_value("must hold indices from 0 to 63, got 64"):
         add_forces(case, arguments, forces)
     assert (forces == 1).all()
+
+
+def test_inference_mode(case):
+    arguments = case.arguments()
+    with torch.inference_mode():
+        forces = torch.zeros_like(arguments["coords"])
+        add_forces(case, arguments, forces)
+    assert_near(forces, -case.expected(arguments)["coords"], 1e-11)

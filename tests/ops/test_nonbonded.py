@@ -22,7 +22,7 @@ each_electrostatics = pytest.mark.parametrize(
 @each_electrostatics
 @each_parameter_form
 @pytest.mark.parametrize("switch", [None, 0.4])
-@pytest.mark.parametrize("side", [2, 4], ids=["cutoff_beyond_half_the_box", "cutoff_within"])
+@pytest.mark.parametrize("side", [3, 4], ids=["cutoff_beyond_half_the_box", "cutoff_within"])
 def test_options(side, switch, table, electrostatics, dtype):
     case = fused_clusters("", table, switch_distance=switch, **electrostatics)
     case.check(case.arguments(dtype=dtype, side=side), side=side)

@@ -226,3 +226,16 @@ def test_float32_energies_are_summed_in_float64():
     k = real([2**25] + [2] * (count - 1), torch.float32)  # 2²⁴ + 1 is not a float32
     energy = ops.harmonic_bond_energy(coords, index([[0, 1]] * count), 0 * k, k)
     assert energy.item() == 2**24 + count - 1
+
+
+@each_precision
+@pytest.mark.parametrize(
+    "name", ["morse_bond", "lennard_jones", "vdw_14_7", "tang_tonnies_dispersion", "slater"]
+)
+def test_distances_at_which_exponentials_underflow(name, dtype):
+    case = CASE[name]
+    arguments = case.arguments("open", dtype)
+    coords = arguments["coords"] = arguments["coords"].clone()
+    coords[::3] *= 10
+    coords[::7] *= 1e5
+    case.check(arguments | ({"cutoff": torch.inf} if "cutoff" in arguments else {}))
