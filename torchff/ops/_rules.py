@@ -170,7 +170,7 @@ class _Measure(torch.autograd.Function):
         return _below_autograd(operator, coords, rows, box)
 
     @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, weights: Tensor) -> Any:
         coords, rows, box = ctx.saved_tensors
         with_box = ctx.needs_input_grad[4]
         gradients = ctx.twin(0b1001 if with_box else 0b0001, coords, rows, weights, box)
