@@ -12,7 +12,9 @@ struct TangToennies {
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
     const N u = p[1] * s.r, decay = exp(-u);
     const N growth = square(p[1] * p[1] * p[1]) * decay * N(1.0 / 720);  // f₆′(u) / r⁶
-    N damped = (N(1) - decay * series(u, 0, 6)) * s.inverse_r2 * square(s.inverse_r2);
+    // Far out, the series overflows where the exponential is already zero.
+    N damped = (N(1) - select(decay <= N(0), N(0), decay * series(u, 0, 6))) * s.inverse_r2 *
+               square(s.inverse_r2);
     // Near zero that difference cancels, so there the rest of the exponential's series is summed.
     const auto small = u < N(4);
     if (any(small)) {

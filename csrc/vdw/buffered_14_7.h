@@ -11,11 +11,12 @@ struct Buffered147 {
   template <class N>
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
     // A radius of zero gives zero. So does a huge ρ, whose seventh power must not overflow.
-    const auto ordinary = s.r < p[0] * N(1e4);
-    const N inverse_radius = keep(ordinary, N(1) / p[0]), rho = s.r * inverse_radius;
+    const auto vanishes = abs(p[0]) * N(1e4) <= s.r;
+    const N inverse_radius = select(vanishes, N(0), N(1) / p[0]), rho = s.r * inverse_radius;
     const N rho6 = square(rho * rho * rho);
     const N outer = N(1) / (rho + N(0.07)), inner = N(1) / (rho6 * rho + N(0.12));
-    const N base = N(1.07) * outer, repulsion = keep(ordinary, square(base * base * base) * base);
+    const N base = N(1.07) * outer,
+            repulsion = select(vanishes, N(0), square(base * base * base) * base);
     const N attraction = N(1.12) * inner - N(2);
     const N by_rho =
         N(-7) * p[1] * repulsion * (attraction * outer + N(1.12) * inner * inner * rho6);

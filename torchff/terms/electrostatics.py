@@ -16,9 +16,9 @@ COULOMB_CONSTANT = 138.93545764438198  # kJ·nm/(mol·e²), CODATA 2018
 
 ORDERS = range(4, 9)
 
-# Measured nanoseconds on one AVX2 core, to spread and gather one atom and for one mesh point.
-_ATOM_COST = {4: 45.0, 5: 70.0, 6: 90.0, 7: 115.0, 8: 140.0}
-_POINT_COST = 9.0
+# Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point.
+_ATOM_COST = {4: 38.0, 5: 60.0, 6: 70.0, 7: 88.0, 8: 100.0}
+_POINT_COST = 11.0
 
 # How far the estimated force error may exceed that of OpenMM's choice.
 _ERROR_MARGIN = 1.02
