@@ -78,11 +78,12 @@ def measure(engine: Engine, tiles: tuple[int, int, int]) -> tuple[int, float, fl
     water = torchff.water_box(tiles)
     calculator = drifting(engine(water), water.coords)
     calculator(FRAMES)
-    rounds: list[float] = []
+    rounds = [seconds_per_frame(calculator, range(FRAMES))]
+    grown = peak_bytes() - before  # after the same work at every size
     while sum(rounds) * FRAMES < SECONDS:
         rounds.append(seconds_per_frame(calculator, range(FRAMES)))
     atoms = len(water.coords)
-    return atoms, 1e6 * min(rounds) / atoms, (peak_bytes() - before) / atoms
+    return atoms, 1e6 * min(rounds) / atoms, grown / atoms
 
 
 def main() -> None:

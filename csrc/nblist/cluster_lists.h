@@ -6,25 +6,28 @@
 namespace torchff::TORCHFF_ISA {
 
 struct ListPart {
-  std::vector<Group> groups;  // with offsets into this part's neighbors
-  std::vector<Neighbor> neighbors;
+  std::vector<Group> groups;  // with offsets into this part's words
+  std::vector<int32_t> words;
+
+  void clear() { groups.clear(), words.clear(); }
 
   void add(int32_t cluster, const Vec3<int32_t>& shift, const Candidate* first,
            const Candidate* last) {
-    const size_t begin = neighbors.size();
-    neighbors.resize(begin + (last - first));
-    // Whole ones fill the run from its front, and masked ones from its back.
-    Neighbor *front = &neighbors[begin], *const stop = front + (last - first), *back = stop;
+    const size_t begin = words.size();
+    words.resize(begin + 2 * (last - first));
+    // Whole neighbors fill the room from its front, and masked ones from its back.
+    int32_t *front = &words[begin], *const stop = words.data() + words.size(), *back = stop;
     for (const Candidate* other = first; other < last; ++other) {
       if (__builtin_expect(other->allowed == kAllPairs, true)) {
-        *front++ = {other->cluster, kAllPairs};
+        *front++ = other->cluster;
       } else if (other->allowed & other->near) {
-        *--back = {other->cluster, other->allowed};
+        *--back = other->allowed;
+        *--back = other->cluster;
       }
     }
-    const size_t masked = front - neighbors.data(), end = masked + (stop - back);
-    std::memmove(front, back, (stop - back) * sizeof(Neighbor));
-    neighbors.resize(end);
+    const size_t masked = front - words.data(), end = masked + (stop - back);
+    std::memmove(front, back, (stop - back) * sizeof(int32_t));
+    words.resize(end);
     if (end > begin)
       groups.push_back({cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});
   }
@@ -35,12 +38,12 @@ Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
                  const std::vector<Slot>& slots, const std::vector<ListPart>& parts) {
   std::vector<std::pair<int64_t, int64_t>> starts;
   for (const ListPart& part : parts) {
-    starts.emplace_back(header.groups, header.neighbors);
+    starts.emplace_back(header.groups, header.words);
     header.groups += part.groups.size();
-    header.neighbors += part.neighbors.size();
+    header.words += part.words.size();
   }
-  if (header.neighbors > std::numeric_limits<int32_t>::max()) {
-    refuse("cutoff must reach at most 2^31 pairs of clusters, got ", header.neighbors);
+  if (header.words > std::numeric_limits<int32_t>::max()) {
+    refuse("cutoff must reach at most 2^31 pairs of clusters, got ", header.words);
   }
   const Tensor bytes = empty_beside<uint8_t>(call.first(), {header.bytes()});
   *data_of<ListHeader>(bytes) = header;
@@ -55,8 +58,7 @@ Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
       for (const Group& g : parts[index].groups) {
         *group++ = {g.cluster, g.shift, g.begin + offset, g.masked + offset, g.end + offset};
       }
-      std::copy(parts[index].neighbors.begin(), parts[index].neighbors.end(),
-                list.neighbors + offset);
+      std::copy(parts[index].words.begin(), parts[index].words.end(), list.words + offset);
     }
   });
   return bytes;

@@ -59,15 +59,16 @@ class ClusterSearch {
     std::atomic<int64_t> next = 0;
     run_tasks(task_count(parts.size(), 1), [&](int) {
       Scratch scratch(grid.size());
+      Part part;
       for (int64_t index; (index = next++) < int64_t(parts.size());) {
-        Part part;
+        part.clear();
         const int64_t end = std::min(grid.size(), (index + 1) * kClustersPerPart);
         for (int64_t cluster = index * kClustersPerPart; cluster < end; ++cluster) {
           search(int32_t(cluster), scratch, [&](const Vec3<int32_t>& shift, const Candidate* last) {
             visit(part, int32_t(cluster), shift, scratch.found.data(), last);
           });
         }
-        parts[index] = std::move(part);
+        parts[index] = part;  // a copy has no spare capacity
       }
     });
     return parts;

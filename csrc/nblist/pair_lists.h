@@ -145,8 +145,8 @@ inline std::vector<Tensor> expand_cluster_list(const Call& call) {
     for (const Group* group = list.groups + groups.begin; group < list.groups + groups.end;
          ++group) {
       check_group(*list.header, *group);
-      for (int64_t index = group->begin; index < group->end; ++index) {
-        const Neighbor& other = list.neighbors[index];
+      for (int64_t index = 0; index < group->size(); ++index) {
+        const Neighbor other = group->neighbor(list.words, index);
         if (other.cluster < 0 || other.cluster >= list.header->clusters) refuse_list();
         for_each_pair(list.slots, group->cluster, group->shift, other.cluster,
                       other.pairs & kAllPairs,

@@ -14,7 +14,7 @@ from .arrays import Array
 from .base import Term
 
 # As a share of the cutoff. A wider skin means fewer searches and more pairs to skip.
-DEFAULT_SKIN = 0.1
+DEFAULT_SKIN = 0.14
 
 
 class PairTerm(Term):

@@ -21,7 +21,17 @@ struct Neighbor {
 struct Group {
   int32_t cluster;
   Vec3<int32_t> shift;
-  int32_t begin, masked, end;  // neighbors before `masked` have all their pairs
+  // Among the list's words. A neighbor before `masked` has all its pairs, and is one word: its
+  // cluster. After that each is two, the cluster and the pairs.
+  int32_t begin, masked, end;
+
+  int64_t size() const { return masked - begin + (end - masked) / 2; }
+
+  Neighbor neighbor(const int32_t* words, int64_t index) const {
+    const int64_t past = begin + index - masked;
+    if (past < 0) return {words[begin + index], kAllPairs};
+    return {words[masked + 2 * past], uint32_t(words[masked + 2 * past + 1])};
+  }
 };
 
 struct Slot {
@@ -37,7 +47,7 @@ struct ListHeader {
   static constexpr uint64_t kTag = 0x3174736c66666374;
 
   uint64_t tag = kTag;
-  int64_t atoms, clusters, groups, neighbors;
+  int64_t atoms, clusters, groups, words;
   uint64_t exclusions_hash;
   Excluded excluded;
   int32_t periodic;
@@ -47,7 +57,7 @@ struct ListHeader {
   int64_t bytes() const {
     return sizeof(ListHeader) + atoms * sizeof(Vec3<double>) +
            clusters * kClusterSize * sizeof(Slot) + groups * sizeof(Group) +
-           neighbors * sizeof(Neighbor);
+           words * sizeof(int32_t);
   }
 };
 
@@ -56,14 +66,14 @@ struct ClusterList {
   Vec3<double>* origins;  // where the atoms were when the list was built
   Slot* slots;
   Group* groups;
-  Neighbor* neighbors;
+  int32_t* words;
 
   explicit ClusterList(uint8_t* bytes)
       : header(reinterpret_cast<ListHeader*>(bytes)),
         origins(reinterpret_cast<Vec3<double>*>(header + 1)),
         slots(reinterpret_cast<Slot*>(origins + header->atoms)),
         groups(reinterpret_cast<Group*>(slots + header->clusters * kClusterSize)),
-        neighbors(reinterpret_cast<Neighbor*>(groups + header->groups)) {}
+        words(reinterpret_cast<int32_t*>(groups + header->groups)) {}
 
   // Whether every pair within `cutoff` is on the list. The coordinates must be finite.
   template <class T>
@@ -126,7 +136,7 @@ inline ClusterList checked_list(const Call& call, std::string_view name) {
   if (size < int64_t(sizeof(ListHeader)) || reinterpret_cast<uintptr_t>(bytes) % 8)
     refuse_list(name);
   const ListHeader& header = *reinterpret_cast<ListHeader*>(bytes);
-  for (const int64_t count : {header.atoms, header.clusters, header.groups, header.neighbors}) {
+  for (const int64_t count : {header.atoms, header.clusters, header.groups, header.words}) {
     if (count < 0 || count > size) refuse_list(name);
   }
   if (header.tag != ListHeader::kTag || header.bytes() != size) refuse_list(name);
@@ -135,7 +145,7 @@ inline ClusterList checked_list(const Call& call, std::string_view name) {
 
 inline void check_group(const ListHeader& header, const Group& group) {
   if (group.cluster < 0 || group.cluster >= header.clusters || group.begin < 0 ||
-      group.masked < group.begin || group.end < group.masked || group.end > header.neighbors) {
+      group.masked < group.begin || group.end < group.masked || group.end > header.words) {
     refuse_list();
   }
 }

@@ -68,15 +68,20 @@ class ClusterKernel {
       if (c < kGradients) own.gradients[c] = Tile(0);
     }
 
-    const Neighbor* neighbors = data_.list.neighbors;
-    int64_t next = group.begin;
-    for (; next + kQuads <= group.masked; next += kQuads) interact<false>(own, neighbors + next);
-    for (; next < group.end; next += kQuads) {
+    const int32_t* words = data_.list.words;
+    const int32_t *whole = words + group.begin, *last_whole = words + group.masked;
+    for (; last_whole - whole >= kQuads; whole += kQuads) {
+      Neighbor neighbors[kQuads];
+      TORCHFF_UNROLL
+      for (int q = 0; q < kQuads; ++q) neighbors[q] = {whole[q], kAllPairs};
+      interact<false>(own, neighbors);
+    }
+    for (int64_t next = whole - words - group.begin; next < group.size(); next += kQuads) {
       Neighbor padded[kQuads];
       TORCHFF_UNROLL
       for (int q = 0; q < kQuads; ++q) {
-        padded[q] = neighbors[std::min<int64_t>(next + q, group.end - 1)];
-        padded[q].pairs *= next + q < group.end;
+        padded[q] = group.neighbor(words, std::min(next + q, group.size() - 1));
+        padded[q].pairs *= next + q < group.size();
       }
       interact<true>(own, padded);
     }
@@ -272,17 +277,17 @@ void run_clusters(const ClusterData<T, Main, Sparse>& data, const Main& main, co
   using Kernel = ClusterKernel<T, Main, Sparse, kWantsParameters>;
   const ListHeader& header = *data.list.header;
   const Group *first = data.list.groups, *last = first + header.groups;
-  constexpr int64_t kNeighborsPerTask = 2048;
-  const auto tasks = map_ranges(header.neighbors, kNeighborsPerTask, [&](Range neighbors) {
+  constexpr int64_t kWordsPerTask = 2048;
+  const auto tasks = map_ranges(header.words, kWordsPerTask, [&](Range words) {
     ClusterSums<T> sums;
     sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
     for (int k = 0; kWantsParameters && k < data.kParameters; ++k) {
       sums.d_tables.push_back(Buffer<double>::zeros(square(data.type_count)));
     }
     const Kernel kernel(data, main, sparse, cutoff, sums);
-    const Group* group = std::partition_point(
-        first, last, [&](const Group& g) { return g.begin < neighbors.begin; });
-    for (; group < last && group->begin < neighbors.end; ++group) kernel.run(*group);
+    const Group* group =
+        std::partition_point(first, last, [&](const Group& g) { return g.begin < words.begin; });
+    for (; group < last && group->begin < words.end; ++group) kernel.run(*group);
     return sums;
   });
 
