@@ -1,18 +1,59 @@
+import contextlib
+
 import numpy as np
 import pytest
 import torch
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", default="cpu", help="the device that tensors are made on")
+    parser.addoption(
+        "--device",
+        default="cpu",
+        help="the device that tensors are made on, or 'emulated' for CUDA kernels on the CPU",
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: too big for a slow, emulated device")
     device = config.getoption("--device")
-    # A default device, even the CPU, sends every torch call through Python.
-    if device != "cpu":
+    if device == "emulated":
+        import emulator
+
+        try:
+            emulator.activate()
+        except ImportError as error:
+            raise pytest.UsageError(str(error)) from error
+    elif device != "cpu":  # a default device, even the CPU, sends every torch call through Python
         torch.set_default_device(device)
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--device") == "emulated" and item.get_closest_marker("large"):
+        pytest.skip("too big for the emulator")
+
+
+@pytest.fixture(scope="session")
+def backend(pytestconfig):
+    """Whose kernels run: "cpu", "cuda" or "emulated"."""
+    return pytestconfig.getoption("--device").partition(":")[0]
+
+
+def raise_late_errors(backend):
+    if backend == "emulated":
+        import emulator
+
+        emulator.check()
+    if backend in ("cuda", "emulated"):
+        from torchff.ops import check_device
+
+        check_device()
+
+
+@pytest.fixture(autouse=True)
+def no_late_errors(backend):
+    """Otherwise a kernel's error would go unnoticed, or be raised in a later test."""
+    yield
+    raise_late_errors(backend)
 
 
 @pytest.fixture
@@ -21,13 +62,17 @@ def rng():
 
 
 @pytest.fixture
-def refuses_value():
+def refuses_value(backend):
     """`with refuses_value(match):` expects an error that depends on a tensor's values.
 
-    Errors of shape, dtype or scalar arguments use `pytest.raises`: every device reports them alike.
+    CUDA kernels report those late, in another call or in `check_device`. Errors of shape, dtype or
+    scalar arguments use `pytest.raises`: every device reports them alike.
     """
 
+    @contextlib.contextmanager
     def refuses(match):
-        return pytest.raises(ValueError, match=match)
+        with pytest.raises(ValueError, match=match) as raised:
+            yield raised
+            raise_late_errors(backend)
 
     return refuses
