@@ -34,7 +34,7 @@ bool any_holds(const std::vector<Range>& ranges, const void* at, size_t size) {
 // The latest accesses of one kind to a byte of shared memory. `who` is a thread, or kSeveralLanes
 // plus a thread of the warp in question, or kSeveralWarps.
 struct Use {
-  uint64_t time : 48, who : 16;
+  uint64_t time, who;
 };
 constexpr unsigned kSeveralLanes = kMostThreads, kSeveralWarps = 2 * kMostThreads;
 
@@ -78,7 +78,13 @@ void check_shared(Access access, uintptr_t at, size_t size, const void* site) {
     return use.time < times.block || use.who == me || (in_warp(use) && use.time < times.warp[warp]);
   };
   Use* uses = &module->uses[3 * (at - module->statics.begin)];
+  // The bytes of a number mostly have one history, and then the first can speak for the rest.
+  const bool alike = !memcmp(uses, uses + 3, 3 * sizeof(Use) * (size - 1));
   for (size_t byte = 0; byte < size; ++byte, uses += 3) {
+    if (alike && byte > 0) {
+      uses[access] = uses[access - 3];
+      continue;
+    }
     for (const Access other : {kRead, kWrite, kAtomic}) {
       if ((other == access && access != kWrite) || ordered(uses[other])) continue;
       fault(std::string("race in shared memory: no barrier between another thread's ") +

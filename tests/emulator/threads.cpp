@@ -30,30 +30,33 @@ const void* fault_site;
 
 // The warp that is running. Lanes read one side of `offers` while earlier lanes fill the other.
 Thread* warp;
-unsigned lanes, turn, scramble, side, votes[2];
-uint64_t offers[2][kLanes];
+unsigned lanes, turn, scramble, side;
+uint64_t votes[2], offers[2][kLanes];
 
 [[noreturn]] __attribute__((noipa)) void jump(void** target) { __builtin_longjmp(target, 1); }
 
-[[noreturn]] __attribute__((noipa)) void next_lane() {
-  if (turn == lanes) jump(scheduler);
+void** next_lane() {
+  if (turn == lanes) return scheduler;
   Thread* const next = current = warp + (turn++ ^ scramble);
   threadIdx.x = next->index;
-  jump(next->awaited == kStart ? next->start : next->resume);
+  return next->awaited == kStart ? next->start : next->resume;
 }
 
-__attribute__((noipa)) void await(int what, unsigned mask, const void* site) {
+// Each return after a switch is mispredicted, so this reads the result and callers end with it.
+__attribute__((noipa)) uint64_t await(int what, unsigned mask, const void* site,
+                                      const uint64_t* result = votes) {
   if (mask != ~0u) fault("a warp operation without the full mask", site);
   current->awaited = what;
   current->site = site;
-  if (!__builtin_setjmp(current->resume)) next_lane();
+  if (!__builtin_setjmp(current->resume)) jump(next_lane());
+  return *result;
 }
 
 [[noreturn]] __attribute__((noipa)) void run_thread() {
   running->run(running->closure);
   current->awaited = kExit;
   current->site = nullptr;
-  next_lane();
+  jump(next_lane());
 }
 
 // This frame never returns, so every later thread on this stack can start from it.
@@ -75,7 +78,7 @@ __attribute__((noipa)) void make_fiber(unsigned index) {
 
 __attribute__((noipa)) void run_lanes() {
   turn = 0;
-  if (!__builtin_setjmp(scheduler)) next_lane();
+  if (!__builtin_setjmp(scheduler)) jump(next_lane());
 }
 
 // Until it exits or reaches __syncthreads. False after a fault.
@@ -169,10 +172,8 @@ uint64_t shuffle(Shuffle kind, unsigned mask, uint64_t bits, int size, int opera
   if (kind == kXor)
     source = unsigned(lane ^ operand) < unsigned(first + width) ? lane ^ operand : lane;
   if (kind == kUp) source = unsigned(operand) <= unsigned(lane - first) ? lane - operand : lane;
-  uint64_t* const offered = offers[side];
-  offered[lane] = bits;
-  await(kShuffle + 2 * kind + size / 8, mask, CALLER);
-  return offered[source];
+  offers[side][lane] = bits;
+  return await(kShuffle + 2 * kind + size / 8, mask, CALLER, &offers[side][source]);
 }
 
 }  // namespace emulator
@@ -184,8 +185,6 @@ void __syncwarp(unsigned mask) noexcept { await(kWarpBarrier, mask, CALLER); }
 
 unsigned __ballot_sync(unsigned mask, int vote) noexcept {
   if (lanes < kLanes) fault("a ballot in a partial warp", CALLER);
-  unsigned& tally = votes[side];
-  tally |= unsigned(vote != 0) << current->index % kLanes;
-  await(kBallot, mask, CALLER);
-  return tally;
+  votes[side] |= unsigned(vote != 0) << current->index % kLanes;
+  return await(kBallot, mask, CALLER, &votes[side]);
 }
