@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from .reference.precision import widest
 from .terms import Term, arrays
 from .terms.arrays import Array
 from .terms.base import add_up
@@ -59,11 +60,14 @@ class Model(Term):
         self.register_buffer("masses", masses)
         self.register_buffer("constraint_pairs", pairs)
         self.register_buffer("constraint_lengths", lengths)
+        # Terms that were put on the CPU stay there, whatever the default device is.
+        with torch.device("cpu"):
+            self.to(arrays.choose_device(*(list(self.parameters()) or self.buffers())))
 
     def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
         if not self.terms:
             nothing = coords * 0
-            return [nothing.sum().double(), nothing][: 1 + gradient]
+            return [nothing.sum().to(widest(coords)), nothing][: 1 + gradient]
         terms = (cast(Term, term) for term in self.terms.values())
         return add_up(term.evaluate(coords, box, gradient) for term in terms)
 

@@ -62,10 +62,11 @@ def load(
         if method in PERIODIC_METHODS:
             _use_nearest_images(system)
         # In float64 first, so that the names of types do not depend on the precision.
-        model = convert_system(system, torch.float64, source.one_four())
+        with torch.device("cpu"):  # the default device may have no float64
+            model = convert_system(system, torch.float64, source.one_four())
     source.name_parameters(model)
     return MolecularSystem(
-        model.to(device, dtype),
+        model.to(dtype).to(device),
         torch.tensor(coords, dtype=dtype, device=device),
         torch.tensor(box, dtype=dtype, device=device) if method in PERIODIC_METHODS else None,
         source.topology,

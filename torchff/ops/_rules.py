@@ -3,22 +3,31 @@
 An energy operator `name(*args)` has a twin, `name_and_gradients(wanted, *args)`. It returns the
 energy in float64, then the gradient for each argument whose bit is set in `wanted`, all from one
 pass. The gradients are outputs of the energy's own autograd node, so backward only scales them.
-Derivatives for which there is no kernel come from the PyTorch reference.
+Derivatives and devices for which there is no kernel are served by the PyTorch reference.
 """
 
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable, Sequence
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from ..reference.precision import widest
+from . import _fallback
+
 Reference = Callable[..., Tensor]
 
 _library = torch.library.Library("torchff", "FRAGMENT")
+# The dispatch key of every device that has no kernel of its own.
+_OTHER_DEVICES = "CompositeExplicitAutograd"
 
 
 def load_extension(directory: str) -> None:
@@ -28,7 +37,12 @@ def load_extension(directory: str) -> None:
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        raise ImportError(f"{name} is not built: run `make build` or `pip install .`") from None
+        # An editable install knows only the modules that there were when it was made.
+        spec = PathFinder.find_spec(name, [str(Path(__file__).parents[2])])
+        if spec is None or spec.loader is None:
+            raise ImportError(f"{name} is not built: run `make build` or `pip install .`") from None
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
 
 
 def _operator(name: str) -> Any:
@@ -116,14 +130,10 @@ class _EnergyAndGradients(torch.autograd.Function):
 
 def register_fake(name: str, shapes: Callable[..., Any]) -> None:
     """`shapes` makes empty results. Its check also serves calls that mix in meta tensors."""
-    names = [argument.name for argument in _operator(name)._schema.arguments]
+    operator = _operator(name)
 
     def fake(*args: Any) -> Any:
-        devices = {n: a.device for n, a in zip(names, args, strict=False) if isinstance(a, Tensor)}
-        first, expected = next(iter(devices.items()))
-        for argument, device in devices.items():
-            if device != expected:
-                raise ValueError(f"{argument} must be on {expected}, like {first}, got {device}")
+        _fallback.common_device(operator, args)
         return shapes(*args)
 
     torch.library.register_fake(f"torchff::{name}", fake, lib=_library)
@@ -135,7 +145,7 @@ def register_energy(name: str, reference: Reference) -> None:
     def energy_and_gradients(wanted: int, *args: Any) -> list[Tensor]:
         if _is_transformed():
             energy, gradients = _differentiate(reference, args, _positions(wanted))
-            return [energy.double(), *gradients]
+            return [energy.to(widest(energy)), *gradients]
         tracked = _tracked(args)
         if not tracked:
             return _below_autograd(twin, wanted, *args)
@@ -150,10 +160,12 @@ def register_energy(name: str, reference: Reference) -> None:
 
     def twin_shapes(wanted: int, *args: Any) -> list[Tensor]:
         gradients = [args[i].new_empty(args[i].shape) for i in _positions(wanted)]
-        return [args[0].new_empty((), dtype=torch.float64), *gradients]
+        return [args[0].new_empty((), dtype=widest(args[0])), *gradients]
 
     _library.impl(plain, energy, "Autograd")
     _library.impl(twin, energy_and_gradients, "Autograd")
+    _library.impl(plain, _fallback.value_kernel(plain, reference), _OTHER_DEVICES)
+    _library.impl(twin, _fallback.twin_kernel(twin, reference), _OTHER_DEVICES)
     register_fake(name, lambda first, *_: first.new_empty(()))
     register_fake(f"{name}_and_gradients", twin_shapes)
 
@@ -192,6 +204,7 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
         return _Measure.apply(operator, twin, coords, rows, box)
 
     _library.impl(operator, measure, "Autograd")
+    _library.impl(operator, _fallback.value_kernel(operator, reference), _OTHER_DEVICES)
     register_fake(name, lambda coords, rows, *_: coords.new_empty(rows.shape[0]))
 
 
@@ -232,7 +245,9 @@ def register_forces(name: str) -> None:
         else:
             torch.autograd.graph.increment_version(forces)
 
+    twin = _operator(f"{name.replace('_forces', '_energy')}_and_gradients")
     _library.impl(operator, add_forces, "Autograd")
+    _library.impl(operator, _fallback.forces_kernel(operator, twin), _OTHER_DEVICES)
     register_fake(name, lambda *_: None)
 
 
@@ -247,4 +262,5 @@ def register_search(name: str, shapes: Callable[..., Any], writes: int | None = 
         return result
 
     _library.impl(operator, search, "Autograd")
+    _library.impl(operator, _fallback.search_kernel(operator, writes), _OTHER_DEVICES)
     register_fake(name, shapes)

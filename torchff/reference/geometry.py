@@ -8,9 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .precision import back_to, in_float64, widest
+
 
 def total(energies: Tensor) -> Tensor:
-    return energies.sum(dtype=torch.float64).to(energies.dtype)
+    return energies.sum(dtype=widest(energies)).to(energies.dtype)
 
 
 def safe_sqrt(values: Tensor) -> Tensor:
@@ -57,8 +59,8 @@ def _reduction(box: Tensor) -> Tensor:
 
 
 def nearest_image_shifts(vectors: Tensor, box: Tensor) -> Tensor:
-    """The whole numbers n that make `vectors + n @ box` shortest."""
-    vectors, box = vectors.detach().double(), box.detach().double()
+    """The whole numbers n that make `vectors + n @ box` shortest, placed by `in_float64`."""
+    vectors, box = in_float64(vectors.detach()), in_float64(box.detach())
     transform = _reduction(box)
     reduced = transform @ box
     shifts = -(vectors @ reduced.inverse()).round()
@@ -78,7 +80,7 @@ def links(coords: Tensor, rows: Tensor, box: Tensor | None) -> Tensor:
     vectors = coords[rows].diff(dim=1)
     if box is None:
         return vectors
-    return vectors + nearest_image_shifts(vectors, box).to(box.dtype) @ box
+    return vectors + back_to(box, nearest_image_shifts(vectors, box)) @ box
 
 
 class Pairs(NamedTuple):

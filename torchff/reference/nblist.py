@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .geometry import nearest_image_shifts
+from .precision import in_float64
 
 
 def neighbor_list(
@@ -19,9 +20,9 @@ def neighbor_list(
     periodic: Sequence[bool] = (True, True, True),
     full: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    coords = coords.detach().double()
+    device, coords = coords.device, in_float64(coords.detach())
     axes = [] if box is None else [axis for axis in range(3) if periodic[axis]]
-    lattice = coords.new_zeros(0, 3) if box is None else box.detach().double()[axes]
+    lattice = coords.new_zeros(0, 3) if box is None else in_float64(box.detach())[axes]
     dual = torch.linalg.pinv(lattice)
 
     first, second = torch.tril_indices(len(coords), len(coords), device=coords.device)
@@ -30,6 +31,7 @@ def neighbor_list(
 
     excluded = torch.zeros(len(coords), len(coords), dtype=torch.bool, device=coords.device)
     if exclusions is not None:
+        exclusions = exclusions.to(coords.device)
         excluded[exclusions[:, 0], exclusions[:, 1]] = True
     excluded = (excluded | excluded.T)[first, second] & (first != second)
     # Only the nearest image of an excluded pair is left out. Normals stand in for open axes.
@@ -51,5 +53,5 @@ def neighbor_list(
     shifts = pairs.new_zeros(len(pairs), 3)
     shifts[:, axes] = torch.cat(found_shifts)
     if full:
-        return torch.cat([pairs, pairs.flip(1)]), torch.cat([shifts, -shifts])
-    return pairs, shifts
+        pairs, shifts = torch.cat([pairs, pairs.flip(1)]), torch.cat([shifts, -shifts])
+    return pairs.to(device), shifts.to(device)

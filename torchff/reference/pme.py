@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .geometry import cell_volume, total
+from .precision import back_to, in_float64
 
 
 def spline_weights(offset: Tensor, order: int) -> Tensor:
@@ -22,12 +23,12 @@ def spline_weights(offset: Tensor, order: int) -> Tensor:
 
 
 def _squared_moduli(size: int, order: int, like: Tensor) -> Tensor:
-    knots = spline_weights(like.new_zeros((), dtype=torch.float64), order)
-    waves, points = (torch.arange(n, device=like.device).double() for n in (size, order))
+    knots = spline_weights(in_float64(like.new_zeros(())), order)
+    waves, points = (torch.arange(n, device=knots.device).double() for n in (size, order))
     phases = math.tau / size * waves.outer(points)
     moduli = (phases.cos() @ knots) ** 2 + (phases.sin() @ knots) ** 2
     # Odd orders vanish at the Nyquist frequency; as in OpenMM, the neighbors' mean stands in.
-    return torch.where(moduli < 1e-7, (moduli.roll(1) + moduli.roll(-1)) / 2, moduli).to(like.dtype)
+    return back_to(like, torch.where(moduli < 1e-7, (moduli.roll(1) + moduli.roll(-1)) / 2, moduli))
 
 
 def _spread(fractions: Tensor, charges: Tensor, mesh: Sequence[int], order: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .geometry import cell_volume, safe_sqrt, select_pairs, total
+from .precision import back_to, in_float64
 
 
 def lennard_jones(distance: Tensor, sigma: Tensor, epsilon: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ def lennard_jones_tail_energy(
     switch_distance: float | None = None,
 ) -> Tensor:
     repulsion, attraction = (_missing_integral(n, cutoff, switch_distance) for n in (12, 6))
-    sigma, epsilon = sigma.double(), epsilon.double()
+    sigma, epsilon = in_float64(sigma), in_float64(epsilon)
     if atom_types is None:
         atoms = len(sigma)
         # (σi + σj)^n expands into sums over single atoms, so no table of all pairs is needed.
@@ -94,10 +95,10 @@ def lennard_jones_tail_energy(
             return binomials @ (moments[: n + 1] * moments[: n + 1].flip(0)) + powers[n] @ root**2
     else:
         atoms = len(atom_types)
-        counts = torch.bincount(atom_types, minlength=len(sigma)).double()
+        counts = torch.bincount(atom_types.to(sigma.device), minlength=len(sigma)).double()
 
         def pair_sum(n: int) -> Tensor:
             return ((counts.outer(counts) + counts.diag()) * epsilon * sigma**n).sum()
 
     integral = repulsion * pair_sum(12) - attraction * pair_sum(6)
-    return (8 * math.pi * atoms / (atoms + 1) * integral / cell_volume(box.double())).to(box.dtype)
+    return back_to(box, 8 * math.pi * atoms / (atoms + 1) * integral / cell_volume(in_float64(box)))

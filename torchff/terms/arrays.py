@@ -19,10 +19,12 @@ _FLOATS = {
 
 
 def _copy(name: str, values: Array) -> Tensor:
+    """On the CPU, where checks wait for nothing and float64 exists."""
     if isinstance(values, np.ndarray):
         values = values.copy()  # torch refuses reversed views
     try:
-        return torch.as_tensor(values).detach().clone(memory_format=torch.contiguous_format)
+        tensor = torch.as_tensor(values, device="cpu")
+        return tensor.detach().clone(memory_format=torch.contiguous_format)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
 
@@ -46,7 +48,7 @@ def integers(name: str, values: Array, *shape: int | None) -> Tensor:
     tensor = _copy(name, values)
     if tensor.numel() and (tensor.is_floating_point() or tensor.dtype == torch.bool):
         raise ValueError(f"{name} must hold integers, got {tensor.dtype}")
-    return _shaped(name, tensor.long(), shape)
+    return _shaped(name, tensor.long(), shape).to(choose_device(values))
 
 
 def indices(name: str, values: Array, *shape: int | None, limit: int | None = None) -> Tensor:
@@ -58,7 +60,7 @@ def indices(name: str, values: Array, *shape: int | None, limit: int | None = No
     return tensor
 
 
-def reals(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> Tensor:
+def reals_on_cpu(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> Tensor:
     if not isinstance(values, Tensor):  # Python floats must not pass through float32
         try:
             values = np.array(values, dtype=np.float64)
@@ -70,8 +72,12 @@ def reals(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> T
     return tensor
 
 
+def reals(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> Tensor:
+    return reals_on_cpu(name, values, *shape, dtype=dtype).to(choose_device(values))
+
+
 def number(name: str, value: float) -> float:
-    return float(reals(name, value, dtype=torch.float64))
+    return float(reals_on_cpu(name, value, dtype=torch.float64))
 
 
 def parameter(name: str, values: Array, *shape: int | None, dtype: torch.dtype) -> nn.Parameter:
@@ -102,10 +108,17 @@ def choose_dtype(dtype: torch.dtype | None, *values: Array) -> torch.dtype:
     return dtype
 
 
+def choose_device(*values: Array) -> torch.device:
+    """That of the first tensor that is not on the CPU, else torch's default."""
+    devices = (v.device for v in values if isinstance(v, Tensor) and v.device.type != "cpu")
+    return next(devices, None) or torch.get_default_device()
+
+
 def unique_pairs(name: str, pairs: Tensor) -> Tensor:
     """Each unordered pair once, sorted."""
+    device, pairs = pairs.device, pairs.cpu()  # not every device can sort or shift int64
     low, high = pairs.amin(1), pairs.amax(1)
     if (low == high).any():
         raise ValueError(f"{name} must join two atoms, got {int(low[low == high][0])} twice")
     keys = (low << 32 | high).unique()
-    return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1)
+    return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1).to(device)

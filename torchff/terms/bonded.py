@@ -32,6 +32,7 @@ class BondedTerm(Term):
         dtype = arrays.choose_dtype(dtype, *parameters.values())
         for name, values in parameters.items():
             setattr(self, name, arrays.parameter(name, values, len(self.atoms), dtype=dtype))
+        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
     def extra_repr(self) -> str:
         return f"{len(self.atoms)} rows"
@@ -220,6 +221,7 @@ class PeriodicTorsion(BondedTerm):
         self.register_buffer(
             "periodicity", arrays.integers("periodicity", periodicity, len(self.atoms))
         )
+        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
     def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
         return torch.ops.torchff.compute_periodic_torsion_energy_and_gradients(

@@ -93,7 +93,7 @@ def _edges_and_slants(box: Array) -> tuple[np.ndarray, np.ndarray]:
 
     The force error from aliasing grows with an edge's ratio to the cell's height along it.
     """
-    vectors = arrays.reals("box", box, 3, 3, dtype=torch.float64).cpu().numpy()
+    vectors = arrays.reals_on_cpu("box", box, 3, 3, dtype=torch.float64).numpy()
     edges = np.linalg.norm(vectors, axis=1)
     if abs(np.linalg.det(vectors)) <= 1e-9 * edges.prod():
         raise ValueError(f"box must hold independent lattice vectors, got {vectors.tolist()}")

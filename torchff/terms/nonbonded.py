@@ -111,6 +111,7 @@ class Nonbonded(PairTerm):
         self.exception_charge_products = exception_values("charge_products")
         self.exception_sigma = exception_values("sigma")
         self.exception_epsilon = exception_values("epsilon")
+        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
     def _set_lennard_jones(
         self, sigma: Array, epsilon: Array, atom_types: Array | None, dtype: torch.dtype
@@ -125,7 +126,7 @@ class Nonbonded(PairTerm):
             size = len(self.sigma)
             self.epsilon = arrays.type_table("epsilon", epsilon, size, dtype)
             atom_types = arrays.indices("atom_types", atom_types, self.num_atoms, limit=size)
-            attracts = (self.epsilon != 0).any(1)[atom_types]
+            attracts = (self.epsilon != 0).any(1).to(atom_types.device)[atom_types]
         self.register_buffer("atom_types", atom_types)
         self.register_buffer("has_lennard_jones", attracts, persistent=False)
 
