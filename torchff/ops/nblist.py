@@ -78,6 +78,8 @@ def cluster_list(
     A list is an opaque tensor that is never written to again, so it is safe to share. It fits
     until atoms or the box have moved by `skin`, or the exclusions change. `leading` (N,) marks the
     atoms that have Lennard-Jones parameters; it is a hint for speed and changes no result.
+
+    On CUDA the device decides, so the result is always a new tensor: a copy, or a new list.
     """
     fresh = torch.ops.torchff.refresh_cluster_list(
         coords, box, cutoff, skin, exclusions, previous, leading

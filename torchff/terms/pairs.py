@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from .. import ops
 from . import arrays
 from .arrays import Array
 from .base import Term
+from .lists import KeptLists
 
 # As a share of the cutoff. A wider skin means fewer searches and more pairs to skip.
 DEFAULT_SKIN = 0.14
@@ -42,10 +44,10 @@ class PairTerm(Term):
         self.skin = DEFAULT_SKIN * (cutoff or 0.0) if skin is None else float(skin)
         exclusions = arrays.indices("exclusions", exclusions, None, 2, limit=num_atoms)
         self.register_buffer("exclusions", arrays.unique_pairs("exclusions", exclusions))
-        self._clusters: Tensor | None = None
+        self._lists = KeptLists()
 
     def clusters(self, coords: Tensor, box: Tensor | None, leading: Tensor | None = None) -> Tensor:
-        """A list that fits. An outdated one is replaced, never changed: others may hold it."""
+        """A list that fits, made from the one that the last call left."""
         if coords.shape[0] != self.num_atoms:
             raise ValueError(
                 f"coords must have shape ({self.num_atoms}, 3), got {tuple(coords.shape)}"
@@ -55,18 +57,27 @@ class PairTerm(Term):
                 f"box must be None, since {type(self).__name__} has no cutoff, got a box:"
                 " give the term a cutoff, or periodic=False to ignore the box"
             )
-        previous = self._clusters
-        with torch.inference_mode(False):  # a later call may save the list for backward
-            clusters = ops.cluster_list(
+
+        def refresh(previous: Tensor | None) -> Tensor:
+            return ops.cluster_list(
                 coords, box, self.cutoff, self.skin, self.exclusions, previous, leading
             )
-        # What a torch.func transform makes must not outlive it.
-        if clusters is not previous and not torch._C._are_functorch_transforms_active():
-            self._clusters = clusters
-        return clusters
+
+        with torch.inference_mode(False):  # a later call may save the list for backward
+            return self._lists.refreshed(coords, refresh)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Term:
+        def places() -> list[tuple[torch.device, torch.dtype]]:
+            return [(each.device, each.dtype) for each in (self.exclusions, *self.parameters())]
+
+        before = places()
+        super()._apply(fn, recurse)
+        if places() != before:
+            self._lists.forget()
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_clusters": None}
+        return {**super().__getstate__(), "_lists": KeptLists()}
 
     def extra_repr(self) -> str:
         return f"{self.num_atoms} atoms, cutoff={self.cutoff}"
@@ -96,6 +107,7 @@ class TypedPairTerm(PairTerm):
         self.register_buffer(
             "atom_types", arrays.indices("atom_types", atom_types, None, limit=size)
         )
+        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
     def _call(
         self, twin: Any, coords: Tensor, box: Tensor | None, gradient: bool, *tables: Tensor
