@@ -1,23 +1,3 @@
-#include "bond/bond_operators.h"
-#include "bond/harmonic_bond.h"
-#include "bond/morse_bond.h"
 #include "common/cpu/listed.h"
-
-namespace torchff::TORCHFF_ISA {
-
-void register_cpu_kernels(Library& library) {
-  implement(library, kHarmonicBond, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, HarmonicBond(), "pairs", {"b0", "k"});
-  });
-  implement(library, kAmoebaBond, [](auto real, const Call& call, Results& results) {
-    using T = decltype(real);
-    const AmoebaBond<T> term{
-        {{T(finite_number(call, "cubic")), T(finite_number(call, "quartic"))}}};
-    listed<T>(call, results, term, "pairs", {"b0", "k"});
-  });
-  implement(library, kMorseBond, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, MorseBond(), "pairs", {"b0", "k", "d"});
-  });
-}
-
-}  // namespace torchff::TORCHFF_ISA
+// The drivers come first.
+#include "bond/bond_kernels.h"

@@ -94,6 +94,25 @@ TORCHFF_INLINE bool shorten_row(Cell<double>& cell, int row) {
 
 inline constexpr int kAllAxes = 0b111;
 
+TORCHFF_INLINE bool is_orthogonal(const Mat3<double>& rows) {
+  return dot(rows[0], rows[1]) == 0 && dot(rows[1], rows[2]) == 0 && dot(rows[0], rows[2]) == 0;
+}
+
+// Zero if there is none. Rows outside `axes` may hold anything, and come back as zeros.
+template <class T>
+TORCHFF_INLINE Mat3<double> load_box(const T* values, int axes) {
+  Mat3<double> box{};
+  for (int row = 0; values && row < 3; ++row) {
+    if (axes >> row & 1) box[row] = Vec3<double>::load(values + 3 * row);
+  }
+  return box;
+}
+
+// Enough for a box that is only multiplied by shifts: a slab's open axis may hold zeros.
+TORCHFF_INLINE bool is_finite(const Mat3<double>& box) {
+  return squared_norm(box[0] * 0 + box[1] * 0 + box[2] * 0) == 0;
+}
+
 // The rows of `box` whose bits are set in `axes`, packed at the top, not yet reduced.
 TORCHFF_INLINE Cell<double> periodic_rows(const Mat3<double>& box, int axes) {
   Cell<double> cell;
@@ -117,7 +136,7 @@ TORCHFF_INLINE bool is_regular(const Mat3<double>& box, int axes) {
 // The box must be regular.
 TORCHFF_SHARED inline Cell<double> reduce_cell(const Mat3<double>& box, int axes) {
   Cell<double> cell = periodic_rows(box, axes);
-  for (bool shortened = true; shortened;) {
+  for (bool shortened = !is_orthogonal(cell.basis); shortened;) {
     shortened = false;
     for (int row = 0; row < cell.rank; ++row) shortened |= shorten_row(cell, row);
   }
@@ -127,8 +146,8 @@ TORCHFF_SHARED inline Cell<double> reduce_cell(const Mat3<double>& box, int axes
     if (row < cell.rank && norm(cell.basis[row]) < cell.shortest) {
       cell.shortest = norm(cell.basis[row]);
     }
-    cell.orthogonal &= dot(cell.basis[row], cell.basis[(row + 1) % 3]) == 0;
   }
+  cell.orthogonal = is_orthogonal(cell.basis);
   cell.inverse = transpose(dual);
   return cell;
 }

@@ -29,6 +29,16 @@ struct BoundParameter {
   const int64_t* integers;
   int64_t size;
   T* gradient;  // null if not wanted
+
+  // For a parameter of two atoms: the pair's value, and its derivative for that of one of them.
+  TORCHFF_INLINE T combined(const int64_t* atoms) const {
+    return combine_shares(source, to_share(source, values[atoms[0]]),
+                          to_share(source, values[atoms[1]]));
+  }
+  TORCHFF_INLINE T chain(T derivative, int64_t own, int64_t other) const {
+    return split_derivative(source, derivative, to_share(source, values[other])) *
+           share_derivative(source, to_share(source, values[own]));
+  }
 };
 
 template <class T, class Term>
@@ -55,6 +65,14 @@ struct ListedInputs {
     for (int k = 0; k < Term::kParameters; ++k) parameters[k] = bind(call, results, declared[k]);
   }
 
+  static TORCHFF_INLINE bool is_padding(const int64_t* atoms) {
+    return Term::kAllowsPadding && (atoms[0] | atoms[1]) < 0;
+  }
+
+  TORCHFF_INLINE int64_t table_index(const int64_t* atoms) const {
+    return types[atoms[0]] * type_count + types[atoms[1]];
+  }
+
  private:
   BoundParameter<T> bind(const Call& call, Results& results, const Parameter& parameter) {
     const char* name = parameter.name;
@@ -71,5 +89,18 @@ struct ListedInputs {
             results.gradient<T>(name)};
   }
 };
+
+// Each device's listed driver defines this.
+template <class T, class Term>
+void listed(const Call& call, Results& results, const Term& term, const char* rows_name,
+            const std::array<Parameter, Term::kParameters>& parameters);
+
+// A pair formula on the rows of `pairs`, cut off at the call's `cutoff` if it has one.
+template <class T, class Formula>
+void listed_pairs(const Call& call, Results& results, const Formula& formula,
+                  const std::array<Parameter, Formula::kParameters>& parameters) {
+  const double cutoff = call.has("cutoff") ? positive_number(call, "cutoff") : kInfinity;
+  listed<T>(call, results, ListedPair<T, Formula>{formula, T(square(cutoff))}, "pairs", parameters);
+}
 
 }  // namespace torchff::TORCHFF_ISA

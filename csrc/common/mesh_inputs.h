@@ -34,4 +34,17 @@ void with_order(const Call& call, const Body& body) {
   }
 }
 
+// Each device's mesh driver defines this.
+template <class T, int kOrder, class LatticeSum>
+void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
+                   const char* sources_name);
+
+template <class T, class LatticeSum>
+void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum,
+             const char* sources_name) {
+  with_order(call, [&](auto order) {
+    mesh_of_order<T, decltype(order)::value>(call, results, lattice_sum, sources_name);
+  });
+}
+
 }  // namespace torchff::TORCHFF_ISA

@@ -1,4 +1,4 @@
-// Makes a directory a Python module, and registers the CPU kernels of the chosen instruction set.
+// Makes a directory a Python module, and registers the kernels of CUDA and of one instruction set.
 // Each *_interface.cpp includes this once, and ends with TORCHFF_MODULE(directory).
 #pragma once
 
@@ -12,15 +12,18 @@ namespace torchff {
 
 using baseline::Library;
 
-// Each compilation of a directory's *_cpu.cpp defines one of these.
+// Each compilation of a directory's *_cpu.cpp or *_cuda.cu defines one of these.
 namespace baseline {
-void register_cpu_kernels(Library& library);
+void register_kernels(Library& library);
 }
 namespace avx2 {
-void register_cpu_kernels(Library& library);
+void register_kernels(Library& library);
 }
 namespace avx512 {
-void register_cpu_kernels(Library& library);
+void register_kernels(Library& library);
+}
+namespace cuda {
+void register_kernels(Library& library);
 }
 
 struct SimdLevel {
@@ -31,18 +34,18 @@ struct SimdLevel {
 // Those that this processor can run, in rising order.
 inline std::vector<SimdLevel> simd_levels() {
 #if defined(__x86_64__)
-  std::vector<SimdLevel> levels{{"sse2", baseline::register_cpu_kernels}};
+  std::vector<SimdLevel> levels{{"sse2", baseline::register_kernels}};
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return levels;
-  levels.push_back({"avx2", avx2::register_cpu_kernels});
+  levels.push_back({"avx2", avx2::register_kernels});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
-    levels.push_back({"avx512", avx512::register_cpu_kernels});
+    levels.push_back({"avx512", avx512::register_kernels});
   }
   return levels;
 #elif defined(__aarch64__)
-  return {{"neon", baseline::register_cpu_kernels}};
+  return {{"neon", baseline::register_kernels}};
 #else
-  return {{"generic", baseline::register_cpu_kernels}};
+  return {{"generic", baseline::register_kernels}};
 #endif
 }
 
@@ -65,6 +68,10 @@ inline int load_module(PyObject* module) {
   static const std::string kLevel = [&] {
     static Library kernels(Library::Kind::IMPL, "torchff", "CPU", __FILE__, __LINE__);
     chosen->register_kernels(kernels);
+#if defined(TORCHFF_WITH_CUDA)
+    static Library cuda_kernels(Library::Kind::IMPL, "torchff", "CUDA", __FILE__, __LINE__);
+    cuda::register_kernels(cuda_kernels);
+#endif
     return chosen->name;
   }();
   if (PyModule_AddStringConstant(module, "simd_level", kLevel.c_str()) < 0) return -1;

@@ -58,7 +58,11 @@ TORCHFF_INLINE IfScalar<T> select(bool mask, T yes, T no) {
 
 template <class T>
 TORCHFF_INLINE IfScalar<T> inverse_sqrt(T x) {
+#if defined(__CUDA_ARCH__)
+  return rsqrt(x);
+#else
   return T(1) / sqrt(x);
+#endif
 }
 
 template <class T>

@@ -1,8 +1,6 @@
 // Cardinal B-splines, as one polynomial for each of the mesh points that an atom touches.
 #pragma once
 
-#include <vector>
-
 #include "common/number.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -11,7 +9,7 @@ inline constexpr int kLeastOrder = 4, kMostOrder = 8;
 
 // The weight of point j, for an atom a fraction f into its cell, is Σ fⁿ·coefficients[n][j].
 template <class T>
-struct alignas(64) Spline {
+struct alignas(32) Spline {
   T coefficients[kMostOrder][kMostOrder]{};
 
   TORCHFF_SHARED constexpr explicit Spline(int order) {
@@ -46,24 +44,20 @@ TORCHFF_INLINE N spline_weight(const N& f, const Coefficient& coefficient, N& sl
   return weight;
 }
 
-// For each wave along an axis, one over the spline's squared Fourier transform.
-inline std::vector<double> inverse_squared_moduli(int64_t size, int order) {
-  const Spline<double> spline(order);
-  std::vector<double> moduli(size), inverses(size);
-  for (int64_t wave = 0; wave < size; ++wave) {
+// One over the spline's squared Fourier transform, for a wave along an axis of `size` points.
+TORCHFF_INLINE double inverse_squared_modulus(const Spline<double>& spline, int order, int64_t wave,
+                                              int64_t size) {
+  const auto modulus = [&](int64_t at) {
     // At f = 0 the weights are symmetric about point order/2 − 1, and the last is zero.
     double transform = 0;
     for (int j = 0; j + 1 < order; ++j) {
-      transform += spline.coefficients[0][j] * cos(2 * kPi * wave * (j + 1 - order / 2.0) / size);
+      transform += spline.coefficients[0][j] * cos(2 * kPi * at * (j + 1 - order / 2.0) / size);
     }
-    moduli[wave] = square(transform);
-  }
-  for (int64_t wave = 0; wave < size; ++wave) {
-    // Odd orders vanish at the Nyquist frequency. As in OpenMM, the neighbors' mean stands in.
-    const double mean = (moduli[(wave + size - 1) % size] + moduli[(wave + 1) % size]) / 2;
-    inverses[wave] = 1 / (moduli[wave] < 1e-7 ? mean : moduli[wave]);
-  }
-  return inverses;
+    return square(transform);
+  };
+  const double own = modulus(wave);
+  // Odd orders vanish at the Nyquist frequency. As in OpenMM, the neighbors' mean stands in.
+  return own < 1e-7 ? 2 / (modulus(wave - 1) + modulus(wave + 1)) : 1 / own;
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -10,6 +10,8 @@ namespace torchff::TORCHFF_ISA {
 template <class T>
 struct SmoothPotential {
   static constexpr int kMostTerms = kIsSingle<T> ? 24 : 48;
+  // What the usual splitting needs in float32. That many terms run without a loop.
+  static constexpr int kLeastDegree = 10;
 
   T constant;
   T scale;  // the variable is r²·scale − 1, from −1 to 1
@@ -22,10 +24,13 @@ struct SmoothPotential {
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s) const {
     const N t = s.r2 * N(scale) - N(1);
     N derivative(coefficients[degree]), value = derivative * t + N(coefficients[degree - 1]);
-    for (int n = degree - 2; n >= 0; --n) {
+    const auto add_term = [&](int n) __attribute__((always_inline)) {
       derivative = derivative * t + value;
       value = value * t + N(coefficients[n]);
-    }
+    };
+    for (int n = degree - 2; n > kLeastDegree - 2; --n) add_term(n);
+    TORCHFF_UNROLL
+    for (int n = kLeastDegree - 2; n >= 0; --n) add_term(n);
     const N slope = derivative * N(2 * scale);
     if (!saturates) return {value, slope};
     const auto beyond = t > N(1);

@@ -67,7 +67,7 @@ SmoothPotential<T> fit_smooth_potential(double constant, double alpha, double cu
   SmoothPotential<T> smooth{T(constant),
                             T(2 * square(alpha / reach)),
                             alpha * cutoff > saturation,
-                            int(fit.size()) - 1,
+                            std::max(int(fit.size()) - 1, SmoothPotential<T>::kLeastDegree),
                             {}};
   for (size_t k = 0; k < fit.size(); ++k) smooth.coefficients[k] = T(constant * alpha * fit[k]);
   return smooth;

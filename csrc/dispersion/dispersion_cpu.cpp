@@ -1,18 +1,4 @@
 #include "common/cpu/clustered.h"
 #include "common/cpu/listed.h"
-#include "dispersion/dispersion_operators.h"
-#include "dispersion/tang_toennies.h"
-
-namespace torchff::TORCHFF_ISA {
-
-void register_cpu_kernels(Library& library) {
-  implement(library, kTangToennies, [](auto real, const Call& call, Results& results) {
-    listed_pairs<decltype(real)>(call, results, TangToennies(), {typed("c6"), typed("b")});
-  });
-  implement(library, kTangToenniesClusters, [](auto real, const Call& call, Results& results) {
-    clustered<decltype(real)>(
-        call, results, interaction<Source::kTable, Source::kTable>(TangToennies(), {"c6", "b"}));
-  });
-}
-
-}  // namespace torchff::TORCHFF_ISA
+// The drivers come first.
+#include "dispersion/dispersion_kernels.h"

@@ -24,7 +24,8 @@ inline constexpr Operator kNeighborList{
     "periodic=[True,True,True], bool full=False",
     "(Tensor, Tensor)"};
 
-// Returns no bytes if `previous` still fits, since a result may not alias an argument.
+// A result may not alias an argument. So if `previous` still fits, the CPU returns no bytes, and
+// a GPU, which decides without the host, returns a copy.
 inline constexpr Operator kRefreshClusters{
     "refresh_cluster_list",
     "Tensor coords, Tensor? box, float cutoff, float skin=0.0, Tensor? exclusions=None, Tensor? "

@@ -1,18 +1,4 @@
 #include "common/cpu/clustered.h"
 #include "common/cpu/listed.h"
-#include "slater/slater.h"
-#include "slater/slater_operators.h"
-
-namespace torchff::TORCHFF_ISA {
-
-void register_cpu_kernels(Library& library) {
-  implement(library, kSlater, [](auto real, const Call& call, Results& results) {
-    listed_pairs<decltype(real)>(call, results, Slater(), {typed("A"), typed("B")});
-  });
-  implement(library, kSlaterClusters, [](auto real, const Call& call, Results& results) {
-    clustered<decltype(real)>(call, results,
-                              interaction<Source::kTable, Source::kTable>(Slater(), {"A", "B"}));
-  });
-}
-
-}  // namespace torchff::TORCHFF_ISA
+// The drivers come first.
+#include "slater/slater_kernels.h"

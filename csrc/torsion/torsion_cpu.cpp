@@ -1,20 +1,3 @@
 #include "common/cpu/listed.h"
-#include "torsion/torsion_operators.h"
-#include "torsion/torsions.h"
-
-namespace torchff::TORCHFF_ISA {
-
-void register_cpu_kernels(Library& library) {
-  implement(library, kTorsionSum, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, Bonded<Dihedral, Weighted>(), "torsions", {"weights"});
-  });
-  implement(library, kPeriodicTorsion, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, PeriodicTorsion(), "torsions",
-                           {"fc", Parameter("per", Source::kIntegerRow), "phase"});
-  });
-  implement(library, kHarmonicTorsion, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, HarmonicTorsion(), "torsions", {"psi0", "k"});
-  });
-}
-
-}  // namespace torchff::TORCHFF_ISA
+// The drivers come first.
+#include "torsion/torsion_kernels.h"

@@ -52,6 +52,34 @@ struct Tail {
     }
     return energy;
   }
+
+  // Adds an atom to the moments, and returns the energy of its own pair.
+  TORCHFF_INLINE double add_atom(double sigma, double epsilon, double* moments) const {
+    if (epsilon == 0) return 0;
+    double dp[2], power = sqrt(epsilon);
+    TORCHFF_UNROLL
+    for (int k = 0; k < kMoments; ++k) moments[k] += power, power *= sigma;
+    return pair(sigma, epsilon, dp);
+  }
+
+  // The whole energy's derivatives for an atom's σ and ε.
+  TORCHFF_INLINE void atom_gradient(double sigma, double epsilon, const double* d_moments,
+                                    double* dp) const {
+    const double root = sqrt(epsilon);
+    double by_root = 0, slope = 0;
+    TORCHFF_UNROLL
+    for (int k = kMoments - 1; k >= 0; --k) {
+      slope = slope * sigma + by_root;
+      by_root = by_root * sigma + d_moments[k];
+    }
+    pair(sigma, epsilon, dp);
+    dp[0] += root * slope;
+    dp[1] = (2 * root * dp[1] + by_root) * share_derivative(Source::kGeometricMean, root);
+  }
+
+  TORCHFF_INLINE Tail in_volume(double volume) const {
+    return {repulsion / volume, attraction / volume};
+  }
 };
 
 // For a unit volume.

@@ -7,52 +7,39 @@
 namespace torchff::TORCHFF_ISA {
 
 // `Main` runs on every pair. `Sparse` is skipped for atoms at the end of a cluster that lack it.
-// The parameters of both are numbered in one sequence.
 template <class T, class Main, class Sparse>
-class ClusterData {
+class ClusterData : public ClusteredInputs<T, Main, Sparse> {
+  using Inputs = ClusteredInputs<T, Main, Sparse>;
+
  public:
-  static constexpr int kParameters = Main::kParameters + Sparse::kParameters;
-  static constexpr bool kTyped = Main::kTyped || Sparse::kTyped;
-  // A cluster's record is a run of four for each of x, y, z and the atoms' parameter shares.
-  static constexpr int kColumns = 3 + Main::kColumns + Sparse::kColumns;
+  using Inputs::atom_types, Inputs::type_count;
+  using Inputs::kParameters, Inputs::kTyped, Inputs::kColumns, Inputs::source, Inputs::column;
+  using Inputs::system, Inputs::values, Inputs::d_parameters, Inputs::wants_parameters;
+
+  // A cluster's record is a run of four for each column.
   static constexpr int kRecord = kColumns * kClusterSize;
 
-  static constexpr Source source(int k) {
-    return k < Main::kParameters ? Main::source(k) : Sparse::source(k - Main::kParameters);
-  }
-  static constexpr int column(int k) {
-    return 3 + k - (k < Main::kParameters ? 0 : Main::kParameters - Main::kColumns);
-  }
-
-  const System<T> system;
   const ClusterList list;
   const Mat3<double> box;
   Buffer<T> records;
   Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
   Buffer<int32_t> types;        // for each slot
-  int64_t type_count = 0;
   Buffer<T> tables[kParameters];
-  T* d_parameters[kParameters];
-  bool wants_parameters = false;
 
   ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
-      : system(checked_system<T>(call)),
+      : Inputs(call, results, main, sparse),
         list(checked_list(call, "clusters")),
         box(checked_box(system.box)) {
+    if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, type_count);
     for (int k = 0; k < kParameters; ++k) {
-      bind(call, results, k,
-           k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters]);
-    }
-    if (kTyped) {
-      atom_types_ = checked<int64_t>(call, "atom_types", {system.atoms});
-      check_indices("atom_types", atom_types_, system.atoms, 1, type_count);
+      if (source(k) != Source::kTable) continue;
+      tables[k] = Buffer<T>(square(type_count));
+      for (int64_t entry = 0; entry < square(type_count); ++entry) {
+        tables[k][entry] = symmetric_entry(values[k], type_count, entry);
+      }
     }
     check_finite_coords(system);
-    if (!list.fits(system, box, positive_number(call, "cutoff"))) {
-      refuse(
-          "clusters must fit coords, box and cutoff, got an outdated list: refresh it with "
-          "torchff.ops.cluster_list");
-    }
+    if (!list.fits(system, box, positive_number(call, "cutoff"))) refuse_outdated_list();
     gather();
   }
 
@@ -91,28 +78,6 @@ class ClusterData {
   }
 
  private:
-  const T* values_[kParameters];
-  const int64_t* atom_types_ = nullptr;
-
-  // The list gives a pair in either order, so a table counts through its symmetric part.
-  void bind(const Call& call, Results& results, int k, const char* name) {
-    if (source(k) == Source::kTable) {
-      if (type_count == 0) type_count = checked_table_size(call, name);
-      values_[k] = checked<T>(call, name, {type_count, type_count});
-      tables[k] = Buffer<T>(square(type_count));
-      for (int64_t a = 0; a < type_count; ++a) {
-        for (int64_t b = 0; b < type_count; ++b) {
-          tables[k][a * type_count + b] =
-              (values_[k][a * type_count + b] + values_[k][b * type_count + a]) / 2;
-        }
-      }
-    } else {
-      values_[k] = checked<T>(call, name, {system.atoms});
-    }
-    d_parameters[k] = results.gradient<T>(name);
-    wants_parameters |= d_parameters[k] != nullptr;
-  }
-
   void gather() {
     const int64_t count = list.header->clusters;
     records = Buffer<T>(count * kRecord);
@@ -131,8 +96,8 @@ class ClusterData {
           // An empty slot is masked out, but must hold numbers: it repeats the first.
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
           gather_slot(slot, cluster, lane);
-          const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types_[slot.atom]]
-                                             : values_[kParameters - 1][slot.atom] != 0;
+          const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types[slot.atom]]
+                                             : values[kParameters - 1][slot.atom] != 0;
           rows = needed ? lane + 1 : rows;
         }
         sparse_rows[cluster] = uint8_t(rows);
@@ -151,9 +116,9 @@ class ClusterData {
     TORCHFF_UNROLL
     for (int k = 0; k < kParameters; ++k) {
       if (is_per_atom(source(k)))
-        own[column(k) * kClusterSize] = to_share(source(k), values_[k][atom]);
+        own[column(k) * kClusterSize] = to_share(source(k), values[k][atom]);
     }
-    if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types_[atom]);
+    if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types[atom]);
   }
 
   void scatter_shares(const T* gradients, const T* shares, int64_t atom) const {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/cpu/value_checks.h"
+#include "common/list_rules.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -34,28 +35,16 @@ struct Group {
   }
 };
 
-struct Slot {
-  int32_t atom;        // -1 if empty; a cluster's first slot never is
-  Vec3<int32_t> wrap;  // lattice vectors that bring the atom into the cell
-};
-
-// An exclusion removes a pair's nearest image. While the cutoff is within half the shortest lattice
-// vector, no other image can count, so removing them all is the same and survives any motion.
-enum class Excluded : int32_t { kNothing, kAllImages, kNearestImage };
-
 struct ListHeader {
   static constexpr uint64_t kTag = 0x3174736c66666374;
 
   uint64_t tag = kTag;
-  int64_t atoms, clusters, groups, words;
+  ListScope scope;
   uint64_t exclusions_hash;
-  Excluded excluded;
-  int32_t periodic;
-  double radius;
-  Mat3<double> box;
+  int64_t clusters, groups = 0, words = 0;
 
   int64_t bytes() const {
-    return sizeof(ListHeader) + atoms * sizeof(Vec3<double>) +
+    return sizeof(ListHeader) + scope.atoms * sizeof(Vec3<double>) +
            clusters * kClusterSize * sizeof(Slot) + groups * sizeof(Group) +
            words * sizeof(int32_t);
   }
@@ -64,36 +53,22 @@ struct ListHeader {
 struct ClusterList {
   ListHeader* header;
   Vec3<double>* origins;  // where the atoms were when the list was built
-  Slot* slots;
+  Slot* slots;            // a cluster's first is never empty
   Group* groups;
   int32_t* words;
 
   explicit ClusterList(uint8_t* bytes)
       : header(reinterpret_cast<ListHeader*>(bytes)),
         origins(reinterpret_cast<Vec3<double>*>(header + 1)),
-        slots(reinterpret_cast<Slot*>(origins + header->atoms)),
+        slots(reinterpret_cast<Slot*>(origins + header->scope.atoms)),
         groups(reinterpret_cast<Group*>(slots + header->clusters * kClusterSize)),
         words(reinterpret_cast<int32_t*>(groups + header->groups)) {}
 
   // Whether every pair within `cutoff` is on the list. The coordinates must be finite.
   template <class T>
   bool fits(const System<T>& system, const Mat3<double>& box, double cutoff) const {
-    if (system.atoms != header->atoms || bool(system.box) != bool(header->periodic)) return false;
-    if (header->radius == kInfinity) return true;
-    if (system.box && header->excluded == Excluded::kAllImages &&
-        2 * cutoff > reduce_cell(box, kAllAxes).shortest) {
-      return false;
-    }
-    // A change of box strains every distance. What is left of each atom's motion is its own.
-    const Mat3<double> strain =
-        system.box ? inverse(header->box) * (box - header->box) : Mat3<double>{};
-    const double stretch =
-        sqrt(squared_norm(strain[0]) + squared_norm(strain[1]) + squared_norm(strain[2]));
-    const double approach =
-        header->radius * stretch + two_longest_moves(system, strain, stretch > 0);
-    return approach <= (header->excluded == Excluded::kNearestImage && cutoff <= header->radius
-                            ? 0
-                            : header->radius - cutoff);
+    const Leeway leeway = header->scope.leeway(system.atoms, system.box, box, cutoff);
+    return leeway.distance >= 0 && two_longest_moves(system, leeway) <= leeway.distance;
   }
 
  private:
@@ -108,14 +83,12 @@ struct ClusterList {
   };
 
   template <class T>
-  double two_longest_moves(const System<T>& system, const Mat3<double>& strain,
-                           bool strained) const {
+  double two_longest_moves(const System<T>& system, const Leeway& leeway) const {
     const auto parts = map_ranges(system.atoms, kAtomsPerTask, [&](Range atoms) {
       Longest longest;
       for (int64_t atom = atoms.begin; atom < atoms.end; ++atom) {
-        Vec3<double> move = Vec3<double>::load(system.coords + 3 * atom) - origins[atom];
-        if (strained) move -= origins[atom] * strain;
-        longest.add(squared_norm(move));
+        longest.add(
+            leeway.squared_move(origins[atom], Vec3<double>::load(system.coords + 3 * atom)));
       }
       return longest;
     });
@@ -125,10 +98,6 @@ struct ClusterList {
   }
 };
 
-[[noreturn]] inline void refuse_list(std::string_view name = "clusters") {
-  refuse(name, " must be a list from torchff.ops.cluster_list, got other bytes");
-}
-
 // Checks the sizes. Whoever follows an index in the list checks that index.
 inline ClusterList checked_list(const Call& call, std::string_view name) {
   uint8_t* bytes = const_cast<uint8_t*>(checked<uint8_t>(call, name, {kAny}));
@@ -136,7 +105,7 @@ inline ClusterList checked_list(const Call& call, std::string_view name) {
   if (size < int64_t(sizeof(ListHeader)) || reinterpret_cast<uintptr_t>(bytes) % 8)
     refuse_list(name);
   const ListHeader& header = *reinterpret_cast<ListHeader*>(bytes);
-  for (const int64_t count : {header.atoms, header.clusters, header.groups, header.words}) {
+  for (const int64_t count : {header.scope.atoms, header.clusters, header.groups, header.words}) {
     if (count < 0 || count > size) refuse_list(name);
   }
   if (header.tag != ListHeader::kTag || header.bytes() != size) refuse_list(name);

@@ -1,10 +1,11 @@
 // Multiplies a mesh's spectrum by an influence function.
 #pragma once
 
+#include "common/cell.h"
 #include "common/cpu/simd_math.h"
 #include "common/cpu/threads.h"
+#include "common/mesh_geometry.h"
 #include "common/spline.h"
-#include "common/vec3.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -32,19 +33,23 @@ class Convolution {
         waves_(mesh.z / 2 + 1),
         padded_((waves_ + N::kLanes - 1) / N::kLanes * N::kLanes),
         wants_strain_(wants_strain),
+        skewed_(!is_orthogonal(reciprocal_)),
         indices_(padded_),
         flipped_(padded_),
         moduli_z_(padded_),
         multiplicity_(padded_) {
-    for (int axis = 0; axis < 3; ++axis) moduli_[axis] = inverse_squared_moduli(mesh[axis], order);
-    for (int64_t z = 0; z < waves_; ++z) {
-      indices_[z] = T(signed_index(z, mesh.z, false));
-      flipped_[z] = T(signed_index(z, mesh.z, true));
-      moduli_z_[z] = T(moduli_[2][z]);
-      multiplicity_[z] = z == 0 || 2 * z == mesh.z ? 1 : 2;  // the real FFT omits the conjugates
+    const Spline<double> spline(order);
+    for (int axis = 0; axis < 3; ++axis) {
+      for (int64_t wave = 0; wave < mesh[axis]; ++wave) {
+        moduli_[axis].push_back(inverse_squared_modulus(spline, order, wave, mesh[axis]));
+      }
     }
-    const Mat3<double>& r = reciprocal_;
-    skewed_ = dot(r[0], r[1]) != 0 || dot(r[1], r[2]) != 0 || dot(r[0], r[2]) != 0;
+    for (int64_t z = 0; z < waves_; ++z) {
+      indices_[z] = T(signed_wave(z, mesh.z, false));
+      flipped_[z] = T(signed_wave(z, mesh.z, true));
+      moduli_z_[z] = T(moduli_[2][z]);
+      multiplicity_[z] = T(wave_multiplicity(z, mesh.z));
+    }
   }
 
   WaveSums apply(T* spectrum) const {
@@ -74,24 +79,17 @@ class Convolution {
   const double volume_;
   const Vec3<int64_t> mesh_;
   const int64_t waves_, padded_;
-  const bool wants_strain_;
-  bool skewed_;
+  const bool wants_strain_, skewed_;
   std::vector<double> moduli_[3];
   std::vector<T> indices_, flipped_, moduli_z_, multiplicity_;
 
-  static double signed_index(int64_t index, int64_t size, bool flip_nyquist) {
-    return double(2 * index < size + flip_nyquist ? index : index - size);
-  }
-
-  // A wave at the Nyquist frequency is both +m and −m along that axis. In a skewed cell, or under
-  // shear, they differ, and only their mean keeps the potential real.
   void weigh_row(int64_t x, int64_t y, const T* power, T* factors, WaveSums& sums) const {
     const double scale = moduli_[0][x] * moduli_[1][y] / volume_;
     const bool nyquist_row = 2 * x == mesh_.x || 2 * y == mesh_.y;
     Vec3<T> starts[2];
     for (const bool flip : {false, true}) {
-      starts[flip] = (reciprocal_[0] * signed_index(x, mesh_.x, flip) +
-                      reciprocal_[1] * signed_index(y, mesh_.y, flip))
+      starts[flip] = (reciprocal_[0] * signed_wave(x, mesh_.x, flip) +
+                      reciprocal_[1] * signed_wave(y, mesh_.y, flip))
                          .template as<T>();
     }
     const Vec3<N> step = reciprocal_[2].template as<T>().template as<N>();

@@ -53,16 +53,12 @@ class ListedTask {
     int count, padded;
   };
 
-  static bool is_padding(const int64_t* atoms) {
-    return Term::kAllowsPadding && (atoms[0] | atoms[1]) < 0;
-  }
-
   // Returns the range of the atoms that the rows touch.
   static Range check_rows(const ListedInputs<T, Term>& inputs, const char* name, Range rows) {
     int64_t lowest = inputs.system.atoms, highest = -1;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t* atoms = inputs.rows + row * kAtoms;
-      if (is_padding(atoms)) continue;
+      if (inputs.is_padding(atoms)) continue;
       for (int a = 0; a < kAtoms; ++a) {
         if (uint64_t(atoms[a]) >= uint64_t(inputs.system.atoms)) {
           refuse_index(name, inputs.system.atoms, atoms[a], row);
@@ -80,16 +76,12 @@ class ListedTask {
     int64_t row = rows.begin;
     for (; row < rows.end && count < kBlock; ++row) {
       block.rows[count] = row;
-      count += !is_padding(inputs.rows + row * kAtoms);
+      count += !inputs.is_padding(inputs.rows + row * kAtoms);
     }
     rows.begin = row;
     block.count = count;
     block.padded = (count + N::kLanes - 1) / N::kLanes * N::kLanes;
     std::fill(block.rows + count, block.rows + block.padded, block.rows[0]);
-  }
-
-  static int64_t table_index(const ListedInputs<T, Term>& inputs, const int64_t* atoms) {
-    return inputs.types[atoms[0]] * inputs.type_count + inputs.types[atoms[1]];
   }
 
   static void gather(const ListedInputs<T, Term>& inputs, Block& block) {
@@ -124,12 +116,9 @@ class ListedTask {
     } else if (source == Source::kIntegerRow) {
       fill([&](int64_t row, const int64_t*) { return T(parameter.integers[row]); });
     } else if (source == Source::kTable) {
-      fill([&](int64_t, const int64_t* atoms) { return values[table_index(inputs, atoms)]; });
+      fill([&](int64_t, const int64_t* atoms) { return values[inputs.table_index(atoms)]; });
     } else {
-      fill([&](int64_t, const int64_t* atoms) {
-        return combine_shares(source, to_share(source, values[atoms[0]]),
-                              to_share(source, values[atoms[1]]));
-      });
+      fill([&](int64_t, const int64_t* atoms) { return parameter.combined(atoms); });
     }
   }
 
@@ -199,14 +188,11 @@ class ListedTask {
       if (source == Source::kRow) {
         parameter.gradient[block.rows[n]] = derivative;
       } else if (source == Source::kTable) {
-        d_shared[k].values[table_index(inputs, atoms)] += derivative;
+        d_shared[k].values[inputs.table_index(atoms)] += derivative;
       } else {
-        const T shares[] = {to_share(source, parameter.values[atoms[0]]),
-                            to_share(source, parameter.values[atoms[1]])};
         for (int a = 0; a < 2; ++a) {
           d_shared[k].values[atoms[a] - d_shared[k].range.begin] +=
-              split_derivative(source, derivative, shares[1 - a]) *
-              share_derivative(source, shares[a]);
+              parameter.chain(derivative, atoms[a], atoms[1 - a]);
         }
       }
     }
@@ -247,14 +233,6 @@ void listed(const Call& call, Results& results, const Term& term, const char* ro
     sum_partials(parameter.gradient, parameter.size, count,
                  [&](int task) -> auto& { return tasks[task].d_shared[k]; });
   }
-}
-
-// A pair formula on the rows of `pairs`, cut off at the call's `cutoff` if it has one.
-template <class T, class Formula>
-void listed_pairs(const Call& call, Results& results, const Formula& formula,
-                  const std::array<Parameter, Formula::kParameters>& parameters) {
-  const double cutoff = call.has("cutoff") ? positive_number(call, "cutoff") : kInfinity;
-  listed<T>(call, results, ListedPair<T, Formula>{formula, T(square(cutoff))}, "pairs", parameters);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -54,8 +54,7 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   if (!d_coords && !d_box && !d_sources) return;
 
   grid = inverse_fft(grid, mesh.z);
-  Mat3<double> to_cartesian = transpose(inverse_box);
-  for (int axis = 0; axis < 3; ++axis) to_cartesian[axis] = to_cartesian[axis] * double(mesh[axis]);
+  const Mat3<double> to_cartesian = mesh_to_cartesian(inverse_box, mesh);
   struct alignas(64) Moment {
     Mat3<double> value{};
   };
@@ -73,18 +72,9 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
               outer(Vec3<double>::load(system.coords + 3 * index), gradient.template as<double>());
       });
   if (!d_box) return;
-  // A strain carries the atoms along; the box's own gradient holds them still.
-  Mat3<double> strain = waves.strain - Mat3<double>::identity() * per_volume;
+  Mat3<double> strain = waves.strain;
   for (const Moment& moment : moments) strain = strain - moment.value;
-  (transpose(inverse_box) * strain).store(d_box);
-}
-
-template <class T, class LatticeSum>
-void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum,
-             const char* sources_name) {
-  with_order(call, [&](auto order) {
-    mesh_of_order<T, decltype(order)::value>(call, results, lattice_sum, sources_name);
-  });
+  mesh_box_gradient(inverse_box, strain, per_volume).store(d_box);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -7,17 +7,10 @@
 #include <utility>
 
 #include "common/cpu/value_checks.h"
+#include "common/mesh_geometry.h"
 #include "common/spline.h"
 
 namespace torchff::TORCHFF_ISA {
-
-template <class T>
-struct MeshAtom {
-  Vec3<T> fraction;
-  T source;
-  Vec3<int32_t> cell;
-  int32_t atom;
-};
 
 // Sorted by plane and by block of rows within it, whatever order the atoms came in.
 template <class T>
@@ -33,21 +26,9 @@ Buffer<MeshAtom<T>> sort_onto_mesh(const System<T>& system, const T* sources,
     std::vector<int32_t> counts(mesh.x * blocks);
     for (int64_t index = atoms.begin; index < atoms.end; ++index) {
       const Vec3<double> turns = Vec3<double>::load(system.coords + 3 * index) * inverse_box;
-      if (!(squared_norm(turns) < 1e16)) {
-        refuse("coords must be within 1e+08 cells of the origin, got atom ", index, " at ",
-               norm(turns));
-      }
-      MeshAtom<T> atom;
-      TORCHFF_UNROLL
-      for (int axis = 0; axis < 3; ++axis) {
-        const double scaled = (turns[axis] - std::floor(turns[axis])) * double(mesh[axis]);
-        atom.cell[axis] = std::min(int32_t(scaled), int32_t(mesh[axis] - 1));
-        atom.fraction[axis] = T(scaled - atom.cell[axis]);
-      }
-      atom.source = sources[index];
-      atom.atom = int32_t(index);
-      unsorted[index] = atom;
-      ++counts[key(atom)];
+      if (!is_near_enough(turns)) refuse_far_atom(index, norm(turns));
+      unsorted[index] = MeshAtom<T>::at(turns, mesh, sources[index], index);
+      ++counts[key(unsorted[index])];
     }
     return counts;
   });

@@ -39,10 +39,9 @@ class Exclusions {
     const int64_t* starts = checked<int64_t>(call, "excl_row_ptr", {atoms + 1});
     const int64_t* columns = checked<int64_t>(call, "excl_col_indices", {kAny});
     const int64_t count = length_of(call, "excl_col_indices");
-    if (starts[0] != 0 || starts[atoms] != count || !std::is_sorted(starts, starts + atoms + 1)) {
-      refuse("excl_row_ptr must rise from 0 to ", count, ", the length of excl_col_indices, got ",
-             starts[0], " to ", starts[atoms],
-             std::is_sorted(starts, starts + atoms + 1) ? "" : " with a fall");
+    const bool falls = !std::is_sorted(starts, starts + atoms + 1);
+    if (starts[0] != 0 || starts[atoms] != count || falls) {
+      refuse_row_starts(count, starts[0], starts[atoms], falls);
     }
     check_indices("excl_col_indices", columns, count, 1, atoms);
     for (int64_t atom = 0; atom < atoms; ++atom) {

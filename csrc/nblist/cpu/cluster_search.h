@@ -4,8 +4,8 @@
 #include <atomic>
 
 #include "common/cpu/quads.h"
-#include "nblist/cluster_grid.h"
-#include "nblist/exclusions.h"
+#include "nblist/cpu/cluster_grid.h"
+#include "nblist/cpu/exclusions.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -21,16 +21,6 @@ struct SearchOptions {
   bool nearest_only = false;  // images that cannot be a pair's nearest may be left out
   const bool* leading = nullptr;
 };
-
-// The vector between two atoms and the shift to its nearest image, the same for either order.
-template <class T>
-Vec3<int32_t> nearest_shift(const System<T>& system, const Cell<double>& cell, int64_t from,
-                            int64_t to) {
-  if (from < to) return -nearest_shift(system, cell, to, from);
-  Vec3<double> d =
-      Vec3<double>::load(system.coords + 3 * to) - Vec3<double>::load(system.coords + 3 * from);
-  return (cell.to_nearest_image(d) * cell.transform).template as<int32_t>();
-}
 
 template <class T, class S>
 class ClusterSearch {
@@ -100,8 +90,8 @@ class ClusterSearch {
   // The multiples of one lattice vector that bring [low, high] within reach of any atom.
   Range steps_along(int axis, double low, double high, bool not_negative) const {
     if (axis >= brick_.cell.rank) return {0, 1};
-    // In a reduced basis, no nearest image is more steps than this from the brick.
-    const double most = options_.nearest_only ? 4 : kInfinity, edge = brick_.lattice[axis][axis];
+    const double most = options_.nearest_only ? kMostStepsToNearest : kInfinity,
+                 edge = brick_.lattice[axis][axis];
     const double first = std::ceil((brick_.bounds.low[axis] - radius_ - high) / edge);
     const double last = std::floor((brick_.bounds.high[axis] + radius_ - low) / edge);
     return {int64_t(std::max(first, not_negative ? 0 : -most)), int64_t(std::min(last, most)) + 1};
@@ -216,7 +206,7 @@ class ClusterSearch {
         if (other >= last || other->cluster != wanted) continue;
         if (options_.excluded == Excluded::kNearestImage &&
             !(grid.slots[slot].wrap - own.wrap - shift ==
-              nearest_shift(system_, brick_.cell, own.atom, *partner))) {
+              nearest_shift(system_.coords, brick_.cell, own.atom, *partner))) {
           continue;
         }
         other->allowed &= uint16_t(~(1 << (row * kClusterSize + slot % kClusterSize)));
@@ -225,41 +215,19 @@ class ClusterSearch {
   }
 };
 
-// Refuses a search whose result could not be held, before any memory goes to it.
-inline void check_search_size(const Cell<double>& cell, int64_t atoms, double radius) {
-  if (cell.rank == 0) return;
-  constexpr double kMostImages = 1e7, kMostPairs = 4e10;
-  double images = 1;
-  for (int axis = 0; axis < cell.rank; ++axis)
-    images *= 1 + 2 * radius * norm(transpose(cell.inverse)[axis]);
-  const double volume = abs(determinant(completed(cell.basis, cell.rank)));
-  const double pairs = cell.rank < 3 || 2 * radius < cell.shortest
-                           ? 0
-                           : square(double(atoms)) * 2 * kPi / 3 * std::pow(radius, 3) / volume;
-  if (images > kMostImages || pairs > kMostPairs) {
-    refuse("cutoff must reach at most ", kMostImages, " images of the box and ", kMostPairs,
-           " pairs, got ", radius, " with a lattice vector of ", cell.shortest,
-           ": are they in the same units?");
-  }
-}
-
 // Calls `body(search)`, in single precision unless the atoms are too far apart for it.
 template <class T, class Body>
 auto with_search(const System<T>& system, const Cell<double>& cell, const Exclusions& exclusions,
                  const SearchOptions& options, const Body& body) {
-  if (!options.nearest_only) check_search_size(cell, system.atoms, options.radius);
+  if (!options.nearest_only && !is_searchable(cell, system.atoms, options.radius)) {
+    refuse_search(options.radius, cell.shortest);
+  }
   Brick brick(system, cell);
   const double scale = std::max(brick.reach(), options.radius);
   if (brick.reach() < 1e3 * options.radius && scale > 1e-6 && scale < 1e12) {
     return body(ClusterSearch<T, float>(system, brick, exclusions, options));
   }
   return body(ClusterSearch<T, double>(system, brick, exclusions, options));
-}
-
-inline Excluded exclusion_rule(const Exclusions& exclusions, const Cell<double>& cell,
-                               double cutoff) {
-  if (exclusions.empty()) return Excluded::kNothing;
-  return 2 * cutoff <= cell.shortest ? Excluded::kAllImages : Excluded::kNearestImage;
 }
 
 // Calls `visit(i, j, shift)` for each set bit, where x[j] − x[i] + shift·box is the pair's vector.

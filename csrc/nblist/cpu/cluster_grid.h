@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "common/cpu/cluster_list.h"
-#include "nblist/brick.h"
-#include "nblist/level.h"
+#include "nblist/cpu/brick.h"
+#include "nblist/cpu/level.h"
 
 namespace torchff::TORCHFF_ISA {
 

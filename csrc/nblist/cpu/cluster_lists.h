@@ -1,7 +1,8 @@
 // Builds and refreshes cluster lists.
 #pragma once
 
-#include "nblist/cluster_search.h"
+#include "nblist/cpu/cluster_search.h"
+#include "nblist/pair_rule.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -67,8 +68,7 @@ Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
 template <class T>
 Tensor refresh_cluster_list(const Call& call) {
   const System<T> system = checked_system<T>(call);
-  const double cutoff = positive_number(call, "cutoff"), skin = finite_number(call, "skin");
-  if (skin < 0) refuse("skin must be zero or positive, got ", skin);
+  const double cutoff = positive_number(call, "cutoff"), skin = checked_skin(call);
   const bool* leading = checked_or_null<bool>(call, "leading", {system.atoms});
   check_finite_coords(system);
   const Mat3<double> box = checked_box(system.box);
@@ -82,25 +82,16 @@ Tensor refresh_cluster_list(const Call& call) {
 
   const Cell<double> cell = reduce_cell(box, system.box ? kAllAxes : 0);
   const Exclusions exclusions(call, system.atoms);
-  const Excluded excluded = exclusion_rule(exclusions, cell, cutoff);
-  // Which image is nearest can change with any move, so a skin would be of no use.
-  const double radius = excluded == Excluded::kNearestImage ? cutoff : cutoff + skin;
-  return with_search(system, cell, exclusions, {radius, excluded, false, leading},
-                     [&](const auto& search) {
-                       const auto parts = search.template run<ListPart>(
-                           [](ListPart& part, auto... found) { part.add(found...); });
-                       const ListHeader header{ListHeader::kTag,
-                                               system.atoms,
-                                               search.grid.size(),
-                                               0,
-                                               0,
-                                               hash,
-                                               excluded,
-                                               system.box != nullptr,
-                                               radius,
-                                               box};
-                       return pack_list(call, system, header, search.grid.slots, parts);
-                     });
+  const Excluded excluded = exclusion_rule(!exclusions.empty(), cell, cutoff);
+  const ListScope scope{system.atoms, excluded, system.box != nullptr,
+                        list_radius(excluded, cutoff, skin), box};
+  const SearchOptions options{scope.radius, excluded, false, leading};
+  return with_search(system, cell, exclusions, options, [&](const auto& search) {
+    const auto parts =
+        search.template run<ListPart>([](ListPart& part, auto... found) { part.add(found...); });
+    const ListHeader header{ListHeader::kTag, scope, hash, search.grid.size()};
+    return pack_list(call, system, header, search.grid.slots, parts);
+  });
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,63 @@
+// Where atoms and waves lie on a mesh.
+#pragma once
+
+#include "common/refusals.h"
+#include "common/vec3.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class T>
+struct alignas(16) MeshAtom {
+  Vec3<T> fraction;
+  T source;
+  Vec3<int32_t> cell;
+  int32_t atom;
+
+  // `turns` is the position in units of the lattice vectors, and must be near enough.
+  static TORCHFF_INLINE MeshAtom at(const Vec3<double>& turns, const Vec3<int64_t>& mesh, T source,
+                                    int64_t index) {
+    MeshAtom atom{{}, source, {}, int32_t(index)};
+    TORCHFF_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const double scaled = (turns[axis] - std::floor(turns[axis])) * double(mesh[axis]);
+      atom.cell[axis] = std::min(int32_t(scaled), int32_t(mesh[axis] - 1));
+      atom.fraction[axis] = T(scaled - atom.cell[axis]);
+    }
+    return atom;
+  }
+};
+
+// False for NaN too.
+TORCHFF_INLINE bool is_near_enough(const Vec3<double>& turns) {
+  return squared_norm(turns) < kMostCells * kMostCells;
+}
+
+// Turns a gradient along the mesh's axes into a Cartesian one.
+TORCHFF_INLINE Mat3<double> mesh_to_cartesian(const Mat3<double>& inverse_box,
+                                              const Vec3<int64_t>& mesh) {
+  Mat3<double> matrix = transpose(inverse_box);
+  TORCHFF_UNROLL
+  for (int axis = 0; axis < 3; ++axis) matrix[axis] = matrix[axis] * double(mesh[axis]);
+  return matrix;
+}
+
+// A wave at the Nyquist frequency is both +m and −m along that axis. In a skewed cell, or under
+// shear, they differ, and only their mean keeps the potential real.
+TORCHFF_INLINE int signed_wave(int64_t index, int64_t size, bool flip_nyquist) {
+  return int(2 * index < size + flip_nyquist ? index : index - size);
+}
+
+// The real FFT omits the conjugates along the last axis.
+TORCHFF_INLINE int wave_multiplicity(int64_t index, int64_t size) {
+  return index == 0 || 2 * index == size ? 1 : 2;
+}
+
+// A strain carries the atoms along, and the box's own gradient holds them still. So `strain` is the
+// derivative through the wave vectors, less Σ x ⊗ gradient. `per_volume` is the energy that goes as
+// 1/V.
+TORCHFF_INLINE Mat3<double> mesh_box_gradient(const Mat3<double>& inverse_box,
+                                              const Mat3<double>& strain, double per_volume) {
+  return transpose(inverse_box) * (strain - Mat3<double>::identity() * per_volume);
+}
+
+}  // namespace torchff::TORCHFF_ISA

@@ -1,0 +1,19 @@
+// The kernels of torchff_dispersion, on the device whose drivers were included before this.
+#pragma once
+
+#include "dispersion/dispersion_operators.h"
+#include "dispersion/tang_toennies.h"
+
+namespace torchff::TORCHFF_ISA {
+
+void register_kernels(Library& library) {
+  implement(library, kTangToennies, [](auto real, const Call& call, Results& results) {
+    listed_pairs<decltype(real)>(call, results, TangToennies(), {typed("c6"), typed("b")});
+  });
+  implement(library, kTangToenniesClusters, [](auto real, const Call& call, Results& results) {
+    clustered<decltype(real)>(
+        call, results, interaction<Source::kTable, Source::kTable>(TangToennies(), {"c6", "b"}));
+  });
+}
+
+}  // namespace torchff::TORCHFF_ISA

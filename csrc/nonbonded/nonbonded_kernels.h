@@ -1,0 +1,68 @@
+// The kernels of torchff_nonbonded, on the device whose drivers were included before this.
+#pragma once
+
+#include "coulomb/coulomb.h"
+#include "coulomb/ewald_fit.h"
+#include "nonbonded/nonbonded_operators.h"
+#include "vdw/checked_switch.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class T>
+using CoulombAndLennardJones = Sum<T, Coulomb<T>, LennardJones>;
+
+template <class T, class Electrostatics>
+void with_lennard_jones(const Call& call, Results& results, const Electrostatics& electrostatics) {
+  const auto charges = interaction<Source::kProduct>(electrostatics, {"charges"});
+  const Switched<T, LennardJones> formula{{}, checked_switch<T>(call)};
+  const std::array<const char*, 2> names{"sigma", "epsilon"};
+  if (call.has("atom_types")) {
+    clustered<T>(call, results, charges,
+                 interaction<Source::kTable, Source::kTable>(formula, names));
+  } else {
+    clustered<T>(call, results, charges,
+                 interaction<Source::kMean, Source::kGeometricMean>(formula, names));
+  }
+}
+
+template <class T>
+void nonbonded_clusters(const Call& call, Results& results) {
+  const double constant = finite_number(call, "coul_constant"),
+               cutoff = positive_number(call, "cutoff");
+  if (call.has("ewald_alpha")) {
+    if (call.has("dielectric"))
+      refuse("dielectric must be None when ewald_alpha is given, got ", call.number("dielectric"));
+    const double alpha = positive_finite_number(call, "ewald_alpha");
+    with_lennard_jones<T>(call, results,
+                          EwaldDirect<T>{fit_smooth_potential<T>(constant, alpha, cutoff)});
+  } else if (call.has("dielectric")) {
+    with_lennard_jones<T>(
+        call, results,
+        Coulomb<T>::reaction_field(constant, cutoff, positive_number(call, "dielectric")));
+  } else {
+    with_lennard_jones<T>(call, results, Coulomb<T>{T(constant)});
+  }
+}
+
+void register_kernels(Library& library) {
+  implement(library, kNonbondedPairs, [](auto real, const Call& call, Results& results) {
+    using T = decltype(real);
+    const auto coulomb =
+        Coulomb<T>::plain(finite_number(call, "coul_constant"), call.number("cutoff"),
+                          call.number_or("do_shift", false));
+    listed_pairs<T>(call, results,
+                    CoulombAndLennardJones<T>{coulomb, {}, T(finite_number(call, "lj_scale"))},
+                    {Parameter("charges", Source::kProduct), typed("sigma", Source::kMean),
+                     typed("epsilon", Source::kGeometricMean)});
+  });
+  implement(library, kNonbondedExceptions, [](auto real, const Call& call, Results& results) {
+    using T = decltype(real);
+    const CoulombAndLennardJones<T> formula{{T(finite_number(call, "coul_constant"))}, {}, 1};
+    listed_pairs<T>(call, results, formula, {"charge_products", "sigma", "epsilon"});
+  });
+  implement(library, kNonbondedClusters, [](auto real, const Call& call, Results& results) {
+    nonbonded_clusters<decltype(real)>(call, results);
+  });
+}
+
+}  // namespace torchff::TORCHFF_ISA

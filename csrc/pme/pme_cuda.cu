@@ -1,0 +1,3 @@
+#include "common/cuda/mesh.h"
+// The drivers come first.
+#include "pme/pme_kernels.h"
