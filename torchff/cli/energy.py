@@ -113,13 +113,13 @@ def _write_forces(forces: Tensor, path: Path) -> None:
 
 
 def _write_frames(system: MolecularSystem, path: Path, stream: IO[str]) -> None:
-    dtype = system.coords.dtype
+    as_tensor = system.coords.new_tensor
     for index, frame in enumerate(read_frames(path, len(system.coords))):
         with blame(f"{path}, frame {index}"):
             if system.box is not None and frame.box is None:
                 raise ValueError("expected a box, since the system is periodic, got none")
-            box = None if system.box is None else torch.tensor(frame.box, dtype=dtype)
-            coords = torch.tensor(frame.coords, dtype=dtype)
+            box = None if system.box is None else as_tensor(frame.box)
+            coords = as_tensor(frame.coords)
             energies, _ = evaluate(system._replace(coords=coords, box=box))
         energies["total"] = sum(energies.values())
         if index == 0:

@@ -18,18 +18,19 @@ _MOST_ATOMS_NAMED = 4
 
 
 def evaluate(system: MolecularSystem) -> tuple[dict[str, float], Tensor]:
-    """The energy of each term, with the digits of its float64 sum, and the forces."""
+    """The energy of each term, with the digits of its float64 sum, and the forces on the CPU."""
     model, coords, box, _ = system
     energies, forces = {}, torch.zeros_like(coords)
     with torch.no_grad():
         for name, term in model.terms.items():
             energy, gradient = cast(Term, term).evaluate(coords, box, True)
+            ops.check_device(coords.device)
             energies[name] = float(energy)
             if not (math.isfinite(energies[name]) and gradient.isfinite().all()):
                 what = "force" if math.isfinite(energies[name]) else "energy"
                 raise ValueError(f"the {name} {what} is not finite: {_cause(system, gradient)}")
             forces -= gradient
-    return energies, forces
+    return energies, forces.cpu()
 
 
 def _cause(system: MolecularSystem, gradient: Tensor) -> str:

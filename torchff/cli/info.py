@@ -1,4 +1,4 @@
-"""Show the versions, SIMD level, threads and back ends."""
+"""Show the versions, SIMD level, threads, back ends and graphics cards."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 import json
 import platform
 from importlib import metadata
+from typing import Any
 
 import torch
 
@@ -23,10 +24,10 @@ def run(arguments: argparse.Namespace) -> None:
         **{name: _version(name) for name in ("torch", "numpy", "openmm", "mdtraj")},
     }
     simd, levels, backends = ops.simd_level(), ops.simd_levels(), ops.backends()
-    threads = torch.get_num_threads()
+    threads, cards = torch.get_num_threads(), _cards()
     if arguments.json:
         machine = {"simd": simd, "simd_levels": levels, "threads": threads, "backends": backends}
-        print(json.dumps({"versions": versions, **machine}, indent=2))
+        print(json.dumps({"versions": versions, **machine, "cards": cards}, indent=2))
         return
     rows = {
         **{name: version or "not installed" for name, version in versions.items()},
@@ -34,8 +35,26 @@ def run(arguments: argparse.Namespace) -> None:
         "threads": threads,
         "back ends": ", ".join(backends),
     }
+    hint = "" if "cuda" in backends else " (unused: torchff was built without CUDA)"
+    for index, card in enumerate(cards):
+        text = "{name}, compute capability {capability}, {memory_gib:.0f} GiB".format(**card)
+        rows[f"cuda:{index}"] = text + hint
+    if not cards:
+        rows["cards"] = "none found" if torch.version.cuda else "none: this torch has no CUDA"
     for name, value in rows.items():
         print(f"{name:10} {value}")
+
+
+def _cards() -> list[dict[str, Any]]:
+    count = torch.cuda.device_count() if torch.version.cuda and torch.cuda.is_available() else 0
+    return [
+        {
+            "name": card.name,
+            "capability": f"{card.major}.{card.minor}",
+            "memory_gib": round(card.total_memory / 2**30, 1),
+        }
+        for card in map(torch.cuda.get_device_properties, range(count))
+    ]
 
 
 def _version(package: str) -> str | None:

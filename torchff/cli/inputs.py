@@ -46,30 +46,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("computation").add_argument
     add("--precision", choices=_PRECISIONS, default="single", help="default: single")
+    add("--device", type=_device, default="cpu", help="such as cuda, cuda:1 or mps (default: cpu)")
     add("--threads", type=_thread_count, metavar="N", help="default: PyTorch's choice")
 
 
 def load_system(arguments: argparse.Namespace) -> MolecularSystem:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
-    dtype = _PRECISIONS[arguments.precision]
+    dtype, device = _PRECISIONS[arguments.precision], arguments.device
+    _check_available(device)
+    if device.type == "mps" and dtype == torch.float64:
+        raise ValueError("--precision must be single on mps, which has no float64, got double")
     given = {name: vars(arguments)[name] for name in _LOAD_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}
     if arguments.files:
         if arguments.repeats:
             raise ValueError("--repeats applies only to the built-in water box, got a file")
-        return load(*arguments.files, **options, dtype=dtype)
+        return load(*arguments.files, **options, dtype=dtype, device=device)
     for name in options:
         hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
         raise ValueError(f"--{name.replace('_', '-')} needs a structure file{hint}")
     size = {"repeats": arguments.repeats} if arguments.repeats else {}
-    return water_box(**size, dtype=dtype)
+    return water_box(**size, dtype=dtype, device=device)
 
 
 def files_read(arguments: argparse.Namespace) -> list[Path]:
     """With the force-field files that others include."""
     has_forcefield = arguments.files and arguments.forcefield
     return [*arguments.files, *(read_documents(arguments.forcefield) if has_forcefield else ())]
+
+
+def _device(text: str) -> torch.device:
+    try:
+        return torch.device(text)
+    except RuntimeError:
+        raise argparse.ArgumentTypeError(f"must name a PyTorch device, got {text!r}") from None
+
+
+def _check_available(device: torch.device) -> None:
+    if device.type == "cpu":
+        return
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    kind = accelerator.type if accelerator else None
+    names = [f"{kind}:{index}" for index in range(torch.accelerator.device_count() if kind else 0)]
+    if f"{device.type}:{device.index or 0}" not in names:
+        raise ValueError(
+            f"--device must be one that PyTorch {torch.__version__} finds here"
+            f" ({', '.join(['cpu', *names])}), got {device}"
+        )
 
 
 def _positive(text: str) -> int:

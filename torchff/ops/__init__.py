@@ -12,6 +12,7 @@ from .angle import (
 from .backend import backends, simd_level, simd_levels
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
+from .device import check_device
 from .dispersion import tang_toennies_energy
 from .nblist import cluster_list, expand_cluster_list, neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
@@ -26,6 +27,7 @@ __all__ = [
     "angles",
     "backends",
     "buffered_14_7_energy",
+    "check_device",
     "cluster_list",
     "cosine_angle_energy",
     "coulomb_energy",
