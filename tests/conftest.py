@@ -4,23 +4,27 @@ import numpy as np
 import pytest
 import torch
 
+import emulator
 
-def pytest_addoption(parser):
+
+def pytest_addoption(parser, pluginmanager):
     parser.addoption(
         "--device",
         default="cpu",
         help="the device that tensors are made on, or 'emulated' for CUDA kernels on the CPU",
     )
+    # Here, because other conftest.py files import torchff before pytest_configure runs.
+    arguments = pluginmanager.get_plugin("pytestconfig").invocation_params.args
+    if parser.parse_known_args(arguments).device == "emulated":
+        emulator.activate()
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: too big for a slow, emulated device")
     device = config.getoption("--device")
     if device == "emulated":
-        import emulator
-
         try:
-            emulator.activate()
+            emulator.verify()
         except ImportError as error:
             raise pytest.UsageError(str(error)) from error
     elif device != "cpu":  # a default device, even the CPU, sends every torch call through Python
@@ -40,8 +44,6 @@ def backend(pytestconfig):
 
 def raise_late_errors(backend):
     if backend == "emulated":
-        import emulator
-
         emulator.check()
     if backend in ("cuda", "emulated"):
         from torchff.ops import check_device

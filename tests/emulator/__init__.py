@@ -23,6 +23,10 @@ def activate() -> None:
     paths = [str(FOLDER), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ["PYTHONSAFEPATH"] = "1"  # or `python -c` finds the real ones in the checkout
+
+
+def verify() -> None:
+    """Imports the modules, and raises ImportError unless they are the emulated ones."""
     for name in find_modules():
         path = FOLDER / f"{name}.so"
         if not path.exists():
