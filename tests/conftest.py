@@ -1,10 +1,9 @@
 import contextlib
 
+import emulator
 import numpy as np
 import pytest
 import torch
-
-import emulator
 
 
 def pytest_addoption(parser, pluginmanager):
