@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE_SOURCES = $(shell find csrc tests -name '*.h' -o -name '*.cpp')
+NATIVE_SOURCES = $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: build demo test lint format benchmark clean
+.PHONY: build demo test cuda-check emulated-test gpu-check lint format benchmark clean
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -20,6 +20,19 @@ demo: build
 
 test: build
 	$(BIN)/pytest -q
+
+# Needs nvcc, but no GPU.
+cuda-check: $(VENV)/.installed
+	$(BIN)/python tools/check_cuda.py
+
+# Needs neither.
+emulated-test: $(VENV)/.installed
+	$(BIN)/python tests/emulator/build.py
+	$(BIN)/pytest -q --device emulated tests/ops tests/terms tests/gpu tests/emulator
+
+# Uses $(PYTHON) as it is. STAGES picks from tests, sanitizer, graph and benchmark.
+gpu-check:
+	$(PYTHON) tools/check_gpu.py $(STAGES)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

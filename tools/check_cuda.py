@@ -1,0 +1,28 @@
+"""`make cuda-check`: all that can be checked of the CUDA kernels with nvcc and no GPU."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+
+from cuda_build import ROOT, build_command, environment
+
+FOLDER = ROOT / "build" / "cuda"
+
+
+def passes(command: list[str]) -> bool:
+    variables = environment(FOLDER, TORCH_CUDA_ARCH_LIST="9.0")
+    return subprocess.run(command, cwd=FOLDER, env=variables, check=False).returncode == 0
+
+
+def main() -> int:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    if not passes(build_command(FOLDER)):
+        return 1
+    loads = passes([sys.executable, "-m", "check_cuda_import"])
+    fits = passes([sys.executable, "-m", "spills", str(FOLDER)])
+    return 0 if loads and fits else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
