@@ -149,12 +149,15 @@ class Nonbonded(PairTerm):
                 wanted, coords, clusters, box, sigma, epsilon, charges, constant, self.cutoff,
                 types, self.switch_distance, alpha, dielectric,
             ),
-            native.compute_nonbonded_energy_from_atom_pairs_and_gradients(
-                wanted, coords, self.scaled_pairs, exception_box, sigma, epsilon, charges,
-                constant * self.coulomb_scale, math.inf, False, types, None,
-                self.lennard_jones_scale,
-            ),
         ]  # fmt: skip
+        if len(self.scaled_pairs):  # on a GPU, even an empty call costs several launches
+            parts.append(
+                native.compute_nonbonded_energy_from_atom_pairs_and_gradients(
+                    wanted, coords, self.scaled_pairs, exception_box, sigma, epsilon, charges,
+                    constant * self.coulomb_scale, math.inf, False, types, None,
+                    self.lennard_jones_scale,
+                )
+            )  # fmt: skip
         if len(self.exception_pairs) or torch.is_grad_enabled():  # no parameter is left unused
             parts.append(
                 native.compute_nonbonded_exception_energy_and_gradients(
