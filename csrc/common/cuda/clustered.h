@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(kBlockSize)
 // Until the host learns that a list is too small, its tiles are found again and used at once. They
 // are the same tiles, so the results are the same.
 template <class Kernel>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, 1)
     unstored_tiles(const __grid_constant__ Kernel kernel,
                    const __grid_constant__ Adder<double> adder, Status status) {
   if (*status.failed || !kernel.frame->overflowed) return;

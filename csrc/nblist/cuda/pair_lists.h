@@ -16,7 +16,7 @@ struct PairSearch {
 };
 
 template <bool kWrites>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, 1)
     flatten_tiles(const __grid_constant__ PairSearch search, PairWriter writer) {
   const TileList& list = search.list;
   const TileHeader& header = *list.header;

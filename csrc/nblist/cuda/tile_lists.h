@@ -7,7 +7,7 @@
 namespace torchff::TORCHFF_ISA {
 
 // Tiles are stored in the order in which warps come to them, but what each holds is fixed.
-static __global__ void __launch_bounds__(kBlockSize)
+static __global__ void __launch_bounds__(kBlockSize, 1)
     find_tiles(const __grid_constant__ TileList list, const Plan* plan) {
   if (!plan->finds_tiles || list.header->failed || warp_index() >= list.shape.blocks()) return;
   search_own_block(list, [&](const TileEntry& entry) {
