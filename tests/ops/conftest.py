@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 import torch
+from ops.modes import is_kept, reproducible  # noqa: F401
 
 
 @pytest.fixture

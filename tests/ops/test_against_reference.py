@@ -16,6 +16,7 @@ from ops.systems import CELLS
 from torchff import ops
 
 MEASURES = {"compute_angles", "compute_torsion"}  # see test_measures.py
+LATE_ERRORS = {"check_device", "_device_mailbox"}
 
 
 def test_the_table_has_every_operator():
@@ -28,7 +29,7 @@ def test_the_table_has_every_operator():
     listed = {case.name for case in CASES}
     listed |= {f"{name}_and_gradients" for name in listed}
     listed |= {case.forces for case in CASES if case.forces}
-    assert registered - searches == listed | MEASURES
+    assert registered - searches - LATE_ERRORS == listed | MEASURES
 
 
 @each_precision
@@ -56,6 +57,7 @@ def test_asking_for_fewer_gradients_changes_none(case, dtype):
 
 
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_the_twin_returns_a_float64_energy_then_gradients_in_argument_order(case):
     arguments = case.arguments(dtype=torch.float32)
     expected = evaluate(case.operator, arguments)
@@ -75,12 +77,14 @@ def _function(case):
 
 
 @each_case(_function)
+@pytest.mark.usefixtures("reproducible")
 def test_the_typed_function_passes_every_argument_on(case):
     arguments = case.arguments()
     assert_same_bits(evaluate(_function(case), arguments), evaluate(case.operator, arguments))
 
 
 @each_case(_function)
+@pytest.mark.usefixtures("reproducible")
 def test_function_operator_and_reference_have_the_same_defaults(case):
     schema = case.operator.default._schema
     optional = {argument.name for argument in schema.arguments if argument.has_default_value()}
@@ -117,6 +121,7 @@ def test_one_atom_among_its_own_images(case):
 
 @pytest.mark.large
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_several_threads(case, threads):
     # Enough atoms and rows for each driver to split its work.
     arguments = case.arguments(side=21, rows=3101)
@@ -130,6 +135,7 @@ def test_several_threads(case, threads):
 
 @each_precision
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_same_bits_after_a_call_with_other_inputs(case, dtype):
     first = evaluate(case.operator, case.arguments(dtype=dtype))
     evaluate(case.operator, case.arguments("orthorhombic", dtype))

@@ -109,6 +109,7 @@ each_sample = each_case(lambda case: str(case) in SAMPLES)
 
 
 @each_sample
+@pytest.mark.usefixtures("reproducible")
 def test_gradgradcheck(line):
     assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)
 
@@ -127,6 +128,7 @@ def test_third_derivative(line):
 
 
 @each_sample
+@pytest.mark.usefixtures("reproducible")
 def test_a_tangent_on_the_incoming_gradient(line):
     leaves = line.leaves()
     energy = line.energy(*leaves)

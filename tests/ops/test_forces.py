@@ -89,13 +89,14 @@ def test_unfit_forces_are_refused(case, spoil, message):
         add_forces(case, arguments, spoil(torch.zeros_like(arguments["coords"])))
 
 
-def test_a_refused_call_adds_nothing(case, refuses_value):
+def test_a_refused_call_leaves_no_partial_forces(case, refuses_value, backend):
     arguments = case.arguments()
     arguments[case.rows_name][-1, 0] = 64
     forces = torch.ones_like(arguments["coords"])
     with refuses_value("must hold indices from 0 to 63, got 64"):
         add_forces(case, arguments, forces)
-    assert (forces == 1).all()
+    # A GPU's error comes late, so its forces must not pass for right meanwhile.
+    assert (forces == 1).all() if backend == "cpu" else forces.isnan().all()
 
 
 def test_inference_mode(case):

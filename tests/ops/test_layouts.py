@@ -39,6 +39,7 @@ def tensor_names(arguments):
 
 @pytest.mark.parametrize("layout", [transposed, sliced, misaligned])
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_strided_inputs(case, layout):
     arguments = case.arguments(dtype=torch.float32)
     strided = arguments | {name: layout(arguments[name]) for name in tensor_names(arguments)}
@@ -46,6 +47,7 @@ def test_strided_inputs(case, layout):
 
 
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_expanded_parameters(case):
     arguments = case.arguments()
     names = set(tensor_names(arguments)) - {"coords", "box", "shifts", case.rows_name}

@@ -36,6 +36,7 @@ def test_values_and_gradients(name, cell, dtype, rng):
 
 
 @each_measure
+@pytest.mark.usefixtures("reproducible")
 def test_gradcheck_in_both_modes_and_to_second_order(name, rng):
     arguments = arguments_of(name, rng, rows=5, side=3)
     leaves = [arguments[key].clone().requires_grad_() for key in ("coords", "box")]
@@ -49,6 +50,7 @@ def test_gradcheck_in_both_modes_and_to_second_order(name, rng):
 
 
 @each_measure
+@pytest.mark.usefixtures("reproducible")
 def test_strided_incoming_gradients(name, rng):
     arguments = arguments_of(name, rng)
     coords = arguments["coords"].clone().requires_grad_()

@@ -47,15 +47,19 @@ class Fluid:
             self.coords + distance * steps / np.linalg.norm(steps, axis=1)[:, None]
         )
 
+    def energy(self, clusters):
+        """With the inputs that it has gradients for."""
+        coords, box = tensors(self.dtype, self.coords, self.box)
+        parameters = tensors(self.dtype, self.sigma, self.epsilon, self.charges)
+        inputs = [each.requires_grad_() for each in (coords, box) if each is not None]
+        return ops.nonbonded_energy(coords, clusters, box, *parameters, 1.0, self.cutoff), inputs
+
     def check(self, clusters):
         rows = pairs_within(self.coords, self.box, self.cutoff, self.exclusions)
         formula = coulomb_and_lennard_jones(self.charges, self.sigma, self.epsilon)
         expected = pair_sum(self.coords, self.box, rows, formula)
 
-        coords, box = tensors(self.dtype, self.coords, self.box)
-        parameters = tensors(self.dtype, self.sigma, self.epsilon, self.charges)
-        inputs = [each.requires_grad_() for each in (coords, box) if each is not None]
-        energy = ops.nonbonded_energy(coords, clusters, box, *parameters, 1.0, self.cutoff)
+        energy, inputs = self.energy(clusters)
         tolerance = TOLERANCE[self.dtype]
         assert abs(energy.item() - expected.energy) <= tolerance * expected.scale
         gradients = torch.autograd.grad(energy, inputs)
@@ -107,12 +111,14 @@ def test_atoms_tens_of_cells_away(cell, rng):
     fluid.check(fluid.list())
 
 
-def test_an_infinite_cutoff_needs_one_list_only(rng):
+def test_an_infinite_cutoff_needs_one_list_only(rng, is_kept):
     fluid = Fluid(rng, "no box")
     fluid.cutoff = math.inf
     clusters = fluid.list()
     fluid.move(rng, 30.0)
-    assert fluid.list(clusters) is clusters
+    refreshed = fluid.list(clusters)
+    assert is_kept(refreshed, clusters)
+    fluid.check(refreshed)
     fluid.check(clusters)
 
 
@@ -127,23 +133,24 @@ def test_the_leading_hint_changes_no_result(hint, dtype, rng):
 
 @both_dtypes
 @pytest.mark.parametrize("cell", ROOMY)
-def test_a_list_serves_while_atoms_stay_within_half_the_skin(cell, dtype, rng):
+def test_a_list_serves_while_atoms_stay_within_half_the_skin(cell, dtype, rng, is_kept):
     fluid = Fluid(rng, cell, dtype)
     clusters = fluid.list()
     fluid.move(rng, 0.49 * SKIN)
-    assert fluid.list(clusters) is clusters
+    assert is_kept(fluid.list(clusters), clusters)
+    assert not is_kept(fluid.list(), clusters)
     fluid.check(clusters)
 
 
 @pytest.mark.parametrize("cell", [*ROOMY, "small"])
-def test_a_random_walk_beyond_the_skin(cell, rng):
+def test_a_random_walk_beyond_the_skin(cell, rng, is_kept):
     fluid = Fluid(rng, cell, atoms=30)
     lists = [fluid.list()]
     for _ in range(12):
         fluid.move(rng, 0.2 * SKIN)
         lists.append(fluid.list(lists[-1]))
         fluid.check(lists[-1])
-    assert lists[-1] is not lists[0]
+    assert not is_kept(lists[-1], lists[0])
 
 
 @both_dtypes
@@ -171,11 +178,12 @@ def test_a_box_that_shrinks_step_by_step(shear, atoms_follow, cell, rng):
         fluid.check(clusters)
 
 
-def test_a_barostat_step_keeps_the_list(rng):
+def test_a_barostat_step_keeps_the_list(rng, is_kept):
     fluid = Fluid(rng, "triclinic")
     clusters = fluid.list()
     fluid.coords, fluid.box = 0.99 * fluid.coords, 0.99 * fluid.box
-    assert fluid.list(clusters) is clusters
+    assert is_kept(fluid.list(clusters), clusters)
+    assert not is_kept(fluid.list(), clusters)
     fluid.check(clusters)
 
 
@@ -240,4 +248,4 @@ def test_an_outdated_list_is_refused(change, rng, refuses_value):
     clusters = fluid.list()
     vars(fluid).update(CHANGES[change](fluid))
     with refuses_value("clusters must fit coords, box and cutoff, got an outdated list"):
-        fluid.check(clusters)
+        fluid.energy(clusters)

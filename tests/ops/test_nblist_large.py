@@ -90,6 +90,7 @@ def test_any_thread_count(threads, dtype, set_threads, rng):
     crystal.check_energy(dtype)
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_two_threads_give_the_same_bits_each_time(set_threads, rng):
     set_threads(2)
     crystal = Crystal(rng, repeats=6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from ops.cases import CASE, each_case, each_case_with, each_precision
+from ops.cases import CASE, CASES, each_case, each_case_with, each_precision
 from ops.compare import (
     TOLERANCE,
     assert_agree,
@@ -141,7 +141,15 @@ def test_stress_is_the_derivative_for_strain(case):
     assert_near(coords.T @ results["coords"] + box.T @ results["box"], slopes, 1e-7)
 
 
-@each_case_with("charges")
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=[pytest.mark.large] if "mesh" in case.schema_names else [])
+        for case in CASES
+        if "charges" in case.schema_names
+    ],
+    ids=str,
+)
 def test_charges_that_depend_on_the_coordinates(case):
     arguments = case.arguments()
 

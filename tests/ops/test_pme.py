@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 from ops.cases import CASE, each_precision
-from ops.compare import assert_same_bits, evaluate
+from ops.compare import assert_agree, assert_same_bits, evaluate
+from ops.modes import deterministic
 from ops.systems import grid, real
 
 PME = CASE["pme"]
@@ -16,9 +17,16 @@ each_order = pytest.mark.parametrize("order", range(4, 9))
 @pytest.mark.parametrize(
     "mesh", [[16, 16, 16], [9, 15, 11], [8, 7, 34], [17, 10, 6], [3, 2, 5], [1, 1, 1]], ids=str
 )
-def test_orders_and_meshes(mesh, order, dtype):
+def test_orders_and_meshes(mesh, order, dtype, backend):
     arguments = PME.arguments("left_handed", dtype) | {"mesh": mesh, "order": order}
-    PME.check(arguments)
+    if backend == "cpu" or dtype == torch.float64 or mesh != [3, 2, 5]:
+        PME.check(arguments)
+        return
+    # Each point takes up to a thousand additions, and a high order magnifies their rounding on so
+    # few points. With float32 atomics it reaches 1e-4, so only the exact sums meet the usual limit.
+    assert_agree(evaluate(PME.operator, arguments), PME.expected(arguments), 5e-4)
+    with deterministic():
+        PME.check(arguments)
 
 
 @each_precision
@@ -56,6 +64,7 @@ def test_threads_with_every_atom_in_one_corner(threads):
     [{"alpha": 3.0}, {"order": 6}, {"mesh": [15, 12, 14]}, {"coulomb_constant": 1.0}],
     ids=lambda change: next(iter(change)),
 )
+@pytest.mark.usefixtures("reproducible")
 def test_nothing_is_kept_from_a_call_with_other_settings(change):
     arguments = PME.arguments()
     first = evaluate(PME.operator, arguments)
@@ -63,6 +72,7 @@ def test_nothing_is_kept_from_a_call_with_other_settings(change):
     assert_same_bits(evaluate(PME.operator, arguments), first)
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_a_box_changed_behind_autograds_back_is_noticed():
     arguments = PME.arguments()
     box = arguments["box"] = arguments["box"].clone()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from numpy.testing import assert_allclose
 from ops.cases import CASE, each_case
 from ops.compare import assert_same_bits, evaluate, real_names
 
@@ -25,14 +26,15 @@ print([each.tolist() for each in (energy, coords.grad, b0.grad, k.grad, forces)]
 """
 
 
-def test_importing_one_extension_gives_differentiable_operators(pytestconfig):
-    script = BARE_IMPORT.format(device=pytestconfig.getoption("--device"))
+def test_importing_one_extension_gives_differentiable_operators(backend):
+    script = BARE_IMPORT.format(device=str(torch.get_default_device()))
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     energy, d_coords, d_b0, d_k, forces = ast.literal_eval(run.stdout)
-    assert (energy, d_b0, d_k) == (1, [-4], [0.125])
-    assert d_coords == [[0, -4, 0], [0, 4, 0]]
-    assert forces == [[1, 5, 1], [1, -3, 1]]
+    rounding = 1e-5 if backend == "cuda" else 0  # a card's square roots are approximate
+    assert_allclose([energy, *d_b0, *d_k], [1, -4, 0.125], rounding)
+    assert_allclose(d_coords, [[0, -4, 0], [0, 4, 0]], rounding)
+    assert_allclose(forces, [[1, 5, 1], [1, -3, 1]], rounding)
 
 
 @each_case()
@@ -49,6 +51,7 @@ def test_meta_tensors_give_the_shapes_and_dtypes_of_real_ones(case):
 
 
 @each_case()
+@pytest.mark.usefixtures("reproducible")
 def test_inference_mode(case):
     arguments = case.arguments()
     expected = case.operator(**arguments)
@@ -57,6 +60,7 @@ def test_inference_mode(case):
 
 
 @pytest.mark.parametrize("name", ["periodic_torsion", "nonbonded_from_clusters-ewald", "pme"])
+@pytest.mark.usefixtures("reproducible")
 def test_a_full_graph_compiles_with_its_backward(name):
     case = CASE[name]
     arguments, operator = case.arguments(), case.operator

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from ops.modes import is_kept, reproducible  # noqa: F401
 from point_sets import CELLS, spaced
 
 import torchff

@@ -76,11 +76,13 @@ def test_the_skin_changes_no_result(skin, build, coords, box, rng, assert_same):
         assert_same(model.energy_and_forces(coords, box), build().energy_and_forces(coords, box))
 
 
-def test_a_list_is_kept_until_it_no_longer_fits(build, coords, box, rng):
+def test_a_list_is_kept_until_it_no_longer_fits(build, coords, box, rng, is_kept):
     term = build(skin=0.1).terms["nonbonded"]
     first = term.clusters(coords, box)
-    assert term.clusters(jolt(rng, coords, 0.005), box) is first
-    assert term.clusters(jolt(rng, coords, 0.3), box) is not first
+    nearby = jolt(rng, coords, 0.01)
+    assert is_kept(term.clusters(nearby, box), first)
+    assert not is_kept(build(skin=0.1).terms["nonbonded"].clusters(nearby, box), first)
+    assert not is_kept(term.clusters(jolt(rng, coords, 0.3), box), first)
 
 
 def test_a_pending_backward_keeps_its_list(build, coords, box, rng, assert_same):

@@ -171,6 +171,7 @@ def test_the_dispersion_correction(coords, box):
     assert (on(coords, box) - off(coords, box)).item() == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_a_term_without_a_cutoff_takes_a_box_only_to_ignore_it(parameters, coords, box):
     term = torchff.Nonbonded(*parameters)
     assert torchff.Nonbonded(*parameters, periodic=False)(coords, box) == term(coords)

@@ -172,6 +172,7 @@ def test_bad_calls(message, model, coords, box):
             call(*BAD_CALLS[message](coords, box))
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_a_failed_call_leaves_the_model_usable(model, coords, box, refuses_value):
     expected, spoiled = model(coords, box), coords.clone()
     spoiled[5, 1] = torch.nan

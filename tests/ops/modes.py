@@ -1,0 +1,42 @@
+"""Where the CUDA kernels promise less than the CPU's. Each conftest.py imports these fixtures."""
+
+import contextlib
+
+import pytest
+import torch
+
+from torchff import ops
+
+
+@contextlib.contextmanager
+def deterministic():
+    before = torch.are_deterministic_algorithms_enabled()
+    # Only a warning, since the reference may use operators of torch that have no such form.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before)
+
+
+@pytest.fixture
+def reproducible(backend):
+    """Equal inputs give equal bits. The CPU kernels must do that without being asked."""
+    with contextlib.nullcontext() if backend == "cpu" else deterministic():
+        yield
+
+
+@pytest.fixture
+def is_kept(backend):
+    """`is_kept(refreshed, previous)`: whether a refresh did without a new search.
+
+    A GPU returns a copy. Its pairs and their order tell, since they follow the atoms as they were
+    at the search.
+    """
+
+    def is_kept(refreshed, previous):
+        if backend == "cpu":
+            return refreshed is previous
+        return all(map(torch.equal, *map(ops.expand_cluster_list, (refreshed, previous))))
+
+    return is_kept
