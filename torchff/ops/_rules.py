@@ -18,10 +18,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from ..reference.precision import widest
 from . import _fallback
+from .transforms import outside_transforms, plain_slices
 
 Reference = Callable[..., Tensor]
 
@@ -57,6 +59,36 @@ def _below_autograd(operator: Any, *args: Any) -> Any:
 def _is_transformed() -> bool:
     """Whether forward mode or torch.func is at work: they would see a kernel as a constant."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def _check(operator: Any, args: Sequence[Any]) -> None:
+    """Runs the kernel for its refusals alone, since the reference checks nothing."""
+    with outside_transforms():
+        for values in plain_slices(args):
+            _below_autograd(operator, *values)
+            like = next(value for value in values if isinstance(value, Tensor))
+            # A GPU reports late, and by then a bad index in the reference has ended its context.
+            if _can_wait_for(like):
+                _below_autograd(_operator("check_device"), like)
+
+
+def _can_wait_for(like: Tensor) -> bool:
+    if is_fake(like):
+        return False
+    return like.is_cpu or (like.is_cuda and not torch.cuda.is_current_stream_capturing())
+
+
+def _without_autocast(reference: Reference) -> Reference:
+    """Its backward may run outside this guard, so a reference avoids `@` below float64 too."""
+
+    def guarded(*args: Any) -> Tensor:
+        kind = args[0].device.type
+        if not (torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)):
+            return reference(*args)
+        with torch.autocast(kind, enabled=False):
+            return reference(*args)
+
+    return guarded
 
 
 def _tracked(args: Sequence[Any]) -> int:
@@ -141,9 +173,11 @@ def register_fake(name: str, shapes: Callable[..., Any]) -> None:
 
 def register_energy(name: str, reference: Reference) -> None:
     plain, twin = _operator(name), _operator(f"{name}_and_gradients")
+    reference = _without_autocast(reference)
 
     def energy_and_gradients(wanted: int, *args: Any) -> list[Tensor]:
         if _is_transformed():
+            _check(twin, (wanted, *args))
             energy, gradients = _differentiate(reference, args, _positions(wanted))
             return [energy.to(widest(energy)), *gradients]
         tracked = _tracked(args)
@@ -190,6 +224,8 @@ class _Measure(torch.autograd.Function):
 
 
 def register_measure(name: str, weighted_sum: str, reference: Reference) -> None:
+    reference = _without_autocast(reference)
+
     def sum_reference(
         coords: Tensor, rows: Tensor, weights: Tensor, box: Tensor | None = None
     ) -> Tensor:
@@ -200,6 +236,7 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
 
     def measure(coords: Tensor, rows: Tensor, box: Tensor | None = None) -> Tensor:
         if _is_transformed():
+            _check(operator, (coords, rows, box))
             return reference(coords, rows, box)
         return _Measure.apply(operator, twin, coords, rows, box)
 

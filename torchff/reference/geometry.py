@@ -29,9 +29,22 @@ def length(vectors: Tensor) -> Tensor:
     return safe_sqrt(vectors.square().sum(-1))
 
 
+def combine(weights: Tensor, rows: Tensor) -> Tensor:
+    """`weights @ rows` for three rows. Autocast would round a matrix product, and its backward
+    too, wherever that happens to run."""
+    x, y, z = weights[..., None].unbind(-2)
+    return x * rows[0] + y * rows[1] + z * rows[2]
+
+
+def inverse(box: Tensor) -> Tensor:
+    """From cross products, since the backward of `Tensor.inverse` holds matrix products."""
+    faces = torch.linalg.cross(box.roll(-1, 0), box.roll(-2, 0))
+    return faces.T / (box[0] * faces[0]).sum()
+
+
 def cell_volume(box: Tensor) -> Tensor:
     """A triple product, since `det` has wrong higher derivatives in forward mode."""
-    return (box[0] @ torch.linalg.cross(box[1], box[2])).abs()
+    return (box[0] * torch.linalg.cross(box[1], box[2])).sum().abs()
 
 
 def _neighbors(like: Tensor) -> Tensor:
@@ -80,7 +93,7 @@ def links(coords: Tensor, rows: Tensor, box: Tensor | None) -> Tensor:
     vectors = coords[rows].diff(dim=1)
     if box is None:
         return vectors
-    return vectors + back_to(box, nearest_image_shifts(vectors, box)) @ box
+    return vectors + combine(back_to(box, nearest_image_shifts(vectors, box)), box)
 
 
 class Pairs(NamedTuple):
@@ -107,7 +120,8 @@ def select_pairs(
     def distances(rows: Tensor) -> Tensor:
         if shifts is None or box is None:
             return length(links(coords, pairs[rows], box)[:, 0])
-        return length(links(coords, pairs[rows], None)[:, 0] + shifts[rows].to(box.dtype) @ box)
+        offsets = combine(shifts[rows].to(box.dtype), box)
+        return length(links(coords, pairs[rows], None)[:, 0] + offsets)
 
     rows = (pairs >= 0).all(1).nonzero()[:, 0]
     rows = rows[distances(rows).detach() <= cutoff]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .geometry import cell_volume, total
+from .geometry import cell_volume, combine, inverse, total
 from .precision import back_to, in_float64
 
 
@@ -31,6 +31,10 @@ def _squared_moduli(size: int, order: int, like: Tensor) -> Tensor:
     return back_to(like, torch.where(moduli < 1e-7, (moduli.roll(1) + moduli.roll(-1)) / 2, moduli))
 
 
+def _outer(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    return x[..., :, None, None] * y[..., None, :, None] * z[..., None, None, :]
+
+
 def _spread(fractions: Tensor, charges: Tensor, mesh: Sequence[int], order: int) -> Tensor:
     sizes = torch.tensor(mesh, device=charges.device)
     scaled = fractions * sizes
@@ -39,7 +43,7 @@ def _spread(fractions: Tensor, charges: Tensor, mesh: Sequence[int], order: int)
     points = (cell.long()[..., None] - torch.arange(order, device=charges.device)) % sizes[:, None]
     x, y, z = points.unbind(1)
     index = (x[:, :, None, None] * mesh[1] + y[:, None, :, None]) * mesh[2] + z[:, None, None, :]
-    weights = torch.einsum("n,ni,nj,nk->nijk", charges, wx, wy, wz)
+    weights = _outer(charges[:, None] * wx, wy, wz)
     grid = charges.new_zeros(math.prod(mesh)).index_add(0, index.flatten(), weights.flatten())
     return grid.view(*mesh)
 
@@ -53,13 +57,13 @@ def pme_energy(
     order: int = 5,
     coulomb_constant: float = 1.0,
 ) -> Tensor:
-    inverse, volume = box.inverse(), cell_volume(box)
-    spectrum = torch.fft.fftn(_spread(coords @ inverse, charges, mesh, order))
+    reciprocal, volume = inverse(box), cell_volume(box)
+    spectrum = torch.fft.fftn(_spread(combine(coords, reciprocal), charges, mesh, order))
 
     axes = [(torch.arange(n, device=box.device) + n // 2) % n - n // 2 for n in mesh]
     indices = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).to(box.dtype)
-    squared = (indices @ inverse.T).square().sum(-1).flatten()[1:]
-    moduli = torch.einsum("i,j,k->ijk", *(_squared_moduli(n, order, box) for n in mesh))
+    squared = combine(indices, reciprocal.T).square().sum(-1).flatten()[1:]
+    moduli = _outer(*(_squared_moduli(n, order, box) for n in mesh))
     power = ((spectrum.real**2 + spectrum.imag**2) / moduli).flatten()[1:]
     waves = total(torch.exp(-((math.pi / alpha) ** 2) * squared) / squared * power)
 
