@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
@@ -16,6 +17,8 @@ COULOMB_CONSTANT = 138.93545764438198  # kJ·nm/(mol·e²), CODATA 2018
 
 ORDERS = range(4, 9)
 
+Vectors = Sequence[Sequence[float]]
+
 # Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point.
 _ATOM_COST = {4: 38.0, 5: 60.0, 6: 70.0, 7: 88.0, 8: 100.0}
 _POINT_COST = 11.0
@@ -24,7 +27,14 @@ _POINT_COST = 11.0
 _ERROR_MARGIN = 1.02
 
 # An edge over its height in the usual reduced cells is at most this. OpenMM's rule ignores it.
-_REDUCED_SLANT = 1.5
+REDUCED_SLANT = 1.5
+
+# A mesh is kept until it is this much too coarse, so that a barostat's moves do not change it.
+MESH_SLACK = 1.05
+
+_MOST_POINTS = 2**30  # that the kernels take
+# Unasked, a mesh grows to this many points or by this factor, whichever allows more.
+_MOST_GROWN_POINTS, _MOST_GROWTH = 2**25, 8
 
 
 @dataclass(frozen=True)
@@ -40,11 +50,16 @@ class ReactionField:
 
 @dataclass(frozen=True)
 class PME:
-    """Smooth particle-mesh Ewald: the splitting, points along each lattice vector, and order."""
+    """Smooth particle-mesh Ewald: the splitting, points along each lattice vector, and order.
+
+    Parameters given here are used exactly, in any box. Those of `from_tolerance` also hold
+    `spacing`, the widest that meets the tolerance, and so can follow the box: see `for_box`.
+    """
 
     alpha: float
     mesh: tuple[int, int, int]
     order: int = 5
+    spacing: float | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < math.inf:
@@ -68,7 +83,7 @@ class PME:
             raise ValueError(f"tolerance must be from 1e-12 to below 0.5, got {tolerance}")
         if not 0 < cutoff < math.inf:
             raise ValueError(f"cutoff must be a positive number, got {cutoff}")
-        edges, slants = _edges_and_slants(box)
+        vectors = _vectors(box)
 
         alpha = math.sqrt(-math.log(2 * tolerance)) / cutoff
         # Squared errors, in units of (Σq²)²/(N·V). The first is Kolafa and Perram's estimate.
@@ -76,29 +91,75 @@ class PME:
         openmm = _mesh_error(alpha, 1.5 * tolerance**0.2 / alpha, 5)
         allowed = _ERROR_MARGIN**2 * (real_space + openmm) - real_space
 
+        spacings = {order: _widest_spacing(alpha, order, allowed) for order in ORDERS}
+        sizes = {order: _least_sizes(vectors, spacings[order], order) for order in ORDERS}
+        _check_points(vectors, min(sizes.values(), key=math.prod), _MOST_POINTS)
+
         def candidate(order: int) -> PME:
-            spacing = _widest_spacing(alpha, order, allowed)
-            sizes = edges / spacing * slants ** (1 / (order - 1))
-            x, y, z = (_fft_size(max(size, order)) for size in sizes)
-            return cls(alpha, (x, y, z), order)
+            return cls._with_spacing(alpha, sizes[order], order, spacings[order])
 
         def cost(choice: PME) -> float:
             return num_atoms * _ATOM_COST[choice.order] + math.prod(choice.mesh) * _POINT_COST
 
         return min(map(candidate, ORDERS), key=cost)
 
+    def for_box(self, box: Array) -> PME:
+        """What a model uses in this box: the same parameters, unless they came from a tolerance
+        and the box needs a clearly finer mesh. Then only the mesh differs."""
+        return self.for_vectors(_vectors(box))
 
-def _edges_and_slants(box: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each lattice vector's length, and how much more it leans than in a reduced cell.
+    def for_vectors(self, vectors: Vectors) -> PME:
+        """`for_box` from Python numbers, fast enough for every call."""
+        if self.spacing is None:
+            return self
+        sizes = _least_sizes(vectors, self.spacing, self.order)
+        if all(size <= MESH_SLACK * own for size, own in zip(sizes, self.mesh, strict=True)):
+            return self
+        _check_points(vectors, sizes, max(_MOST_GROWN_POINTS, _MOST_GROWTH * math.prod(self.mesh)))
+        return self._with_spacing(self.alpha, sizes, self.order, self.spacing)
+
+    @classmethod
+    def _with_spacing(cls, alpha: float, sizes: Sequence[float], order: int, spacing: float) -> PME:
+        x, y, z = map(_fft_size, sizes)
+        method = cls(alpha, (x, y, z), order)
+        object.__setattr__(method, "spacing", spacing)
+        return method
+
+
+def _vectors(box: Array) -> Vectors:
+    return arrays.reals_on_cpu("box", box, 3, 3, dtype=torch.float64).tolist()
+
+
+def _least_sizes(vectors: Vectors, spacing: float, order: int) -> list[float]:
+    """The points that each lattice vector needs: more, if it leans more than in a reduced cell.
 
     The force error from aliasing grows with an edge's ratio to the cell's height along it.
     """
-    vectors = arrays.reals_on_cpu("box", box, 3, 3, dtype=torch.float64).numpy()
-    edges = np.linalg.norm(vectors, axis=1)
-    if abs(np.linalg.det(vectors)) <= 1e-9 * edges.prod():
-        raise ValueError(f"box must hold independent lattice vectors, got {vectors.tolist()}")
-    ratios = edges * np.linalg.norm(np.linalg.inv(vectors), axis=0)
-    return edges, np.maximum(ratios / _REDUCED_SLANT, 1)
+    a, b, c = vectors
+    faces = _cross(b, c), _cross(c, a), _cross(a, b)
+    volume = abs(a[0] * faces[0][0] + a[1] * faces[0][1] + a[2] * faces[0][2])
+    edges = math.hypot(*a), math.hypot(*b), math.hypot(*c)
+    if not volume > 1e-9 * math.prod(edges):
+        raise ValueError(f"box must hold independent lattice vectors, got {vectors}")
+    sizes = []
+    for edge, face in zip(edges, faces, strict=True):
+        slant = max(edge * math.hypot(*face) / volume / REDUCED_SLANT, 1)
+        sizes.append(max(edge / spacing * slant ** (1 / (order - 1)), order))
+    return sizes
+
+
+def _cross(u: Sequence[float], v: Sequence[float]) -> tuple[float, float, float]:
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+
+
+def _check_points(vectors: Vectors, sizes: Sequence[float], most: int) -> None:
+    if not math.prod(sizes) <= most:
+        edges = " x ".join(f"{math.hypot(*vector):.4g}" for vector in vectors)
+        raise ValueError(
+            f"box must need at most {most:,} mesh points to meet PME's tolerance, got edges of"
+            f" {edges}, which need {math.prod(sizes):.2g}: check its units, reduce the cell, or"
+            " choose PME's parameters for this box"
+        )
 
 
 def _mesh_error(alpha: float, spacing: float, order: int) -> float:

@@ -13,6 +13,7 @@ from . import arrays
 from .arrays import Array
 from .base import add_up
 from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
+from .meshes import fit_mesh
 from .pairs import PairTerm
 
 
@@ -166,10 +167,14 @@ class Nonbonded(PairTerm):
                 )
             )  # fmt: skip
         if isinstance(method, PME):
+            if box is None:
+                raise ValueError("box must have shape (3, 3) for PME, got None")
+            method, factor = fit_mesh(method, box)
+            waves = native.compute_pme_energy_and_gradients(
+                wanted, coords, box, charges, method.mesh, alpha, method.order, constant
+            )
             parts += [
-                native.compute_pme_energy_and_gradients(
-                    wanted, coords, box, charges, method.mesh, alpha, method.order, constant
-                ),
+                waves if factor is None else [each * factor for each in waves],
                 native.compute_ewald_exclusion_energy_and_gradients(
                     wanted, coords, self.exclusions, exception_box, charges, constant, alpha
                 ),

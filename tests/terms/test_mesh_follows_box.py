@@ -1,0 +1,118 @@
+"""A mesh that came from a tolerance meets it in every box, or the result says that it does not."""
+
+import copy
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import torchff
+from torchff import PME
+from torchff.terms import meshes
+
+CHANGES = {
+    "unreduced": lambda x, h: (x, torch.stack([h[0], h[1] + 3 * h[0], h[2]])),
+    "permuted": lambda x, h: (x, h.roll(1, 0)),
+    "grown": lambda x, h: (x, 2.5 * h),
+}
+
+
+@pytest.fixture
+def water():
+    return torchff.water_box((1, 1, 3), dtype=torch.float64, device=torch.get_default_device())
+
+
+@pytest.fixture
+def on_host(water):
+    if water.box.is_cuda:
+        pytest.skip("a box on a GPU is not read")
+
+
+def term_with(model, method):
+    term = copy.deepcopy(model.terms["nonbonded"])
+    term.electrostatics = method
+    return term
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_tolerance_is_met_in_another_box(water, on_host, change):
+    term = water.model.terms["nonbonded"]
+    own, (coords, box) = term.electrostatics, CHANGES[change](water.coords, water.box)
+    converged = PME(own.alpha, PME.from_tolerance(box, 0.9, 10**6, 1e-5).mesh, 8)
+    expected = term_with(water.model, converged).energy_and_forces(coords, box)[1]
+
+    def error(term):
+        return (term.energy_and_forces(coords, box)[1] - expected).norm() / expected.norm()
+
+    assert error(term) < 5e-4
+    assert error(term_with(water.model, PME(own.alpha, own.mesh, own.order))) > 2e-3
+
+
+def test_the_choice_depends_on_the_box_alone(water, on_host):
+    model, coords, box, _ = water
+    own, before = model.terms["nonbonded"].electrostatics, model(coords, box).item()
+    energies = model(torch.stack([coords, coords]), torch.stack([2 * box, box]))
+    assert energies.tolist() == pytest.approx([model(coords, 2 * box).item(), before], rel=1e-12)
+    assert model.terms["nonbonded"].electrostatics is own
+
+
+@pytest.mark.parametrize("edge", np.linspace(2, 6, 9))
+def test_a_barostat_leaves_the_mesh_alone(edge):
+    box = edge * np.eye(3)
+    method = PME.from_tolerance(box, 0.9, 5000)
+    assert all(method.for_box(scale * box) is method for scale in (0.5, 0.96, 1.04))
+
+
+def test_only_a_tolerance_makes_a_mesh_follow():
+    method, box = PME.from_tolerance(3 * np.eye(3), 0.9, 3000), 9 * np.eye(3)
+    assert pickle.loads(pickle.dumps(method)).for_box(box) == method.for_box(box) != method
+    for explicit in (PME(3.0, (8, 8, 8)), dataclasses.replace(method, mesh=(8, 8, 8))):
+        assert explicit.for_box(box) is explicit
+
+
+def test_a_vast_box_is_refused(water, on_host):
+    model, coords, box, _ = water
+    with pytest.raises(ValueError, match=r"box must need at most .* mesh points .* edges of 186"):
+        model(coords, 100 * box)
+    with pytest.raises(ValueError, match=r"box must need at most .* mesh points"):
+        PME.from_tolerance(1e15 * box, 0.9, len(coords))
+
+
+def test_transforms_and_compilation_use_the_same_mesh(water, on_host):
+    term = water.model.terms["nonbonded"]
+    coords, box = CHANGES["permuted"](water.coords, water.box)
+    energy, forces = term.energy_and_forces(coords, box)
+    gradients, value = torch.func.grad_and_value(term, (0, 1))(coords, box)
+    torch.testing.assert_close((value, -gradients[0]), (energy, forces))
+    torch.compiler.reset()
+    compiled = torch.compile(term, backend="eager")
+    for cell in (water.box, box):
+        torch.testing.assert_close(compiled(coords, cell), term(coords, cell))
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_box_that_cannot_be_read_gives_nan_if_it_needs_another_mesh(water, change, monkeypatch):
+    model, coords, box, _ = water
+    expected = model.energy_and_forces(coords, 1.04 * box)
+    monkeypatch.setattr(meshes, "is_readable", lambda box: False)
+    torch.testing.assert_close(model.energy_and_forces(coords, 1.04 * box), expected)
+
+    coords, box = CHANGES[change](coords, box)
+    assert all(each.isnan().all() for each in model.energy_and_forces(coords, box))
+    assert torch.autograd.grad(model(coords.requires_grad_(), box), coords)[0].isnan().all()
+    term = model.terms["nonbonded"]
+    term.electrostatics = term.electrostatics.for_box(box)
+    assert model(coords, box).isfinite()
+
+
+def test_the_device_and_the_host_agree_on_what_fits(rng, monkeypatch):
+    monkeypatch.setattr(meshes, "is_readable", lambda box: False)
+    method = PME.from_tolerance(np.diag([2, 3, 4]), 0.9, 2000)
+    boxes = np.diag([2, 3, 4]) + rng.uniform(-1.2, 1.2, (200, 3, 3))
+    fits = [method.for_box(box) is method for box in boxes]
+    assert [meshes.fit_mesh(method, torch.tensor(box))[1].item() == 1 for box in boxes] == fits
+    assert 0 < sum(fits) < len(fits)
+    # A meta tensor raises at any read.
+    assert meshes.fit_mesh(method, torch.eye(3, device="meta"))[1].is_meta
