@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("--trajectory gives a CSV of energies, and takes no --json or --forces")
     if targets := [path for path in (arguments.output, arguments.forces) if path]:
         check_targets(targets, inputs.files_read(arguments) + ([trajectory] if trajectory else []))
-    system = inputs.load_system(arguments)
+    system = inputs.load_system(arguments, trajectory)
 
     with ExitStack() as stack:
         output = arguments.output
@@ -114,11 +114,19 @@ def _write_forces(forces: Tensor, path: Path) -> None:
 
 def _write_frames(system: MolecularSystem, path: Path, stream: IO[str]) -> None:
     as_tensor = system.coords.new_tensor
+    meshes = {
+        term: term.electrostatics
+        for term in system.model.terms.values()
+        if isinstance(term, Nonbonded) and isinstance(term.electrostatics, PME)
+    }
     for index, frame in enumerate(read_frames(path, len(system.coords))):
         with blame(f"{path}, frame {index}"):
             if system.box is not None and frame.box is None:
                 raise ValueError("expected a box, since the system is periodic, got none")
             box = None if system.box is None else as_tensor(frame.box)
+            if frame.box is not None:
+                for term, method in meshes.items():  # a model cannot read a box on a GPU
+                    term.electrostatics = method.for_box(frame.box)
             coords = as_tensor(frame.coords)
             energies, _ = evaluate(system._replace(coords=coords, box=box))
         energies["total"] = sum(energies.values())

@@ -10,6 +10,7 @@ import torch
 
 from ..io import MolecularSystem, load, water_box
 from ..io.forcefield_files import read_documents
+from ..io.loader import is_prmtop
 from ..io.options import CONSTRAINTS, DEFAULT_CUTOFF, DEFAULT_TOLERANCE, NONBONDED_METHODS
 
 _PRECISIONS = {"single": torch.float32, "double": torch.float64}
@@ -50,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=_thread_count, metavar="N", help="default: PyTorch's choice")
 
 
-def load_system(arguments: argparse.Namespace) -> MolecularSystem:
+def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -> MolecularSystem:
+    """A prmtop that comes alone takes its coordinates and box from `trajectory`."""
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     dtype, device = _PRECISIONS[arguments.precision], arguments.device
@@ -62,7 +64,10 @@ def load_system(arguments: argparse.Namespace) -> MolecularSystem:
     if arguments.files:
         if arguments.repeats:
             raise ValueError("--repeats applies only to the built-in water box, got a file")
-        return load(*arguments.files, **options, dtype=dtype, device=device)
+        paths = list(arguments.files)
+        if trajectory and len(paths) == 1 and is_prmtop(paths[0]):
+            paths.append(trajectory)
+        return load(*paths, **options, dtype=dtype, device=device)
     for name in options:
         hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
         raise ValueError(f"--{name.replace('_', '-')} needs a structure file{hint}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,29 @@ from . import files
 from .extras import require
 from .parameter_types import either_way, set_types
 from .source import Frame, Source, checked_frame
+from .trajectory import first_frame, is_trajectory
 
 _FIELD_WIDTH = 12  # of a number in a coordinate file
 
 
 class AmberSource(Source):
-    def __init__(self, prmtop: Path, coordinates: Path) -> None:
+    def __init__(self, prmtop: Path, coordinates: Path, needs_box: bool = True) -> None:
         text = _prmtop_text(prmtop)
         with files.on_disk(text) as copy, files.blame(f"{prmtop}: not a valid prmtop file"):
             self.tables = require("openmm.app.internal.amber_file_parser").PrmtopLoader(copy)
             _check_sections(self.tables._raw_data)
             self.prmtop = require("openmm.app").AmberPrmtopFile(copy)
-        self.topology, self.frame = self.prmtop.topology, _read_coordinates(coordinates)
+        self.topology = self.prmtop.topology
+        if is_trajectory(coordinates):
+            self.frame = first_frame(coordinates, self.topology.getNumAtoms())
+            if not self.tables.getIfBox():  # some writers store a box whatever the system
+                self.frame = self.frame._replace(box=None)
+            elif needs_box and self.frame.box is None:
+                raise ValueError(
+                    f"{coordinates}, frame 0: expected a box, since {prmtop} is periodic, got none"
+                )
+            return
+        self.frame = _read_coordinates(coordinates)
         if len(self.frame.coords) != self.topology.getNumAtoms():
             raise ValueError(
                 f"{coordinates}: expected the {self.topology.getNumAtoms()} atoms of {prmtop},"
@@ -38,6 +50,18 @@ class AmberSource(Source):
 
     def create_system(self, **arguments: Any) -> Any:
         return self.prmtop.createSystem(**arguments)
+
+    def features(self) -> dict[str, str]:
+        extensions = " or ".join(self._lennard_jones_extensions())
+        return {"CustomNonbondedForce": extensions} if extensions else {}
+
+    def _lennard_jones_extensions(self) -> Iterator[str]:
+        if "LENNARD_JONES_CCOEF" in self.tables._raw_data:
+            yield "12-6-4 Lennard-Jones terms (the section LENNARD_JONES_CCOEF)"
+        try:
+            self.tables.getNonbondTerms()
+        except require("openmm.app.internal.amber_file_parser").NbfixPresent:
+            yield "off-diagonal Lennard-Jones terms (NBFIX)"
 
     def one_four(self) -> ScaledPairs | None:
         rows = self.tables.get14Interactions()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,14 @@ def from_openmm(
     return convert_system(system, dtype).to(device)
 
 
-def convert_system(system: Any, dtype: torch.dtype, one_four: ScaledPairs | None = None) -> Model:
-    unsupported = dict.fromkeys(_unsupported(system))
+def convert_system(
+    system: Any,
+    dtype: torch.dtype,
+    one_four: ScaledPairs | None = None,
+    features: Mapping[str, str] | None = None,
+) -> Model:
+    """`features` has the words with which to refuse a class of force."""
+    unsupported = dict.fromkeys(_unsupported(system, features or {}))
     if unsupported:
         raise ValueError(f"torchff does not support {', '.join(unsupported)}")
 
@@ -56,11 +62,13 @@ def convert_system(system: Any, dtype: torch.dtype, one_four: ScaledPairs | None
     )
 
 
-def _unsupported(system: Any) -> Iterator[str]:
+def _unsupported(system: Any, features: Mapping[str, str]) -> Iterator[str]:
     for force in system.getForces():
         kind = type(force).__name__
         if kind in CONVERTERS:
             yield from (f"{kind} with {what}" for what in CONVERTERS[kind].unsupported(force))
+        elif kind in features:
+            yield features[kind]
         elif kind not in WITHOUT_ENERGY:
             yield kind if force.getName() == kind else f"{kind} ({force.getName()})"
     if sites := sum(map(system.isVirtualSite, range(system.getNumParticles()))):

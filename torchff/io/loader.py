@@ -26,6 +26,7 @@ _SUFFIXES = {
     "mmCIF": (".cif", ".mmcif", ".pdbx"),
     "prmtop": (".prmtop", ".parm7", ".parm", ".top"),
     "inpcrd": (".inpcrd", ".rst7", ".rst", ".restrt", ".crd", ".ncrst"),
+    "trajectory": (".dcd", ".xtc"),
 }
 _STRUCTURE_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
 
@@ -44,6 +45,8 @@ def load(
 ) -> MolecularSystem:
     """Reads a PDB or mmCIF file with `forcefield` XML files, or an AMBER prmtop and coordinates.
 
+    A prmtop's coordinates may be a DCD or XTC trajectory, whose first frame is taken.
+
     `nonbonded` is "pme", "cutoff-periodic", "cutoff-nonperiodic" or "no-cutoff"; the default is
     PME if the file has a box, and otherwise no cutoff. `cutoff` (1.0) and `switch_distance` (none)
     are in nm, and `tolerance` (5e-4) is PME's. Every bond and angle adds to the energy, unless
@@ -52,7 +55,7 @@ def load(
     options = Options(nonbonded, cutoff, switch_distance, tolerance, constraints, rigid_water)
     dtype = arrays.choose_dtype(dtype)
     forcefield = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
-    source = _read([Path(path) for path in paths], forcefield)
+    source = _read([Path(path) for path in paths], forcefield, options)
 
     coords, box = source.frame
     with files.blame(", ".join(map(str, paths))):
@@ -63,7 +66,7 @@ def load(
             _use_nearest_images(system)
         # In float64 first, so that the names of types do not depend on the precision.
         with torch.device("cpu"):  # the default device may have no float64
-            model = convert_system(system, torch.float64, source.one_four())
+            model = convert_system(system, torch.float64, source.one_four(), source.features())
     source.name_parameters(model)
     return MolecularSystem(
         model.to(dtype).to(device),
@@ -73,7 +76,11 @@ def load(
     )
 
 
-def _read(paths: list[Path], forcefield: Sequence[FilePath]) -> Source:
+def is_prmtop(path: Path) -> bool:
+    return files.suffix(path) in _SUFFIXES["prmtop"]
+
+
+def _read(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:
     kinds = [_kind(path) for path in paths]
     if len(paths) == 1 and kinds[0] in _STRUCTURE_READERS:
         topology, frame = _STRUCTURE_READERS[kinds[0]](paths[0])
@@ -83,16 +90,16 @@ def _read(paths: list[Path], forcefield: Sequence[FilePath]) -> Source:
                 " amber14/tip3p.xml, got none"
             )
         return ForceFieldSource(topology, frame, forcefield)
-    if sorted(kinds) == ["inpcrd", "prmtop"]:
-        prmtop, coordinates = paths[kinds.index("prmtop")], paths[kinds.index("inpcrd")]
+    if sorted(kinds) in (["inpcrd", "prmtop"], ["prmtop", "trajectory"]):
+        prmtop, coordinates = paths if kinds[0] == "prmtop" else paths[::-1]
         if forcefield:
             raise ValueError(
                 f"{prmtop}: a prmtop holds its own parameters, and takes no forcefield"
             )
-        return AmberSource(prmtop, coordinates)
+        return AmberSource(prmtop, coordinates, options.nonbonded in (None, *PERIODIC_METHODS))
     raise ValueError(
-        "expected one PDB or mmCIF file, or a prmtop with an inpcrd or rst7,"
-        f" got {', '.join(map(str, paths)) or 'no file'}"
+        "expected one PDB or mmCIF file, a prmtop with a trajectory, or a prmtop with an inpcrd"
+        f" or rst7, got {', '.join(map(str, paths)) or 'no file'}"
     )
 
 

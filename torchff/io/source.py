@@ -27,15 +27,18 @@ def checked_frame(path: Path, positions: Any, vectors: Any) -> Frame:
     """From the positions and box vectors of one of OpenMM's readers."""
     unit = positions.unit
     coords = np.array(positions.value_in_unit(unit), dtype=np.float64).reshape(-1, 3)
-    coords *= plain(1.0 * unit)
+    box = np.array([plain(vector) for vector in vectors], dtype=np.float64) if vectors else None
+    return checked_values(path, coords * plain(1.0 * unit), box)
+
+
+def checked_values(path: Path, coords: np.ndarray, box: np.ndarray | None) -> Frame:
     if not len(coords):
         raise ValueError(f"{path}: the file holds no atoms")
     if not (finite := np.isfinite(coords).all(1)).all():
         atom = int(np.argmin(finite))
         raise ValueError(f"{path}: coordinates must be finite, got {coords[atom]} for atom {atom}")
-    if not vectors:
+    if box is None:
         return Frame(coords, None)
-    box = np.array([plain(vector) for vector in vectors], dtype=np.float64)
     edges = np.linalg.norm(box, axis=1)
     if (edges < _PLACEHOLDER_EDGE).all():
         return Frame(coords, None)
@@ -53,6 +56,10 @@ class Source(ABC):
     @abstractmethod
     def create_system(self, **arguments: Any) -> Any:
         """An `openmm.System`, given the arguments that OpenMM's readers have in common."""
+
+    def features(self) -> dict[str, str]:
+        """What a class of force in that system stands for, in the terms of these files."""
+        return {}
 
     @abstractmethod
     def one_four(self) -> ScaledPairs | None:

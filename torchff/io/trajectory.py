@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,16 @@ import numpy as np
 from . import files
 from .extras import require
 from .files import FilePath
-from .source import Frame
+from .source import Frame, checked_values
 from .trajectory_layout import dcd_layout, xtc_layout
 
 _NM_PER_ANGSTROM = 0.1
 
 
-def read_frames(path: FilePath, num_atoms: int) -> Iterator[Frame]:
+def read_frames(path: FilePath, num_atoms: int) -> Generator[Frame, None, None]:
     """Each frame with its own box, in nm. The whole file's layout is checked before the first."""
     path = Path(path)
-    if files.suffix(path) not in _FORMATS:
+    if not is_trajectory(path):
         raise ValueError(f"{path}: expected a name that ends in one of {' '.join(_FORMATS)}")
     reader_name, find_layout, read_frame = _FORMATS[files.suffix(path)]
     open_reader = getattr(require("mdtraj.formats"), reader_name)
@@ -44,6 +44,15 @@ def read_frames(path: FilePath, num_atoms: int) -> Iterator[Frame]:
                 with files.blame(f"{path}: cannot read frame {index}"), _silenced():
                     frame = read_frame(reader)
                 yield frame
+
+
+def is_trajectory(path: Path) -> bool:
+    return files.suffix(path) in _FORMATS
+
+
+def first_frame(path: Path, num_atoms: int) -> Frame:
+    with closing(read_frames(path, num_atoms)) as frames:
+        return checked_values(path, *next(frames))
 
 
 def _dcd_frame(reader: Any) -> Frame:
