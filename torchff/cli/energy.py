@@ -14,11 +14,12 @@ import torch
 from torch import Tensor
 
 from ..io import MolecularSystem, read_frames
+from ..io.atomic import atomic_writer
 from ..io.files import blame
 from ..terms import PME, Nonbonded
 from . import inputs
 from .evaluation import evaluate
-from .outputs import atomic_writer, check_targets
+from .outputs import check_targets
 
 _UNITS = {"energy": "kJ/mol", "force": "kJ/mol/nm", "length": "nm"}
 
