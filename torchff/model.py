@@ -12,6 +12,8 @@ from .reference.precision import widest
 from .terms import Term, arrays
 from .terms.arrays import Array
 from .terms.base import add_up
+from .terms.hessian import MAX_ATOMS
+from .vibrations import NormalModes, normal_modes
 
 
 class Model(Term):
@@ -75,6 +77,31 @@ class Model(Term):
         """The energy of each term, by name."""
         self.check_inputs(coords, box)
         return {name: term(coords, box) for name, term in self.terms.items()}
+
+    def normal_modes(
+        self,
+        coords: Tensor,
+        box: Tensor | None = None,
+        *,
+        remove_translations: bool = True,
+        remove_rotations: bool | None = None,
+        max_atoms: int = MAX_ATOMS,
+    ) -> NormalModes:
+        """Harmonic frequencies and modes. By default, rotations go unless a term uses the box."""
+        if self.masses is None or not len(self.masses):
+            raise ValueError("the model must have masses for normal modes, got none")
+        arrays.check_sign("masses", self.masses, allow_zero=False)
+        parts = [each for each in self.modules() if isinstance(each, Term)]
+        if count := sum(len(each.constraint_pairs) for each in parts if isinstance(each, Model)):
+            raise ValueError(
+                f"the model must have no constraints for normal modes, got {count}:"
+                " build it with flexible bonds and water"
+            )
+        if remove_rotations is None:
+            terms = (each for each in parts if not isinstance(each, Model))
+            remove_rotations = box is None or all(term.periodic is False for term in terms)
+        hessian = self.hessian(coords, box, max_atoms=max_atoms)
+        return normal_modes(hessian, coords, self.masses, remove_translations, remove_rotations)
 
     def check_inputs(self, coords: Tensor, box: Tensor | None) -> None:
         super().check_inputs(coords, box)

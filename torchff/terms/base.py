@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from .hessian import MAX_ATOMS, check_size, dense_hessian
+from .strain import energy_gradient_virial, keeps_graph, stress_from_virial
+
 
 @dataclass(frozen=True, eq=False)
 class ParameterTypes:
@@ -51,6 +54,35 @@ class Term(nn.Module):
             energy, gradient = self._over_frames(coords, box, True)
             return energy.to(coords.dtype), -gradient
 
+    def virial(
+        self, coords: Tensor, box: Tensor | None = None, create_graph: bool = False
+    ) -> Tensor:
+        """−∂E/∂ε for a strain ε of the coordinates and the box: (3, 3), or (B, 3, 3) for frames."""
+        return self._with_virial(coords, box, create_graph)[2].to(coords.dtype)
+
+    def stress(self, coords: Tensor, box: Tensor, create_graph: bool = False) -> Tensor:
+        """(1/V)·∂E/∂ε, positive under tension as in ASE: (3, 3), or (B, 3, 3) for frames."""
+        return self.energy_forces_and_stress(coords, box, create_graph)[2]
+
+    def energy_forces_and_stress(
+        self, coords: Tensor, box: Tensor, create_graph: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """All three from one pass. They can be differentiated only if `create_graph`."""
+        if box is None:
+            raise ValueError("box must have shape (3, 3) for a stress, got None: use virial")
+        energy, gradient, virial = self._with_virial(coords, box, create_graph)
+        with torch.set_grad_enabled(keeps_graph(create_graph)):
+            stress = stress_from_virial(virial, box)
+            return energy.to(coords.dtype), -gradient, stress.to(coords.dtype)
+
+    def hessian(
+        self, coords: Tensor, box: Tensor | None = None, *, max_atoms: int = MAX_ATOMS
+    ) -> Tensor:
+        """∂²E/∂x² for one frame, (3N, 3N) in the order of `coords.flatten()`. It has no graph."""
+        self.check_inputs(coords, box)
+        check_size(coords, max_atoms)
+        return dense_hessian(self, coords, box)
+
     def own_box(self, box: Tensor | None) -> Tensor | None:
         if self.periodic and box is None:
             raise ValueError(
@@ -83,6 +115,12 @@ class Term(nn.Module):
         moved = {types: ParameterTypes(types.names, fn(types.index)) for types in shared}
         self.types = {name: moved[types] for name, types in self.types.items()}
         return super()._apply(fn, recurse)
+
+    def _with_virial(
+        self, coords: Tensor, box: Tensor | None, create_graph: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        self.check_inputs(coords, box)
+        return energy_gradient_virial(self._over_frames, coords, box, create_graph)
 
     def _over_frames(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
         self.check_inputs(coords, box)

@@ -1,0 +1,67 @@
+"""The virial and the stress, from the gradients for the coordinates and the box."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ..reference.precision import widest
+
+Evaluate = Callable[[Tensor, Tensor | None, bool], list[Tensor]]  # like `Term.evaluate`
+
+
+def keeps_graph(create_graph: bool) -> bool:
+    """torch.func would take a result with no graph for a constant, and give a silent zero."""
+    return create_graph or torch._C._are_functorch_transforms_active()
+
+
+def energy_gradient_virial(
+    evaluate: Evaluate, coords: Tensor, box: Tensor | None, create_graph: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The virial is −∂E/∂ε for a symmetric strain ε. It and the energy are in float64."""
+    with torch.set_grad_enabled(keeps_graph(create_graph)):
+        # Expanded, so that each frame has a gradient of its own.
+        vectors = [coords] if box is None else [coords, box.expand(*coords.shape[:-2], 3, 3)]
+        if torch._C._are_functorch_transforms_active():  # they hide tensors from torch.autograd
+            energy, pull_back = torch.func.vjp(
+                lambda x, cell=None: evaluate(x, cell, False)[0], *vectors
+            )[:2]
+            gradients = pull_back(torch.ones_like(energy))
+        elif box is None:
+            energy, *gradients = evaluate(coords, None, True)
+        else:
+            energy, *gradients = _with_box_gradient(evaluate, coords, vectors[1], create_graph)
+        slope = torch.stack(list(map(_moment, vectors, gradients))).sum(0)
+        # The clone leaves behind a graph that was built for the box gradient alone.
+        return energy.clone(), gradients[0], -0.5 * (slope + slope.mT)
+
+
+def stress_from_virial(virial: Tensor, box: Tensor) -> Tensor:
+    a, b, c = box.to(virial.dtype).unbind(-2)
+    volume = (a * torch.linalg.cross(b, c)).sum(-1).abs()
+    return -virial / volume[..., None, None]
+
+
+def _moment(vectors: Tensor, gradient: Tensor) -> Tensor:
+    """In float64, since the atoms' large contributions mostly cancel."""
+    wide = widest(vectors)
+    return (vectors.to(wide)[..., :, None] * gradient.to(wide)[..., None, :]).sum(-3)
+
+
+def _with_box_gradient(
+    evaluate: Evaluate, coords: Tensor, box: Tensor, create_graph: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    with torch.inference_mode(False), torch.enable_grad():
+        if coords.is_inference():
+            coords = coords.clone()
+        # Unlike detach(), adding keeps the caller's graph and forward-mode tangents.
+        box = box + torch.zeros(box.shape, dtype=box.dtype, device=box.device, requires_grad=True)
+        energy, gradient = evaluate(coords, box, True)
+        if not energy.requires_grad:  # no term uses the box
+            return energy, gradient, torch.zeros_like(box)
+        (box_gradient,) = torch.autograd.grad(
+            energy.sum(), box, create_graph=create_graph, materialize_grads=True
+        )
+    return energy, gradient, box_gradient
