@@ -1,7 +1,7 @@
 """Fast, differentiable force fields for PyTorch."""
 
 from . import _startup, io, ops, reference, terms  # noqa: F401
-from .io import MolecularSystem, from_openmm, load, water_box
+from .io import MolecularSystem, from_openmm, load, load_model, save_model, water_box
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -24,6 +24,7 @@ from .terms import (
     TangToennies,
     Term,
 )
+from .vibrations import NormalModes
 
 __all__ = [
     "COULOMB_CONSTANT",
@@ -40,6 +41,7 @@ __all__ = [
     "MolecularSystem",
     "MorseBond",
     "Nonbonded",
+    "NormalModes",
     "ParameterTypes",
     "PeriodicTorsion",
     "ReactionField",
@@ -50,8 +52,10 @@ __all__ = [
     "from_openmm",
     "io",
     "load",
+    "load_model",
     "ops",
     "reference",
+    "save_model",
     "terms",
     "water_box",
 ]

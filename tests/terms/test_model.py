@@ -13,7 +13,7 @@ import torchff
 
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["openmm", "mdtraj", "scipy"]))  # importing these now fails
+sys.modules.update(dict.fromkeys(["openmm", "mdtraj", "safetensors", "scipy"]))  # importing fails
 
 import torch, torchff
 

@@ -1,10 +1,20 @@
-"""Models from OpenMM systems and from files. OpenMM and MDTraj are imported on first use."""
+"""Models from OpenMM systems, from files and to files. Extras are imported on first use."""
 
 from .convert import from_openmm
 from .loader import load
+from .saving import load_model, save_model
 from .source import Frame
 from .system import MolecularSystem
 from .trajectory import read_frames
 from .water import water_box
 
-__all__ = ["Frame", "MolecularSystem", "from_openmm", "load", "read_frames", "water_box"]
+__all__ = [
+    "Frame",
+    "MolecularSystem",
+    "from_openmm",
+    "load",
+    "load_model",
+    "read_frames",
+    "save_model",
+    "water_box",
+]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-_EXTRAS = {"openmm": "openmm", "mdtraj": "trajectory"}
+_EXTRAS = {"openmm": "openmm", "mdtraj": "trajectory", "safetensors": "safetensors"}
 
 
 def require(module: str) -> Any:
