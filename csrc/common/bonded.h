@@ -4,7 +4,7 @@
 // the energy, and writes the derivatives for the links and for its parameters.
 #pragma once
 
-#include "common/vec3.h"
+#include "common/dual.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -20,9 +20,9 @@ struct Length {
 
   template <class N>
   static TORCHFF_INLINE N measure(const Vec3<N>* links, Vec3<N>* d_links) {
-    const N length = norm(links[0]);
-    d_links[0] = links[0] * inverse_or_zero(length);
-    return length;
+    const Polar<N> bond = polar(links[0], N(0));
+    d_links[0] = bond.direction;
+    return bond.length;
   }
 };
 
@@ -31,13 +31,14 @@ struct Angle {
 
   template <class N>
   static TORCHFF_INLINE N measure(const Vec3<N>* links, Vec3<N>* d_links) {
-    // Unlike an arccosine, atan2 keeps its precision near 0 and π.
-    const Vec3<N> normal = cross(links[0], links[1]);
-    const N area = norm(normal);
-    const Vec3<N> axis = normal * inverse_or_zero(area);
+    const N along = -dot(links[0], links[1]);
+    // A smaller bend is lost in the rounding of θ, so second derivatives take the angle as
+    // straight.
+    const N straight = square(along) * N(std::numeric_limits<Real<N>>::epsilon());
+    const auto [area, axis] = polar(cross(links[0], links[1]), straight);
     d_links[0] = cross(axis, links[0]) * inverse_or_zero(squared_norm(links[0]));
     d_links[1] = cross(links[1], axis) * inverse_or_zero(squared_norm(links[1]));
-    return atan2(area, -dot(links[0], links[1]));
+    return atan2(area, along);  // unlike an arccosine, precise near 0 and π
   }
 };
 

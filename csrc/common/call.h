@@ -1,4 +1,4 @@
-// An operator's arguments, looked up by the names in its schema, and the gradients that it returns.
+// An operator's arguments, looked up by the names in its schema.
 #pragma once
 
 #include <torch/csrc/stable/library.h>
@@ -138,53 +138,6 @@ class Call {
 
   const std::vector<Argument>& arguments_;
   std::vector<Value> values_;
-};
-
-// The energy of a call, and a gradient for each argument whose bit is set in `wanted`.
-class Results {
- public:
-  Results(const Call& call, int64_t wanted)
-      : call_(call),
-        wanted_(wanted),
-        energy_(empty_beside<double>(call.first(), {})),
-        gradients_(call.size()) {
-    if (wanted < 0 || wanted >> call.size()) {
-      refuse("wanted must hold one bit for each of ", call.size(), " arguments, got ", wanted);
-    }
-  }
-
-  double* energy() const { return data_of<double>(energy_); }
-
-  bool wants(std::string_view name) const {
-    return call_.has(name) && wanted_ >> call_.position(name) & 1;
-  }
-
-  // Uninitialised memory of the argument's shape, or null if its gradient is not wanted.
-  template <class T>
-  T* gradient(std::string_view name) {
-    if (!wants(name)) return nullptr;
-    std::optional<Tensor>& gradient = gradients_[call_.position(name)];
-    const Tensor& argument = call_.tensor(name);
-    if (!gradient) gradient = torch::stable::new_empty(argument, argument.sizes());
-    return data_of<T>(*gradient);
-  }
-
-  // The energy, then the gradients in the order of the arguments.
-  std::vector<Tensor> tensors() const {
-    std::vector<Tensor> tensors{energy_};
-    for (int i = 0; i < call_.size(); ++i) {
-      if (!(wanted_ >> i & 1)) continue;
-      if (!gradients_[i]) refuse(call_.name(i), " has no gradient, but one was wanted");
-      tensors.push_back(*gradients_[i]);
-    }
-    return tensors;
-  }
-
- private:
-  const Call& call_;
-  int64_t wanted_;
-  Tensor energy_;
-  std::vector<std::optional<Tensor>> gradients_;
 };
 
 }  // namespace torchff::TORCHFF_ISA

@@ -36,6 +36,11 @@ inline std::string dtype_name(ScalarType type) {
   }
 }
 
+inline std::string device_name(const Tensor& tensor) {
+  const int index = tensor.get_device_index();
+  return index < 0 ? "cpu" : "cuda:" + std::to_string(index);
+}
+
 template <class Sizes>
 std::string shape_text(const Sizes& sizes) {
   std::string text;

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "common/checks.h"
 #include "common/pair.h"
+#include "common/results.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -39,14 +39,15 @@ TORCHFF_INLINE int64_t mirrored_entry(int64_t types, int64_t entry) {
 }
 
 // A list gives a pair in either order, so a table counts through its symmetric part.
-template <class T>
-TORCHFF_INLINE T symmetric_entry(const T* table, int64_t types, int64_t entry) {
-  return (table[entry] + table[mirrored_entry(types, entry)]) / 2;
+template <class S>
+TORCHFF_INLINE S symmetric_entry(const Reals<S>& table, int64_t types, int64_t entry) {
+  return (table[entry] + table[mirrored_entry(types, entry)]) * S(0.5);
 }
 
 // The checked arguments of two interactions, whose parameters are numbered in one sequence.
-template <class T, class Main, class Sparse>
+template <class S, class Main, class Sparse>
 struct ClusteredInputs {
+  using T = Real<S>;
   static constexpr int kParameters = Main::kParameters + Sparse::kParameters;
   static constexpr bool kTyped = Main::kTyped || Sparse::kTyped;
   // What an atom carries: x, y, z and its shares of the parameters.
@@ -60,26 +61,52 @@ struct ClusteredInputs {
   }
 
   System<T> system;
+  Reals<S> coords, given_box;
   const int64_t* atom_types = nullptr;
   int64_t type_count = 0;
-  const T* values[kParameters];
+  Reals<S> values[kParameters];
   T* d_parameters[kParameters];
   bool wants_parameters = false;
 
   ClusteredInputs(const Call& call, Results& results, const Main& main, const Sparse& sparse)
-      : system(checked_system<T>(call)) {
+      : system(checked_system<T>(call)),
+        coords(results.reals<S>("coords")),
+        given_box(results.reals<S>("box")) {
     for (int k = 0; k < kParameters; ++k) {
       const char* name =
           k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
       const bool table = source(k) == Source::kTable;
       if (table && type_count == 0) type_count = checked_table_size(call, name);
-      values[k] = table ? checked<T>(call, name, {type_count, type_count})
-                        : checked<T>(call, name, {system.atoms});
+      if (table) checked<T>(call, name, {type_count, type_count});
+      if (!table) checked<T>(call, name, {system.atoms});
+      values[k] = results.reals<S>(name);
       d_parameters[k] = results.gradient<T>(name);
       wants_parameters |= results.wants(name);
     }
     if (kTyped) atom_types = checked<int64_t>(call, "atom_types", {system.atoms});
   }
+
+  // Writes an atom's columns. It is wrapped in double, which adds no error to that of its input.
+  TORCHFF_INLINE void load_atom(int64_t atom, const Vec3<int32_t>& wrap,
+                                const Mat3<Like<S, double>>& box, S* columns) const {
+    (coords.template row<double>(atom) + wrap.as<Like<S, double>>() * box).store(columns);
+    TORCHFF_UNROLL
+    for (int k = 0; k < kParameters; ++k) {
+      if (is_per_atom(source(k))) columns[column(k)] = to_share(source(k), values[k][atom]);
+    }
+  }
 };
+
+// Each device's clustered driver defines this.
+template <class S, class Main, class Sparse>
+void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse);
+
+// Sums `main` and `sparse` over the pairs within the cutoff. `sparse` is for a formula that most
+// atoms lack, as water's hydrogens lack Lennard-Jones. Only the CPU can skip it for them.
+template <class T, class Main, class Sparse = NoInteraction>
+void clustered(const Call& call, Results& results, const Main& main, const Sparse& sparse = {}) {
+  with_number<T>(results,
+                 [&](auto number) { run_clusters<decltype(number)>(call, results, main, sparse); });
+}
 
 }  // namespace torchff::TORCHFF_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/call.h"
+#include "common/dual.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -15,10 +16,33 @@ Tensor call_fft(const char* name, const Tensor& input, Last last) {
   return output.is_contiguous() ? output : torch::stable::contiguous(output);
 }
 
-inline Tensor forward_fft(const Tensor& grid) { return call_fft("aten::_fft_r2c", grid, true); }
+// A mesh of S, with a tensor for each part. It begins uninitialised.
+template <class S>
+class Grid {
+ public:
+  Grid(const Tensor& like, const Vec3<int64_t>& mesh) : last_size_(mesh.z) {
+    for (int part = 0; part < kParts<S>; ++part)
+      parts_.push_back(empty_beside<Real<S>>(like, {mesh.x, mesh.y, mesh.z}));
+  }
 
-inline Tensor inverse_fft(const Tensor& spectrum, int64_t last_size) {
-  return call_fft("aten::_fft_c2r", spectrum, last_size);
-}
+  // In a spectrum, real and imaginary numbers alternate.
+  Reals<S, Real<S>> values() const {
+    Reals<S, Real<S>> values;
+    for (int part = 0; part < kParts<S>; ++part)
+      values.parts[part] = data_of<Real<S>>(parts_[part]);
+    return values;
+  }
+
+  void to_spectrum() {
+    for (Tensor& part : parts_) part = call_fft("aten::_fft_r2c", part, true);
+  }
+  void from_spectrum() {
+    for (Tensor& part : parts_) part = call_fft("aten::_fft_c2r", part, last_size_);
+  }
+
+ private:
+  int64_t last_size_;
+  std::vector<Tensor> parts_;
+};
 
 }  // namespace torchff::TORCHFF_ISA

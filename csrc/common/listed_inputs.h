@@ -3,8 +3,9 @@
 
 #include <array>
 
-#include "common/checks.h"
+#include "common/cell.h"
 #include "common/pair.h"
+#include "common/results.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -22,39 +23,76 @@ inline Parameter typed(const char* name, Source without_types = Source::kRow) {
   return {name, without_types, true};
 }
 
-template <class T>
+template <class S>
 struct BoundParameter {
   Source source;
-  const T* values;
+  Reals<S> values;
   const int64_t* integers;
   int64_t size;
-  T* gradient;  // null if not wanted
+  Real<S>* gradient;  // null if not wanted
 
-  // For a parameter of two atoms: the pair's value, and its derivative for that of one of them.
-  TORCHFF_INLINE T combined(const int64_t* atoms) const {
+  // For a parameter of two atoms: the pair's value, and the result for one of them.
+  TORCHFF_INLINE S combined(const int64_t* atoms) const {
     return combine_shares(source, to_share(source, values[atoms[0]]),
                           to_share(source, values[atoms[1]]));
   }
-  TORCHFF_INLINE T chain(T derivative, int64_t own, int64_t other) const {
-    return split_derivative(source, derivative, to_share(source, values[other])) *
-           share_derivative(source, to_share(source, values[own]));
+  TORCHFF_INLINE Real<S> chain(const S& derivative, int64_t own, int64_t other) const {
+    return result_of(split_derivative(source, derivative, to_share(source, values[other])) *
+                     share_derivative(source, to_share(source, values[own])));
   }
 };
 
-template <class T, class Term>
+// The lattice, in the basis whose vectors a link's steps count.
+template <class S>
+struct LinkCell {
+  using T = Real<S>;
+
+  Cell<T> cell;
+  Mat3<double> transform;
+  Mat3<T> basis_tangent;
+
+  static TORCHFF_INLINE LinkCell of(const Cell<double>& cell, const Reals<S>& box) {
+    const Mat3<double> tangent =
+        kIsDual<S> ? cell.transform * result_of(box.box_with({})) : Mat3<double>{};
+    return {cell.as<T>(), cell.transform, tangent.as<T>()};
+  }
+
+  // Adds `steps` if they are given, or else finds those to the nearest image and adds them.
+  template <class N>
+  TORCHFF_INLINE void to_image(Vec3<Like<S, N>>& link, Vec3<N>& steps, bool given) const {
+    Vec3<N> value = value_of(link);
+    if (given) value += steps * cell.basis;
+    if (!given) steps = cell.to_nearest_image(value);
+    link = from_parts<S>([&](int part) TORCHFF_LAMBDA {
+      return part ? result_of(link) + steps * basis_tangent : value;
+    });
+  }
+
+  // From Σ steps ⊗ gradient.
+  TORCHFF_INLINE Mat3<double> box_gradient(const Mat3<double>& d_basis) const {
+    return transpose(transform) * d_basis;
+  }
+};
+
+template <class S, class Term>
 struct ListedInputs {
+  using T = Real<S>;
+
   System<T> system;
+  Reals<S> coords, box;
   const int64_t* rows;
   int64_t count;
   const int64_t* shifts;  // lattice vectors to add to each link, in place of the nearest image
   const int64_t* types;
   int64_t type_count = 0;
-  BoundParameter<T> parameters[Term::kParameters];
+  BoundParameter<S> parameters[Term::kParameters];
   T *d_coords, *d_box;
 
   ListedInputs(const Call& call, Results& results, const char* rows_name,
                const std::array<Parameter, Term::kParameters>& declared)
       : system(checked_system<T>(call)),
+        coords(results.reals<S>("coords")),
+        box(results.reals<S>("box")),
         rows(checked<int64_t>(call, rows_name, {kAny, Term::kAtoms})),
         count(length_of(call, rows_name)),
         shifts(checked_or_null<int64_t>(call, "shifts", {count, 3})),
@@ -74,26 +112,36 @@ struct ListedInputs {
   }
 
  private:
-  BoundParameter<T> bind(const Call& call, Results& results, const Parameter& parameter) {
+  BoundParameter<S> bind(const Call& call, Results& results, const Parameter& parameter) {
     const char* name = parameter.name;
     if (parameter.source == Source::kIntegerRow) {
-      return {parameter.source, nullptr, checked<int64_t>(call, name, {count}), count, nullptr};
+      return {parameter.source, {}, checked<int64_t>(call, name, {count}), count, nullptr};
     }
     if (parameter.typed && call.has("atom_types")) {
       if (type_count == 0) type_count = checked_table_size(call, name);
-      return {Source::kTable, checked<T>(call, name, {type_count, type_count}), nullptr,
-              square(type_count), results.gradient<T>(name)};
+      checked<T>(call, name, {type_count, type_count});
+      return {Source::kTable, results.reals<S>(name), nullptr, square(type_count),
+              results.gradient<T>(name)};
     }
     const int64_t size = is_per_atom(parameter.source) ? system.atoms : count;
-    return {parameter.source, checked<T>(call, name, {size}), nullptr, size,
-            results.gradient<T>(name)};
+    checked<T>(call, name, {size});
+    return {parameter.source, results.reals<S>(name), nullptr, size, results.gradient<T>(name)};
   }
 };
 
 // Each device's listed driver defines this.
+template <class S, class Term>
+void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
+              const std::array<Parameter, Term::kParameters>& parameters);
+
+// Sums a term over the rows of an index table.
 template <class T, class Term>
 void listed(const Call& call, Results& results, const Term& term, const char* rows_name,
-            const std::array<Parameter, Term::kParameters>& parameters);
+            const std::array<Parameter, Term::kParameters>& parameters) {
+  with_number<T>(results, [&](auto number) {
+    run_rows<decltype(number)>(call, results, term, rows_name, parameters);
+  });
+}
 
 // A pair formula on the rows of `pairs`, cut off at the call's `cutoff` if it has one.
 template <class T, class Formula>

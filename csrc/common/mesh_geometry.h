@@ -1,27 +1,29 @@
 // Where atoms and waves lie on a mesh.
 #pragma once
 
+#include "common/dual.h"
 #include "common/refusals.h"
-#include "common/vec3.h"
 
 namespace torchff::TORCHFF_ISA {
 
-template <class T>
+template <class S>
 struct alignas(16) MeshAtom {
-  Vec3<T> fraction;
-  T source;
+  using Wide = Like<S, double>;
+
+  Vec3<S> fraction;
+  S source;
   Vec3<int32_t> cell;
   int32_t atom;
 
   // `turns` is the position in units of the lattice vectors, and must be near enough.
-  static TORCHFF_INLINE MeshAtom at(const Vec3<double>& turns, const Vec3<int64_t>& mesh, T source,
-                                    int64_t index) {
+  static TORCHFF_INLINE MeshAtom at(const Vec3<Wide>& turns, const Vec3<int64_t>& mesh,
+                                    const S& source, int64_t index) {
     MeshAtom atom{{}, source, {}, int32_t(index)};
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      const double scaled = (turns[axis] - std::floor(turns[axis])) * double(mesh[axis]);
-      atom.cell[axis] = std::min(int32_t(scaled), int32_t(mesh[axis] - 1));
-      atom.fraction[axis] = T(scaled - atom.cell[axis]);
+      const Wide scaled = (turns[axis] - std::floor(value_of(turns[axis]))) * double(mesh[axis]);
+      atom.cell[axis] = std::min(int32_t(value_of(scaled)), int32_t(mesh[axis] - 1));
+      atom.fraction[axis] = S(scaled - atom.cell[axis]);
     }
     return atom;
   }
@@ -33,9 +35,9 @@ TORCHFF_INLINE bool is_near_enough(const Vec3<double>& turns) {
 }
 
 // Turns a gradient along the mesh's axes into a Cartesian one.
-TORCHFF_INLINE Mat3<double> mesh_to_cartesian(const Mat3<double>& inverse_box,
-                                              const Vec3<int64_t>& mesh) {
-  Mat3<double> matrix = transpose(inverse_box);
+template <class N>
+TORCHFF_INLINE Mat3<N> mesh_to_cartesian(const Mat3<N>& inverse_box, const Vec3<int64_t>& mesh) {
+  Mat3<N> matrix = transpose(inverse_box);
   TORCHFF_UNROLL
   for (int axis = 0; axis < 3; ++axis) matrix[axis] = matrix[axis] * double(mesh[axis]);
   return matrix;
@@ -55,9 +57,10 @@ TORCHFF_INLINE int wave_multiplicity(int64_t index, int64_t size) {
 // A strain carries the atoms along, and the box's own gradient holds them still. So `strain` is the
 // derivative through the wave vectors, less Σ x ⊗ gradient. `per_volume` is the energy that goes as
 // 1/V.
-TORCHFF_INLINE Mat3<double> mesh_box_gradient(const Mat3<double>& inverse_box,
-                                              const Mat3<double>& strain, double per_volume) {
-  return transpose(inverse_box) * (strain - Mat3<double>::identity() * per_volume);
+template <class N>
+TORCHFF_INLINE Mat3<double> mesh_box_gradient(const Mat3<N>& inverse_box, const Mat3<N>& strain,
+                                              const N& per_volume) {
+  return result_of(transpose(inverse_box) * (strain - Mat3<N>::identity() * per_volume));
 }
 
 }  // namespace torchff::TORCHFF_ISA

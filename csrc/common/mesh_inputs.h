@@ -1,7 +1,7 @@
 // The arguments of a mesh operator, checked.
 #pragma once
 
-#include "common/checks.h"
+#include "common/results.h"
 #include "common/spline.h"
 #include "common/vec3.h"
 
@@ -22,6 +22,28 @@ inline Vec3<int64_t> checked_mesh(const Call& call) {
   return Vec3<int64_t>::load(sizes.data());
 }
 
+template <class S>
+struct MeshInputs {
+  using T = Real<S>;
+
+  System<T> system;
+  Vec3<int64_t> mesh;
+  Reals<S> coords, box, sources;
+  T *d_coords, *d_box, *d_sources;
+
+  MeshInputs(const Call& call, Results& results, const char* sources_name)
+      : system(checked_system<T>(call)) {
+    checked<T>(call, sources_name, {system.atoms});
+    mesh = checked_mesh(call);
+    checked<T>(call, "box", {3, 3});
+    coords = results.reals<S>("coords"), d_coords = results.gradient<T>("coords");
+    box = results.reals<S>("box"), d_box = results.gradient<T>("box");
+    sources = results.reals<S>(sources_name), d_sources = results.gradient<T>(sources_name);
+  }
+
+  bool wants_gradients() const { return d_coords || d_box || d_sources; }
+};
+
 // Calls `body(std::integral_constant<int, order>())`.
 template <int kOrder = kLeastOrder, class Body>
 void with_order(const Call& call, const Body& body) {
@@ -35,7 +57,7 @@ void with_order(const Call& call, const Body& body) {
 }
 
 // Each device's mesh driver defines this.
-template <class T, int kOrder, class LatticeSum>
+template <class S, int kOrder, class LatticeSum>
 void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
                    const char* sources_name);
 
@@ -43,7 +65,10 @@ template <class T, class LatticeSum>
 void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum,
              const char* sources_name) {
   with_order(call, [&](auto order) {
-    mesh_of_order<T, decltype(order)::value>(call, results, lattice_sum, sources_name);
+    with_number<T>(results, [&](auto number) {
+      mesh_of_order<decltype(number), decltype(order)::value>(call, results, lattice_sum,
+                                                              sources_name);
+    });
   });
 }
 

@@ -22,6 +22,7 @@
 #define TORCHFF_SHARED
 #define TORCHFF_UNROLL _Pragma("GCC unroll 16")
 #endif
+#define TORCHFF_LAMBDA __attribute__((always_inline))
 #define TORCHFF_INLINE TORCHFF_SHARED inline __attribute__((always_inline))
 
 namespace torchff::TORCHFF_ISA {

@@ -1,7 +1,7 @@
 // Schemas and kernels for an operator, from one description of its arguments.
 #pragma once
 
-#include "common/checks.h"
+#include "common/results.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -14,8 +14,10 @@ struct Operator {
 };
 
 // Gives `name(args) -> energy`, and `name_and_gradients(wanted, args)`, which returns the energy in
-// float64 and then the gradient for each argument whose bit is set. `companion`, if any, is a third
-// operator that the same kernel serves: one that adds forces in place, or that measures each row.
+// float64 and then the gradient for each argument whose bit is set. `name_tangents(wanted, varied,
+// tangents, args)` returns the derivatives of those along a direction. `companion`, if any, is
+// another operator that the same kernel serves: one that adds forces in place, or that measures
+// each row.
 struct EnergyOperator {
   const char* name;
   const char* arguments;
@@ -30,10 +32,17 @@ inline std::string twin_name(const EnergyOperator& op) {
   return std::string(op.name) + "_and_gradients";
 }
 
+inline std::string tangents_name(const EnergyOperator& op) {
+  return std::string(op.name) + "_tangents";
+}
+
 inline void define(Library& library, const EnergyOperator& op) {
   define(library, Operator{op.name, op.arguments});
   const std::string arguments = std::string("int wanted, ") + op.arguments;
   define(library, Operator{twin_name(op).c_str(), arguments.c_str(), "Tensor[]"});
+  const std::string directed =
+      std::string("int wanted, int varied, Tensor[] tangents, ") + op.arguments;
+  define(library, Operator{tangents_name(op).c_str(), directed.c_str(), "Tensor[]"});
   if (op.companion.name) define(library, op.companion);
 }
 
@@ -68,8 +77,7 @@ void implement(Library& library, const Operator& op, Kernel kernel) {
 }
 
 template <class Kernel>
-std::vector<Tensor> evaluate(const Kernel& kernel, const Call& call, int64_t wanted) {
-  Results results(call, wanted);
+std::vector<Tensor> evaluate(const Kernel& kernel, const Call& call, Results results) {
   with_precision(call, [&](auto real) { kernel(real, call, results); });
   return results.tensors();
 }
@@ -82,7 +90,8 @@ void add_forces(const Kernel& kernel, const Call& call) {
   });
   Tensor forces = call.tensor("forces");
   check_writable(call, "forces");
-  torch::stable::copy_(forces, torch::stable::subtract(forces, evaluate(kernel, call, 1)[1]));
+  torch::stable::copy_(forces,
+                       torch::stable::subtract(forces, evaluate(kernel, call, {call, 1})[1]));
 }
 
 // The value of each row is the gradient of a weighted sum for its weight, whatever the weights are.
@@ -93,7 +102,8 @@ Tensor measure_rows(const Kernel& kernel, const Call& call, const std::vector<Ar
   const Tensor weights = torch::stable::new_zeros(call.first(), {rows.dim() ? rows.size(0) : 0});
   const StableIValue stack[] = {from(call.first()), from(rows), from(weights),
                                 from(call.optional_tensor("box"))};
-  return evaluate(kernel, Call(weighted, stack), 0b100)[1];
+  const Call sum(weighted, stack);
+  return evaluate(kernel, sum, {sum, 0b100})[1];
 }
 
 // `kernel(T(), call, results)` fills in the results.
@@ -101,12 +111,21 @@ template <class Kernel>
 void implement(Library& library, const EnergyOperator& op, Kernel kernel) {
   using torch::stable::detail::from;
   implement_boxed(library, op.name, op.arguments, 0, [=](const Call& call, StableIValue* stack) {
-    stack[0] = from(torch::stable::to(evaluate(kernel, call, 0)[0], call.first().scalar_type()));
+    stack[0] =
+        from(torch::stable::to(evaluate(kernel, call, {call, 0})[0], call.first().scalar_type()));
   });
   implement_boxed(library, twin_name(op), op.arguments, 1,
                   [=](const Call& call, StableIValue* stack) {
                     const int64_t wanted = torch::stable::detail::to<int64_t>(stack[0]);
-                    stack[0] = from(evaluate(kernel, call, wanted));
+                    stack[0] = from(evaluate(kernel, call, {call, wanted}));
+                  });
+  implement_boxed(library, tangents_name(op), op.arguments, 3,
+                  [=](const Call& call, StableIValue* stack) {
+                    using torch::stable::detail::to;
+                    const auto tangents = to<std::vector<Tensor>>(stack[2]);
+                    Results results(call, to<int64_t>(stack[0]));
+                    results.set_direction(to<int64_t>(stack[1]), tangents);
+                    stack[0] = from(evaluate(kernel, call, std::move(results)));
                   });
   if (!op.companion.name) return;
   implement_boxed(library, op.companion.name, op.companion.arguments, 0,

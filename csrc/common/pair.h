@@ -5,7 +5,7 @@
 // may return anything.
 #pragma once
 
-#include "common/vec3.h"
+#include "common/dual.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -75,13 +75,15 @@ TORCHFF_INLINE constexpr bool is_per_atom(Source source) { return source >= Sour
 // An atom's share of a pair parameter, such that combining two shares is one operation.
 template <class T>
 TORCHFF_INLINE T to_share(Source source, T value) {
-  return source == Source::kMean ? value / 2 : source == Source::kProduct ? value : sqrt(value);
+  return source == Source::kMean      ? value * T(0.5)
+         : source == Source::kProduct ? value
+                                      : sqrt(value);
 }
 
 // d(share)/d(value). The root's is infinite at zero, and is given as zero.
 template <class T>
 TORCHFF_INLINE T share_derivative(Source source, T share) {
-  if (source == Source::kGeometricMean) return inverse_or_zero(2 * share);
+  if (source == Source::kGeometricMean) return inverse_or_zero(share + share);
   return source == Source::kMean ? T(0.5) : T(1);
 }
 
@@ -94,6 +96,19 @@ TORCHFF_INLINE N combine_shares(Source source, const N& a, const N& b) {
 template <class N>
 TORCHFF_INLINE N split_derivative(Source source, const N& derivative, const N& other_share) {
   return source == Source::kMean ? derivative : derivative * other_share;
+}
+
+// What to sum for a share, so that the sum times its `share_derivative` is the call's result. With
+// dual numbers that factor varies too, at minus the share's own relative rate for a root.
+template <class N>
+TORCHFF_INLINE auto share_result(Source source, const N& derivative, const N& own, const N& other) {
+  const N by_share = split_derivative(source, derivative, other);
+  if constexpr (kIsDual<N>) {
+    if (source == Source::kGeometricMean) {
+      return by_share.tangent - by_share.value * own.tangent * inverse_or_zero(own.value);
+    }
+  }
+  return result_of(by_share);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -24,7 +24,7 @@ struct SmoothPotential {
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s) const {
     const N t = s.r2 * N(scale) - N(1);
     N derivative(coefficients[degree]), value = derivative * t + N(coefficients[degree - 1]);
-    const auto add_term = [&](int n) __attribute__((always_inline)) {
+    const auto add_term = [&](int n) TORCHFF_LAMBDA {
       derivative = derivative * t + value;
       value = value * t + N(coefficients[n]);
     };

@@ -30,8 +30,9 @@ struct Tail {
   double repulsion, attraction;
 
   // One pair's energy, and its derivatives for σ and ε.
-  TORCHFF_INLINE double pair(double sigma, double epsilon, double* dp) const {
-    const double fifth = square(square(sigma)) * sigma, sixth = fifth * sigma;
+  template <class N>
+  TORCHFF_INLINE N pair(const N& sigma, const N& epsilon, N* dp) const {
+    const N fifth = square(square(sigma)) * sigma, sixth = fifth * sigma;
     dp[0] = epsilon * fifth * (12 * repulsion * sixth - 6 * attraction);
     dp[1] = sixth * (repulsion * sixth - attraction);
     return epsilon * dp[1];
@@ -39,8 +40,9 @@ struct Tail {
 
   // Under the Lorentz-Berthelot rule, the binomial theorem turns the sum over pairs into one over
   // the moments Σ √ε·σᵏ. Returns that sum, and writes its derivative for each moment.
-  TORCHFF_INLINE double of_moments(const double* moments, double* d_moments) const {
-    double energy = 0;
+  template <class N>
+  TORCHFF_INLINE N of_moments(const N* moments, N* d_moments) const {
+    N energy = 0;
     for (int k = 0; k < kMoments; ++k) d_moments[k] = 0;
     for (int power = 6; power <= 12; power += 6) {
       double weight = (power == 12 ? repulsion : -attraction) / (1 << power);
@@ -54,31 +56,29 @@ struct Tail {
   }
 
   // Adds an atom to the moments, and returns the energy of its own pair.
-  TORCHFF_INLINE double add_atom(double sigma, double epsilon, double* moments) const {
-    if (epsilon == 0) return 0;
-    double dp[2], power = sqrt(epsilon);
+  template <class N>
+  TORCHFF_INLINE N add_atom(const N& sigma, const N& epsilon, N* moments) const {
+    if (value_of(epsilon) == 0) return 0;
+    N dp[2], power = sqrt(epsilon);
     TORCHFF_UNROLL
-    for (int k = 0; k < kMoments; ++k) moments[k] += power, power *= sigma;
+    for (int k = 0; k < kMoments; ++k) moments[k] += power, power = power * sigma;
     return pair(sigma, epsilon, dp);
   }
 
   // The whole energy's derivatives for an atom's σ and ε.
-  TORCHFF_INLINE void atom_gradient(double sigma, double epsilon, const double* d_moments,
-                                    double* dp) const {
-    const double root = sqrt(epsilon);
-    double by_root = 0, slope = 0;
+  template <class N>
+  TORCHFF_INLINE void atom_gradient(const N& sigma, const N& epsilon, const N* d_moments,
+                                    N* dp) const {
+    const N root = sqrt(epsilon);
+    N by_root = 0, slope = 0;
     TORCHFF_UNROLL
     for (int k = kMoments - 1; k >= 0; --k) {
       slope = slope * sigma + by_root;
       by_root = by_root * sigma + d_moments[k];
     }
-    pair(sigma, epsilon, dp);
+    pair(sigma, square(root), dp);
     dp[0] += root * slope;
     dp[1] = (2 * root * dp[1] + by_root) * share_derivative(Source::kGeometricMean, root);
-  }
-
-  TORCHFF_INLINE Tail in_volume(double volume) const {
-    return {repulsion / volume, attraction / volume};
   }
 };
 

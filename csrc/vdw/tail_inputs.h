@@ -1,14 +1,18 @@
 // The arguments of the dispersion tail, checked.
 #pragma once
 
+#include "common/results.h"
 #include "vdw/checked_switch.h"
 #include "vdw/tail.h"
 
 namespace torchff::TORCHFF_ISA {
 
-template <class T>
+template <class S>
 struct TailInputs {
-  const T *box, *sigma, *epsilon;
+  using T = Real<S>;
+  using Wide = Like<S, double>;
+
+  Reals<S> box, sigma, epsilon;
   const int64_t* types;
   bool typed;
   int64_t atoms, type_count;
@@ -16,15 +20,17 @@ struct TailInputs {
   Tail unit;  // for a unit volume
 
   TailInputs(const Call& call, Results& results) {
-    box = checked<T>(call, "box", {3, 3});
+    checked<T>(call, "box", {3, 3});
+    box = results.reals<S>("box");
     types = checked_or_null<int64_t>(call, "atom_types", {kAny});
     typed = call.has("atom_types");
     type_count = typed ? checked_table_size(call, "sigma") : 0;
     if (!typed) checked<T>(call, "sigma", {kAny});
     atoms = length_of(call, typed ? "atom_types" : "sigma");
     const auto values = [&](const char* name) {
-      return typed ? checked<T>(call, name, {type_count, type_count})
-                   : checked<T>(call, name, {atoms});
+      if (typed) checked<T>(call, name, {type_count, type_count});
+      if (!typed) checked<T>(call, name, {atoms});
+      return results.reals<S>(name);
     };
     sigma = values("sigma"), epsilon = values("epsilon");
     d_box = results.gradient<T>("box");
@@ -32,27 +38,38 @@ struct TailInputs {
     unit = make_tail(atoms, positive_number(call, "cutoff"), checked_switch<double>(call));
   }
 
-  TORCHFF_INLINE void write_atom(const Tail& tail, const double* d_moments, int64_t atom) const {
-    double dp[2];
-    tail.atom_gradient(sigma[atom], epsilon[atom], d_moments, dp);
-    write(atom, dp[0], dp[1]);
+  // The energies below are for a unit volume. The gradients that they write are for the box's.
+  TORCHFF_INLINE Wide add_atom(int64_t atom, Wide* moments) const {
+    return unit.add_atom(Wide(sigma[atom]), Wide(epsilon[atom]), moments);
   }
 
-  // The energy of one entry of the tables, from the number of atoms of each type.
-  TORCHFF_INLINE double write_entry(const Tail& tail, const double* counts, int64_t entry) const {
+  TORCHFF_INLINE void write_atom(const Wide& volume, const Wide* d_moments, int64_t atom) const {
+    Wide dp[2];
+    unit.atom_gradient(Wide(sigma[atom]), Wide(epsilon[atom]), d_moments, dp);
+    write(atom, dp, 1 / volume);
+  }
+
+  // One entry of the tables, from the number of atoms of each type.
+  TORCHFF_INLINE Wide write_entry(const Wide& volume, const double* counts, int64_t entry) const {
     const int64_t a = entry / type_count, b = entry % type_count;
     const double pairs = counts[a] * (counts[b] + (a == b));
-    double dp[2];
-    const double energy = tail.pair(sigma[entry], epsilon[entry], dp);
-    write(entry, pairs * dp[0], pairs * dp[1]);
+    Wide dp[2];
+    const Wide energy = unit.pair(Wide(sigma[entry]), Wide(epsilon[entry]), dp);
+    write(entry, dp, pairs / volume);
     return pairs * energy;
   }
 
  private:
-  TORCHFF_INLINE void write(int64_t index, double by_sigma, double by_epsilon) const {
-    if (d_sigma) d_sigma[index] = T(by_sigma);
-    if (d_epsilon) d_epsilon[index] = T(by_epsilon);
+  TORCHFF_INLINE void write(int64_t index, const Wide* dp, const Wide& scale) const {
+    if (d_sigma) d_sigma[index] = T(result_of(dp[0] * scale));
+    if (d_epsilon) d_epsilon[index] = T(result_of(dp[1] * scale));
   }
 };
+
+// For an energy that goes as one over the volume.
+template <class N>
+TORCHFF_INLINE Mat3<double> tail_box_gradient(const Mat3<N>& box, const N& energy) {
+  return result_of(transpose(inverse(box)) * -energy);
+}
 
 }  // namespace torchff::TORCHFF_ISA

@@ -19,7 +19,8 @@ void register_kernels(Library& library) {
         interaction<Source::kTable, Source::kTable>(Buffered147(), {"radius", "epsilon"}));
   });
   implement(library, kLennardJonesTail, [](auto real, const Call& call, Results& results) {
-    lennard_jones_tail<decltype(real)>(call, results);
+    with_number<decltype(real)>(
+        results, [&](auto number) { lennard_jones_tail<decltype(number)>(call, results); });
   });
 }
 

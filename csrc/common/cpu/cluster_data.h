@@ -7,39 +7,41 @@
 namespace torchff::TORCHFF_ISA {
 
 // `Main` runs on every pair. `Sparse` is skipped for atoms at the end of a cluster that lack it.
-template <class T, class Main, class Sparse>
-class ClusterData : public ClusteredInputs<T, Main, Sparse> {
-  using Inputs = ClusteredInputs<T, Main, Sparse>;
+template <class S, class Main, class Sparse>
+class ClusterData : public ClusteredInputs<S, Main, Sparse> {
+  using T = Real<S>;
+  using Inputs = ClusteredInputs<S, Main, Sparse>;
 
  public:
   using Inputs::atom_types, Inputs::type_count;
   using Inputs::kParameters, Inputs::kTyped, Inputs::kColumns, Inputs::source, Inputs::column;
   using Inputs::system, Inputs::values, Inputs::d_parameters, Inputs::wants_parameters;
 
-  // A cluster's record is a run of four for each column.
-  static constexpr int kRecord = kColumns * kClusterSize;
+  // A cluster's record is a run of four for each column, and then the same for their tangents.
+  static constexpr int kPart = kColumns * kClusterSize, kRecord = kParts<S> * kPart;
 
   const ClusterList list;
-  const Mat3<double> box;
+  const Mat3<Like<S, double>> box;
   Buffer<T> records;
   Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
   Buffer<int32_t> types;        // for each slot
-  Buffer<T> tables[kParameters];
+  Buffer<T> tables[kParameters][kParts<S>];
 
   ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
       : Inputs(call, results, main, sparse),
         list(checked_list(call, "clusters")),
-        box(checked_box(system.box)) {
+        box(this->given_box.box_with(checked_box(system.box))) {
     if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, type_count);
     for (int k = 0; k < kParameters; ++k) {
       if (source(k) != Source::kTable) continue;
-      tables[k] = Buffer<T>(square(type_count));
+      for (Buffer<T>& table : tables[k]) table = Buffer<T>(square(type_count));
       for (int64_t entry = 0; entry < square(type_count); ++entry) {
-        tables[k][entry] = symmetric_entry(values[k], type_count, entry);
+        const S value = symmetric_entry(values[k], type_count, entry);
+        for (int part = 0; part < kParts<S>; ++part) tables[k][part][entry] = part_of(value, part);
       }
     }
     check_finite_coords(system);
-    if (!list.fits(system, box, positive_number(call, "cutoff"))) refuse_outdated_list();
+    if (!list.fits(system, value_of(box), positive_number(call, "cutoff"))) refuse_outdated_list();
     gather();
   }
 
@@ -83,10 +85,11 @@ class ClusterData : public ClusteredInputs<T, Main, Sparse> {
     records = Buffer<T>(count * kRecord);
     sparse_rows = Buffer<uint8_t>(count);
     if (kTyped) types = Buffer<int32_t>(count * kClusterSize);
-    // A table's zeros have gradients, so then no type can be skipped.
-    std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0, wants_parameters);
+    // A table's zeros have gradients and tangents, so then no type can be skipped.
+    std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0,
+                                           wants_parameters || kIsDual<S>);
     for (int64_t i = 0; Sparse::kTyped && i < square(type_count); ++i) {
-      type_needs_sparse[i / type_count] |= tables[kParameters - 1][i] != 0;
+      type_needs_sparse[i / type_count] |= tables[kParameters - 1][0][i] != 0;
     }
     for_ranges(count, kAtomsPerTask / kClusterSize, [&](Range clusters) {
       for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
@@ -97,7 +100,7 @@ class ClusterData : public ClusteredInputs<T, Main, Sparse> {
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
           gather_slot(slot, cluster, lane);
           const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types[slot.atom]]
-                                             : values[kParameters - 1][slot.atom] != 0;
+                                             : value_of(values[kParameters - 1][slot.atom]) != 0;
           rows = needed ? lane + 1 : rows;
         }
         sparse_rows[cluster] = uint8_t(rows);
@@ -109,14 +112,11 @@ class ClusterData : public ClusteredInputs<T, Main, Sparse> {
     const int64_t atom = slot.atom;
     if (atom < 0 || atom >= system.atoms) refuse_list();
     T* own = records.data() + cluster * kRecord + lane;
-    // In double, so that wrapping a distant atom adds no error to that of its input.
-    const Vec3<double> position =
-        Vec3<double>::load(system.coords + 3 * atom) + slot.wrap.as<double>() * box;
-    for (int axis = 0; axis < 3; ++axis) own[axis * kClusterSize] = T(position[axis]);
-    TORCHFF_UNROLL
-    for (int k = 0; k < kParameters; ++k) {
-      if (is_per_atom(source(k)))
-        own[column(k) * kClusterSize] = to_share(source(k), values[k][atom]);
+    S columns[kColumns];
+    this->load_atom(atom, slot.wrap, box, columns);
+    for (int part = 0; part < kParts<S>; ++part) {
+      for (int c = 0; c < kColumns; ++c)
+        own[part * kPart + c * kClusterSize] = part_of(columns[c], part);
     }
     if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types[atom]);
   }

@@ -33,13 +33,17 @@ struct alignas(64) MaskTable {
   }
 };
 
-template <class T, class Main, class Sparse, bool kWantsParameters>
+template <class S, class Main, class Sparse, bool kWantsParameters>
 class ClusterKernel {
-  using Data = ClusterData<T, Main, Sparse>;
+  using T = Real<S>;
+  using Data = ClusterData<S, Main, Sparse>;
   static constexpr int kLanes = std::max(kClusterSize, kNativeLanes<T>);
   static constexpr int kQuads = kLanes / kClusterSize;
   using Row = Pack<T, kLanes>;
   using Tile = Pack<T, kClusterSize * kLanes>;
+  // Formulas run on these. Of what they return, only the results are summed.
+  using RowNumber = Like<S, Row>;
+  using TileNumber = Like<S, Tile>;
   static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
 
  public:
@@ -52,7 +56,7 @@ class ClusterKernel {
   __attribute__((noinline)) void run(const Group& group) const {
     check_group(*data_.list.header, group);
     const Vec3<double> steps = group.shift.as<double>();
-    const Vec3<T> shift = (steps * data_.box).template as<T>();
+    const Vec3<S> shift = (steps.as<Like<S, double>>() * data_.box).template as<S>();
     const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
     Own own;
     own.cluster = group.cluster;
@@ -62,19 +66,21 @@ class ClusterKernel {
     for (int c = 0; c < Data::kColumns; ++c) {
       TORCHFF_UNROLL
       for (int row = 0; row < kClusterSize; ++row) {
-        const T value = record[c * kClusterSize + row];
-        own.columns[c].set_part(row, Row(c < 3 ? value + shift[c] : value));
+        const S value = from_parts<S>(
+            [&](int part) { return record[part * Data::kPart + c * kClusterSize + row]; });
+        own.columns[c].set_part(row, RowNumber(c < 3 ? value + shift[c] : value));
       }
       if (c < kGradients) own.gradients[c] = Tile(0);
     }
 
     const int32_t* words = data_.list.words;
     const int32_t *whole = words + group.begin, *last_whole = words + group.masked;
-    for (; last_whole - whole >= kQuads; whole += kQuads) {
+    // Dual numbers take the masked loop for all, where masks are a small part of the work.
+    for (; !kIsDual<S> && last_whole - whole >= kQuads; whole += kQuads) {
       Neighbor neighbors[kQuads];
       TORCHFF_UNROLL
       for (int q = 0; q < kQuads; ++q) neighbors[q] = {whole[q], kAllPairs};
-      interact<false>(own, neighbors);
+      interact<kIsDual<S>>(own, neighbors);
     }
     for (int64_t next = whole - words - group.begin; next < group.size(); next += kQuads) {
       Neighbor padded[kQuads];
@@ -104,7 +110,8 @@ class ClusterKernel {
  private:
   // The group's cluster, with each atom spread over its row.
   struct Own {
-    Tile columns[Data::kColumns], gradients[kGradients];
+    TileNumber columns[Data::kColumns];
+    Tile gradients[kGradients];
     Row energy;
     int64_t cluster;
     int sparse_rows;
@@ -138,9 +145,11 @@ class ClusterKernel {
   }
 
   template <class N>
-  TORCHFF_INLINE N column_of(const Others& others, int column) const {
-    return repeat<N>(
-        load_quads<kLanes>(data_.records.data() + column * kClusterSize, others.records));
+  TORCHFF_INLINE Like<S, N> column_of(const Others& others, int column) const {
+    const T* runs = data_.records.data() + column * kClusterSize;
+    return from_parts<S>([&](int part) TORCHFF_LAMBDA {
+      return repeat<N>(load_quads<kLanes>(runs + part * Data::kPart, others.records));
+    });
   }
 
   template <bool kMasked>
@@ -158,35 +167,36 @@ class ClusterKernel {
     TORCHFF_UNROLL
     for (int c = 3; c < kGradients; ++c) others.d_shares[c] = Row(0);
 
-    const Vec3<Tile> d{column_of<Tile>(others, 0) - own.columns[0],
-                       column_of<Tile>(others, 1) - own.columns[1],
-                       column_of<Tile>(others, 2) - own.columns[2]};
-    Tile r2 = squared_norm(d);
-    if constexpr (kMasked) r2 += mask_of(neighbors);
-    const auto s = Separation<Tile>::from_squared(r2);
+    const Vec3<TileNumber> d{column_of<Tile>(others, 0) - own.columns[0],
+                             column_of<Tile>(others, 1) - own.columns[1],
+                             column_of<Tile>(others, 2) - own.columns[2]};
+    TileNumber r2 = squared_norm(d);
+    if constexpr (kMasked) r2 += TileNumber(mask_of(neighbors));
+    const auto s = Separation<TileNumber>::from_squared(r2);
 
-    Radial<Tile> radial = evaluate<0>(main_, s, 0, own, others);
+    Radial<TileNumber> radial = evaluate<0, Tile>(main_, s, 0, own, others);
     if constexpr (Sparse::kParameters > 0) {
       TORCHFF_UNROLL
       for (int row = 0; row < kClusterSize; ++row) {
         if (row >= own.sparse_rows) break;
-        const auto pick = [row](const Tile& tile) __attribute__((always_inline)) {
-          return tile.template part<kLanes>(row);
-        };
-        const Separation<Row> near{pick(s.r), pick(s.r2), pick(s.inverse_r), pick(s.inverse_r2)};
-        const Radial<Row> extra = evaluate<Main::kParameters>(sparse_, near, row, own, others);
+        const auto pick = [row](const TileNumber& tile)
+                              TORCHFF_LAMBDA { return tile.template part<kLanes>(row); };
+        const Separation<RowNumber> near{pick(s.r), pick(s.r2), pick(s.inverse_r),
+                                         pick(s.inverse_r2)};
+        const Radial<RowNumber> extra =
+            evaluate<Main::kParameters, Row>(sparse_, near, row, own, others);
         radial.energy.set_part(row, pick(radial.energy) + extra.energy);
         radial.slope.set_part(row, pick(radial.slope) + extra.slope);
       }
     }
 
-    const auto within = r2 <= Tile(cutoff2_);
-    own.energy = add_rows(own.energy, keep(within, radial.energy));
-    const Tile slope = keep(within, radial.slope);
+    const auto within = value_of(r2) <= Tile(cutoff2_);
+    own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
+    const TileNumber slope = keep(within, radial.slope);
     T* gradients = sums_.gradients.data();
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      const Tile gradient = d[axis] * slope;
+      const Tile gradient = result_of(d[axis] * slope);
       own.gradients[axis] -= gradient;
       add_quads(gradients + axis * kClusterSize, gradient_records, add_rows(Row(-0.0), gradient));
     }
@@ -207,37 +217,40 @@ class ClusterKernel {
   }
 
   // One interaction on the `part`-th run of rows. Its parameters are numbered from kFirst.
-  template <int kFirst, class Interaction, class N>
-  TORCHFF_INLINE Radial<N> evaluate(const Interaction& interaction, const Separation<N>& s,
-                                    int part, Own& own, Others& others) const {
+  template <int kFirst, class N, class Interaction, class Number>
+  TORCHFF_INLINE Radial<Number> evaluate(const Interaction& interaction,
+                                         const Separation<Number>& s, int part, Own& own,
+                                         Others& others) const {
     constexpr int kCount = Interaction::kParameters;
-    N p[kCount], dp[kCount], mine[kCount], theirs[kCount];
+    Number p[kCount], dp[kCount], mine[kCount], theirs[kCount];
     int64_t entries[N::kLanes];
     if constexpr (Interaction::kTyped) find_entries<N::kLanes>(own, others, part, entries);
     TORCHFF_UNROLL
     for (int k = 0; k < kCount; ++k) {
       if constexpr (Interaction::kTyped) {
-        p[k] = N::gather(data_.tables[kFirst + k].data(), entries);
+        p[k] = from_parts<S>([&](int which) TORCHFF_LAMBDA {
+          return N::gather(data_.tables[kFirst + k][which].data(), entries);
+        });
       } else {
         mine[k] = own.columns[Data::column(kFirst + k)].template part<N::kLanes>(part);
         theirs[k] = column_of<N>(others, Data::column(kFirst + k));
         p[k] = combine_shares(Interaction::source(k), mine[k], theirs[k]);
       }
     }
-    const Radial<N> radial = interaction.formula(s, p, dp);
+    const Radial<Number> radial = interaction.formula(s, p, dp);
     if constexpr (kWantsParameters) {
       TORCHFF_UNROLL
       for (int k = 0; k < kCount; ++k) {
-        const N derivative = keep(s.r2 <= N(cutoff2_), dp[k]);
+        const Number derivative = keep(s.r2 <= Number(cutoff2_), dp[k]);
         if constexpr (Interaction::kTyped) {
-          add_entries(sums_.d_tables[kFirst + k].data(), entries, derivative);
+          add_entries(sums_.d_tables[kFirst + k].data(), entries, result_of(derivative));
         } else {
           const int c = Data::column(kFirst + k);
           const Source source = Interaction::source(k);
           own.gradients[c].set_part(part, own.gradients[c].template part<N::kLanes>(part) +
-                                              split_derivative(source, derivative, theirs[k]));
+                                              share_result(source, derivative, mine[k], theirs[k]));
           others.d_shares[c] =
-              add_rows(others.d_shares[c], split_derivative(source, derivative, mine[k]));
+              add_rows(others.d_shares[c], share_result(source, derivative, theirs[k], mine[k]));
         }
       }
     }
@@ -271,10 +284,11 @@ class ClusterKernel {
   }
 };
 
-template <bool kWantsParameters, class T, class Main, class Sparse>
-void run_clusters(const ClusterData<T, Main, Sparse>& data, const Main& main, const Sparse& sparse,
-                  double cutoff, Results& results) {
-  using Kernel = ClusterKernel<T, Main, Sparse, kWantsParameters>;
+template <bool kWantsParameters, class S, class Main, class Sparse>
+void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, const Sparse& sparse,
+                double cutoff, Results& results) {
+  using T = Real<S>;
+  using Kernel = ClusterKernel<S, Main, Sparse, kWantsParameters>;
   const ListHeader& header = *data.list.header;
   const Group *first = data.list.groups, *last = first + header.groups;
   constexpr int64_t kWordsPerTask = 2048;
@@ -300,14 +314,13 @@ void run_clusters(const ClusterData<T, Main, Sparse>& data, const Main& main, co
   if (d_box) box_total.store(d_box);
 }
 
-// Sums `main` and `sparse` over the pairs within the cutoff. `sparse` is for a formula that most
-// atoms lack, as water's hydrogens lack Lennard-Jones.
-template <class T, class Main, class Sparse = NoInteraction>
-void clustered(const Call& call, Results& results, const Main& main, const Sparse& sparse = {}) {
-  const ClusterData<T, Main, Sparse> data(call, results, main, sparse);
+template <class S, class Main, class Sparse>
+void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse) {
+  const ClusterData<S, Main, Sparse> data(call, results, main, sparse);
   const double cutoff = call.number("cutoff");
-  if (data.wants_parameters) return run_clusters<true>(data, main, sparse, cutoff, results);
-  run_clusters<false>(data, main, sparse, cutoff, results);
+  // Second derivatives are nearly always for parameters, and each form takes long to compile.
+  if (data.wants_parameters) return run_groups<true>(data, main, sparse, cutoff, results);
+  run_groups<kIsDual<S>>(data, main, sparse, cutoff, results);
 }
 
 }  // namespace torchff::TORCHFF_ISA

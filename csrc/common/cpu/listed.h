@@ -8,8 +8,10 @@
 namespace torchff::TORCHFF_ISA {
 
 // Walks a range of rows in blocks: gathers a block into columns, evaluates it, and scatters it.
-template <class T, class Term>
+template <class S, class Term>
 class ListedTask {
+  using T = Real<S>;
+
  public:
   static constexpr int kAtoms = Term::kAtoms, kLinks = kAtoms - 1, kParameters = Term::kParameters;
 
@@ -18,12 +20,12 @@ class ListedTask {
   Mat3<double> d_basis{};
   Partial<double> d_shared[kParameters];  // for parameters that several rows read
 
-  void run(const ListedInputs<T, Term>& inputs, const Cell<T>& cell, const Term& term,
+  void run(const ListedInputs<S, Term>& inputs, const LinkCell<S>& cell, const Term& term,
            const char* rows_name, Range rows) {
     const Range touched = check_rows(inputs, rows_name, rows);
     if (inputs.d_coords) d_coords = Partial<T>({3 * touched.begin, 3 * touched.end});
     for (int k = 0; k < kParameters; ++k) {
-      const BoundParameter<T>& parameter = inputs.parameters[k];
+      const BoundParameter<S>& parameter = inputs.parameters[k];
       if (!parameter.gradient) continue;
       if (parameter.source == Source::kRow) {
         std::fill(parameter.gradient + rows.begin, parameter.gradient + rows.end, T(0));
@@ -43,18 +45,21 @@ class ListedTask {
 
  private:
   using N = Pack<T>;
+  using Number = Like<S, N>;
   static constexpr int kBlock = 64;
 
-  // Evaluation replaces the links and the parameters with their derivatives.
+  // Evaluation replaces the parameters with their derivatives, and the links' values with their
+  // results.
   struct alignas(64) Block {
-    T links[kLinks][3][kBlock], steps[kLinks][3][kBlock], parameters[kParameters][kBlock];
+    T links[kParts<S>][kLinks][3][kBlock], steps[kLinks][3][kBlock];
+    T parameters[kParameters][kParts<S>][kBlock];
     T energies[kBlock];
     int64_t rows[kBlock];
     int count, padded;
   };
 
   // Returns the range of the atoms that the rows touch.
-  static Range check_rows(const ListedInputs<T, Term>& inputs, const char* name, Range rows) {
+  static Range check_rows(const ListedInputs<S, Term>& inputs, const char* name, Range rows) {
     int64_t lowest = inputs.system.atoms, highest = -1;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t* atoms = inputs.rows + row * kAtoms;
@@ -71,7 +76,7 @@ class ListedTask {
   }
 
   // Spare lanes repeat the first row, and are never scattered.
-  static void choose_rows(const ListedInputs<T, Term>& inputs, Range& rows, Block& block) {
+  static void choose_rows(const ListedInputs<S, Term>& inputs, Range& rows, Block& block) {
     int count = 0;
     int64_t row = rows.begin;
     for (; row < rows.end && count < kBlock; ++row) {
@@ -84,14 +89,16 @@ class ListedTask {
     std::fill(block.rows + count, block.rows + block.padded, block.rows[0]);
   }
 
-  static void gather(const ListedInputs<T, Term>& inputs, Block& block) {
-    const T* coords = inputs.system.coords;
+  static void gather(const ListedInputs<S, Term>& inputs, Block& block) {
     for (int n = 0; n < block.padded; ++n) {
       const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
       for (int link = 0; link < kLinks; ++link) {
-        const Vec3<T> d =
-            Vec3<T>::load(coords + 3 * atoms[link + 1]) - Vec3<T>::load(coords + 3 * atoms[link]);
-        for (int axis = 0; axis < 3; ++axis) block.links[link][axis][n] = d[axis];
+        const Vec3<S> d = inputs.coords.template row<T>(atoms[link + 1]) -
+                          inputs.coords.template row<T>(atoms[link]);
+        for (int part = 0; part < kParts<S>; ++part) {
+          for (int axis = 0; axis < 3; ++axis)
+            block.links[part][link][axis][n] = part_of(d[axis], part);
+        }
       }
     }
     for (int n = 0; inputs.shifts && n < block.padded; ++n) {
@@ -102,14 +109,16 @@ class ListedTask {
       gather_parameter(inputs, inputs.parameters[k], block, block.parameters[k]);
   }
 
-  static void gather_parameter(const ListedInputs<T, Term>& inputs,
-                               const BoundParameter<T> parameter, const Block& block, T* column) {
-    const auto fill = [&](const auto& value_of) {
+  static void gather_parameter(const ListedInputs<S, Term>& inputs,
+                               const BoundParameter<S> parameter, const Block& block,
+                               T (&column)[kParts<S>][kBlock]) {
+    const auto fill = [&](const auto& read) {
       for (int n = 0; n < block.padded; ++n) {
-        column[n] = value_of(block.rows[n], inputs.rows + block.rows[n] * kAtoms);
+        const S value = read(block.rows[n], inputs.rows + block.rows[n] * kAtoms);
+        for (int part = 0; part < kParts<S>; ++part) column[part][n] = part_of(value, part);
       }
     };
-    const T* values = parameter.values;
+    const Reals<S> values = parameter.values;
     const Source source = parameter.source;
     if (source == Source::kRow) {
       fill([&](int64_t row, const int64_t*) { return values[row]; });
@@ -132,27 +141,32 @@ class ListedTask {
     return {columns[0][n], columns[1][n], columns[2][n]};
   }
 
-  static void evaluate(const ListedInputs<T, Term>& inputs, const Cell<T>& cell, const Term& term,
-                       Block& block) {
+  static void evaluate(const ListedInputs<S, Term>& inputs, const LinkCell<S>& cell,
+                       const Term& term, Block& block) {
     for (int n = 0; n < block.padded; n += N::kLanes) {
-      Vec3<N> links[kLinks], d_links[kLinks];
-      N p[kParameters], dp[kParameters];
+      Vec3<Number> links[kLinks], d_links[kLinks];
+      Number p[kParameters], dp[kParameters];
       for (int link = 0; link < kLinks; ++link) {
-        links[link] = load(block.links[link], n);
-        if (inputs.shifts) {
-          links[link] += load(block.steps[link], n) * cell.basis;
-        } else if (cell.rank) {
-          store(cell.to_nearest_image(links[link]), block.steps[link], n);
-        }
+        links[link] = from_parts<S>([&](int part) { return load(block.links[part][link], n); });
+        if (!inputs.system.box) continue;
+        Vec3<N> steps = inputs.shifts ? load(block.steps[link], n) : Vec3<N>{};
+        cell.to_image(links[link], steps, inputs.shifts);
+        store(steps, block.steps[link], n);
       }
-      for (int k = 0; k < kParameters; ++k) p[k] = N::load(block.parameters[k] + n);
-      term(links, p, d_links, dp).store(block.energies + n);
-      for (int link = 0; link < kLinks; ++link) store(d_links[link], block.links[link], n);
-      for (int k = 0; k < kParameters; ++k) dp[k].store(block.parameters[k] + n);
+      for (int k = 0; k < kParameters; ++k) {
+        p[k] = from_parts<S>([&](int part) { return N::load(block.parameters[k][part] + n); });
+      }
+      result_of(term(links, p, d_links, dp)).store(block.energies + n);
+      for (int link = 0; link < kLinks; ++link)
+        store(result_of(d_links[link]), block.links[0][link], n);
+      for (int k = 0; k < kParameters; ++k) {
+        for (int part = 0; part < kParts<S>; ++part)
+          part_of(dp[k], part).store(block.parameters[k][part] + n);
+      }
     }
   }
 
-  void scatter(const ListedInputs<T, Term>& inputs, const Block& block) {
+  void scatter(const ListedInputs<S, Term>& inputs, const Block& block) {
     double total = 0;
     for (int n = 0; n < block.count; ++n) total += block.energies[n];
     energy += total;
@@ -163,15 +177,15 @@ class ListedTask {
       for (int a = 0; a < kAtoms; ++a) {
         T* own = gradient + (3 * atoms[a] - d_coords.range.begin);
         Vec3<T> value = Vec3<T>::load(own);
-        if (a > 0) value += row_of(block.links[a - 1], n);
-        if (a < kLinks) value -= row_of(block.links[a], n);
+        if (a > 0) value += row_of(block.links[0][a - 1], n);
+        if (a < kLinks) value -= row_of(block.links[0][a], n);
         value.store(own);
       }
     }
     for (int link = 0; inputs.d_box && link < kLinks; ++link) {
       for (int n = 0; n < block.count; ++n) {
         d_basis += outer(row_of(block.steps[link], n).template as<double>(),
-                         row_of(block.links[link], n).template as<double>());
+                         row_of(block.links[0][link], n).template as<double>());
       }
     }
     for (int k = 0; k < kParameters; ++k) {
@@ -179,16 +193,16 @@ class ListedTask {
     }
   }
 
-  void scatter_parameter(const ListedInputs<T, Term>& inputs, const Block& block, int k) {
-    const BoundParameter<T> parameter = inputs.parameters[k];
+  void scatter_parameter(const ListedInputs<S, Term>& inputs, const Block& block, int k) {
+    const BoundParameter<S> parameter = inputs.parameters[k];
     const Source source = parameter.source;
     for (int n = 0; n < block.count; ++n) {
       const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
-      const T derivative = block.parameters[k][n];
+      const S derivative = from_parts<S>([&](int part) { return block.parameters[k][part][n]; });
       if (source == Source::kRow) {
-        parameter.gradient[block.rows[n]] = derivative;
+        parameter.gradient[block.rows[n]] = result_of(derivative);
       } else if (source == Source::kTable) {
-        d_shared[k].values[inputs.table_index(atoms)] += derivative;
+        d_shared[k].values[inputs.table_index(atoms)] += result_of(derivative);
       } else {
         for (int a = 0; a < 2; ++a) {
           d_shared[k].values[atoms[a] - d_shared[k].range.begin] +=
@@ -199,21 +213,23 @@ class ListedTask {
   }
 };
 
-template <class T, class Term>
-void listed(const Call& call, Results& results, const Term& term, const char* rows_name,
-            const std::array<Parameter, Term::kParameters>& parameters) {
-  const ListedInputs<T, Term> inputs(call, results, rows_name, parameters);
-  const System<T>& system = inputs.system;
+template <class S, class Term>
+void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
+              const std::array<Parameter, Term::kParameters>& parameters) {
+  const ListedInputs<S, Term> inputs(call, results, rows_name, parameters);
+  const auto& system = inputs.system;
   check_finite_coords(system);
   if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.type_count);
   const Cell<double> cell = call.has("shifts") && system.box
                                 ? checked_shift_cell(system.box)
                                 : reduce_cell(checked_box(system.box), system.box ? kAllAxes : 0);
 
+  const auto lattice = LinkCell<S>::of(cell, inputs.box);
+
   constexpr int64_t kRowsPerTask = 1024;
   const auto tasks = map_ranges(inputs.count, kRowsPerTask, [&](Range rows) {
-    ListedTask<T, Term> task;
-    task.run(inputs, cell.as<T>(), term, rows_name, rows);
+    ListedTask<S, Term> task;
+    task.run(inputs, lattice, term, rows_name, rows);
     return task;
   });
 
@@ -221,14 +237,14 @@ void listed(const Call& call, Results& results, const Term& term, const char* ro
   Mat3<double> d_basis{};
   for (const auto& task : tasks) energy += task.energy, d_basis += task.d_basis;
   *results.energy() = energy;
-  if (inputs.d_box) (transpose(cell.transform) * d_basis).store(inputs.d_box);
+  if (inputs.d_box) lattice.box_gradient(d_basis).store(inputs.d_box);
   const int count = int(tasks.size());
   if (inputs.d_coords) {
     sum_partials(inputs.d_coords, 3 * system.atoms, count,
                  [&](int task) -> auto& { return tasks[task].d_coords; });
   }
   for (int k = 0; k < Term::kParameters; ++k) {
-    const BoundParameter<T>& parameter = inputs.parameters[k];
+    const BoundParameter<S>& parameter = inputs.parameters[k];
     if (!parameter.gradient || parameter.source == Source::kRow) continue;
     sum_partials(parameter.gradient, parameter.size, count,
                  [&](int task) -> auto& { return tasks[task].d_shared[k]; });

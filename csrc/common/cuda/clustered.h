@@ -5,14 +5,16 @@
 
 namespace torchff::TORCHFF_ISA {
 
-template <class T>
-__global__ void prepare_tiles(ListBytes bytes, System<T> system, double cutoff, TileFrame<T>* frame,
-                              double* sums, int64_t sum_count, Status status) {
+template <class S>
+__global__ void prepare_tiles(ListBytes bytes, System<Real<S>> system, Reals<S> given_box,
+                              double cutoff, TileFrame<S>* frame, double* sums, int64_t sum_count,
+                              Status status) {
   clear(sums, sum_count);
   if (thread_index() != 0) return;
   *status.failed = 0;
   frame->usable = false;
-  const Mat3<double> box = frame->box = status.checked_box(system.box);
+  const Mat3<double> box = status.checked_box(system.box);
+  frame->box = given_box.box_with(box);
   const TileHeader& header = *bytes.header;
   if (!bytes.agrees_with(header)) return status.fail(Problem::kNotAList, bytes.name);
   if (header.failed || header.shape.atoms != system.atoms)
@@ -22,7 +24,7 @@ __global__ void prepare_tiles(ListBytes bytes, System<T> system, double cutoff, 
   frame->list = bytes.view();
   frame->overflowed = header.tiles > uint64_t(header.shape.capacity);
   frame->tiles = frame->overflowed ? 0 : header.tiles;
-  frame->basis = (header.brick.cell.transform * box).template as<T>();
+  frame->basis = (header.brick.cell.transform.as<Like<S, double>>() * frame->box).template as<S>();
   frame->usable = true;
 }
 
@@ -54,13 +56,7 @@ __global__ void gather_tile_atoms(const __grid_constant__ Kernel kernel, Indices
     const Vec3<double> position = Vec3<double>::load(inputs.system.coords + 3 * atom);
     if (!stays_within(frame.leeway, list.origins[atom], position))
       status.fail(Problem::kOutdatedList, nullptr);
-    // In double, so that wrapping a distant atom adds no error to that of its input.
-    (position + slot.wrap.as<double>() * frame.box).store(own.columns);
-    TORCHFF_UNROLL
-    for (int k = 0; k < Kernel::kParameters; ++k) {
-      if (is_per_atom(Inputs::source(k)))
-        own.columns[Inputs::column(k)] = to_share(Inputs::source(k), inputs.values[k][atom]);
-    }
+    inputs.load_atom(atom, slot.wrap, frame.box, own.columns);
     if (Inputs::kTyped && status.in_range(types, types.values[atom], atom))
       own.type = int32_t(types.values[atom]);
     kernel.atoms[index] = own;
@@ -98,14 +94,17 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   const int block = int(warp_index());
   search_own_block(list, [&](TileEntry entry) {
     entry.pairs = without_exclusions(list, block, entry);
-    if (kernel.inputs.wants_parameters) return kernel.template run<true>(block, entry, adder);
-    kernel.template run<false>(block, entry, adder);
+    if constexpr (!Kernel::kAlwaysParameters) {
+      if (!kernel.inputs.wants_parameters) return kernel.template run<false>(block, entry, adder);
+    }
+    kernel.template run<true>(block, entry, adder);
   });
 }
 
 // The arrays are the gradients for the coordinates, then for each parameter.
 template <class Kernel>
 struct TileReader {
+  using Scalar = double;
   using Inputs = typename Kernel::Inputs;
 
   Kernel kernel;
@@ -130,16 +129,15 @@ struct TileReader {
     } else {
       const int32_t slot = list.slot_of_atom[index], c = Inputs::column(k);
       place = T(sums[kernel.columns[c].start + slot]) *
-              share_derivative(Inputs::source(k), kernel.atoms[slot].columns[c]);
+              share_derivative(Inputs::source(k), value_of(kernel.atoms[slot].columns[c]));
     }
   }
 };
 
-// Sums `main` and `sparse` over the pairs within the cutoff. A warp cannot skip `sparse` for some
-// of its lanes, so here the two are alike.
-template <class T, class Main, class Sparse = NoInteraction>
-void clustered(const Call& call, Results& results, const Main& main, const Sparse& sparse = {}) {
-  using Kernel = TileKernel<T, Main, Sparse>;
+template <class S, class Main, class Sparse>
+void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse) {
+  using T = Real<S>;
+  using Kernel = TileKernel<S, Main, Sparse>;
   using Inputs = typename Kernel::Inputs;
   Work work(call);
   const Inputs inputs(call, results, main, sparse);
@@ -157,7 +155,7 @@ void clustered(const Call& call, Results& results, const Main& main, const Spars
                 sparse,
                 T(square(cutoff)),
                 outputs.d_box != nullptr,
-                work.allocate<TileFrame<T>>(1),
+                work.allocate<TileFrame<S>>(1),
                 work.allocate<typename Kernel::Atom>(shape.slots()),
                 {},
                 {},
@@ -167,9 +165,9 @@ void clustered(const Call& call, Results& results, const Main& main, const Spars
     kernel.columns[axis] = Segment::append(sum_count, shape.slots());
   for (int k = 0; k < Kernel::kParameters; ++k) {
     const bool table = Inputs::source(k) == Source::kTable;
-    if (table) kernel.tables[k] = work.allocate<T>(entries);
-    outputs.arrays[1 + k] = inputs.d_parameters[k],
-                       outputs.sizes[1 + k] = table ? entries : shape.atoms;
+    if (table) kernel.tables[k] = work.allocate<S>(entries);
+    outputs.arrays[1 + k] = inputs.d_parameters[k];
+    outputs.sizes[1 + k] = table ? entries : shape.atoms;
     if (!inputs.d_parameters[k]) continue;
     (table ? kernel.d_tables[k] : kernel.columns[Inputs::column(k)]) =
         Segment::append(sum_count, table ? entries : shape.slots(), table);
@@ -177,15 +175,16 @@ void clustered(const Call& call, Results& results, const Main& main, const Spars
 
   double* sums = work.allocate<double>(sum_count);
   const Status status = work.new_status();
-  work.over_items(prepare_tiles<T>, sum_count, bytes, inputs.system, cutoff, kernel.frame, sums,
-                  sum_count, status);
+  work.over_items(prepare_tiles<S>, sum_count, bytes, inputs.system, inputs.given_box, cutoff,
+                  kernel.frame, sums, sum_count, status);
   work.over_items(gather_tile_atoms<Kernel>, shape.slots(), kernel,
                   Indices{inputs.atom_types, inputs.type_count, "atom_types"}, bytes.name, status);
   // The host does not know the exclusions' share of the bytes, so a few warps too many are started.
   const int64_t most_tiles =
       std::max<int64_t>(0, bytes.size - TileList(nullptr, shape).fixed_bytes) / sizeof(Tile);
   accumulate(work, sums, sum_count, [&](const Adder<double>& adder) {
-    work.over_warps(inputs.wants_parameters ? pair_tiles<Kernel, true> : pair_tiles<Kernel, false>,
+    work.over_warps(inputs.wants_parameters ? pair_tiles<Kernel, true>
+                                            : pair_tiles<Kernel, Kernel::kAlwaysParameters>,
                     most_tiles, kernel, adder, bytes.name, status);
     work.over_warps(unstored_tiles<Kernel>, shape.blocks(), kernel, adder, status);
   });

@@ -171,13 +171,12 @@ class Work : public Stream {
 
   // The dispatcher comes here if any one tensor is on a GPU.
   static void check_devices(const Call& call) {
-    const auto text = [](int index) { return index < 0 ? "cpu" : "cuda:" + std::to_string(index); };
     const int expected = call.first().get_device_index();
     for (int i = 1; i < call.size(); ++i) {
       const std::optional<Tensor>& tensor = call.optional_tensor(call.name(i));
       if (!tensor || tensor->get_device_index() == expected) continue;
-      refuse(call.name(i), " must be on ", text(expected), ", like ", call.name(0), ", got ",
-             text(tensor->get_device_index()));
+      refuse(call.name(i), " must be on ", device_name(call.first()), ", like ", call.name(0),
+             ", got ", device_name(*tensor));
     }
   }
 };

@@ -6,21 +6,18 @@
 
 namespace torchff::TORCHFF_ISA {
 
-template <class T>
-struct ListedCell {
-  Cell<T> cell;
-  Mat3<double> transform;
-};
-
 // Where the gradients are summed: that for the coordinates, then those for the parameters.
-template <class T, int kArrays>
+template <class S, int kArrays>
 struct ListedReader {
-  const ListedCell<T>* frame;
+  using T = Real<S>;
+  using Scalar = double;
+
+  const LinkCell<S>* frame;
   Segment segments[kArrays];
 
   TORCHFF_DEVICE double energy(const double* scalars) const { return scalars[kEnergy]; }
   TORCHFF_DEVICE Mat3<double> d_box(const double* scalars) const {
-    return transpose(frame->transform) * Mat3<double>::load(scalars + kBoxSums);
+    return frame->box_gradient(Mat3<double>::load(scalars + kBoxSums));
   }
   // The gradient for a row's own parameter is already in its place.
   TORCHFF_DEVICE void write(const double* sums, int array, int64_t index, T& place) const {
@@ -28,12 +25,13 @@ struct ListedReader {
   }
 };
 
-template <class T>
-__global__ void prepare_rows(const T* box, bool shifted, ListedCell<T>* frame, double* sums,
+template <class S>
+__global__ void prepare_rows(Reals<S> given_box, bool shifted, LinkCell<S>* frame, double* sums,
                              int64_t sum_count, Status status) {
   clear(sums, sum_count);
   if (thread_index() != 0) return;
   *status.failed = 0;
+  const Real<S>* box = given_box.parts[0];
   Cell<double> cell;
   if (shifted) {
     cell = periodic_rows(load_box(box, kAllAxes), kAllAxes);
@@ -41,17 +39,18 @@ __global__ void prepare_rows(const T* box, bool shifted, ListedCell<T>* frame, d
   } else if (box) {
     cell = reduce_cell(status.checked_box(box), kAllAxes);
   }
-  *frame = {cell.as<T>(), cell.transform};
+  *frame = LinkCell<S>::of(cell, given_box);
 }
 
-template <class T, class Term>
+template <class S, class Term>
 struct RowKernel {
+  using T = Real<S>;
   static constexpr int kAtoms = Term::kAtoms, kLinks = kAtoms - 1, kParameters = Term::kParameters;
 
-  ListedInputs<T, Term> inputs;
+  ListedInputs<S, Term> inputs;
   Term term;
   Indices atom_indices, type_indices;
-  ListedReader<T, 1 + kParameters> layout;
+  ListedReader<S, 1 + kParameters> layout;
   Status status;
 
   TORCHFF_DEVICE void check_atom(int64_t atom) const {
@@ -62,36 +61,32 @@ struct RowKernel {
   TORCHFF_DEVICE double run(int64_t row, const Adder<double>& adder, Mat3<double>& d_basis) const {
     int64_t atoms[kAtoms];
     if (!load_row(row, atoms)) return 0;
-    const Cell<T>& cell = layout.frame->cell;
-    const T* coords = inputs.system.coords;
-    Vec3<T> links[kLinks], steps[kLinks]{}, d_links[kLinks];
+    Vec3<S> links[kLinks], d_links[kLinks];
+    Vec3<T> steps[kLinks]{};
     TORCHFF_UNROLL
     for (int link = 0; link < kLinks; ++link) {
-      links[link] =
-          Vec3<T>::load(coords + 3 * atoms[link + 1]) - Vec3<T>::load(coords + 3 * atoms[link]);
-      if (inputs.shifts) {
-        steps[link] = Vec3<T>::load(inputs.shifts + 3 * row);
-        links[link] += steps[link] * cell.basis;
-      } else if (inputs.system.box) {
-        steps[link] = cell.to_nearest_image(links[link]);
-      }
+      links[link] = inputs.coords.template row<T>(atoms[link + 1]) -
+                    inputs.coords.template row<T>(atoms[link]);
+      if (inputs.shifts) steps[link] = Vec3<T>::load(inputs.shifts + 3 * row);
+      if (inputs.system.box) layout.frame->to_image(links[link], steps[link], inputs.shifts);
     }
-    T p[kParameters], dp[kParameters];
+    S p[kParameters], dp[kParameters];
     TORCHFF_UNROLL
     for (int k = 0; k < kParameters; ++k) p[k] = parameter_of(inputs.parameters[k], row, atoms);
-    const T energy = term(links, p, d_links, dp);
+    const T energy = result_of(term(links, p, d_links, dp));
 
     TORCHFF_UNROLL
     for (int a = 0; a < kAtoms; ++a) {
       Vec3<T> gradient{};
-      if (a > 0) gradient += d_links[a - 1];
-      if (a < kLinks) gradient -= d_links[a];
+      if (a > 0) gradient += result_of(d_links[a - 1]);
+      if (a < kLinks) gradient -= result_of(d_links[a]);
       TORCHFF_UNROLL
       for (int axis = 0; axis < 3; ++axis) {
         if (inputs.d_coords) adder.add(layout.segments[0].at(3 * atoms[a] + axis), gradient[axis]);
       }
       if (a < kLinks && inputs.d_box) {
-        d_basis += outer(steps[a].template as<double>(), d_links[a].template as<double>());
+        d_basis +=
+            outer(steps[a].template as<double>(), result_of(d_links[a]).template as<double>());
       }
     }
     TORCHFF_UNROLL
@@ -106,7 +101,7 @@ struct RowKernel {
     for (int a = 0; a < kAtoms; ++a) atoms[a] = inputs.rows[row * kAtoms + a];
     if (inputs.is_padding(atoms)) {
       TORCHFF_UNROLL
-      for (const BoundParameter<T>& parameter : inputs.parameters) {
+      for (const BoundParameter<S>& parameter : inputs.parameters) {
         if (parameter.gradient && parameter.source == Source::kRow) parameter.gradient[row] = 0;
       }
       return false;
@@ -120,7 +115,7 @@ struct RowKernel {
     return true;
   }
 
-  TORCHFF_DEVICE T parameter_of(const BoundParameter<T>& parameter, int64_t row,
+  TORCHFF_DEVICE S parameter_of(const BoundParameter<S>& parameter, int64_t row,
                                 const int64_t* atoms) const {
     if (parameter.source == Source::kRow) return parameter.values[row];
     if (parameter.source == Source::kIntegerRow) return T(parameter.integers[row]);
@@ -128,15 +123,15 @@ struct RowKernel {
     return parameter.combined(atoms);
   }
 
-  TORCHFF_DEVICE void add_parameter(int k, int64_t row, const int64_t* atoms, T derivative,
+  TORCHFF_DEVICE void add_parameter(int k, int64_t row, const int64_t* atoms, const S& derivative,
                                     const Adder<double>& adder) const {
-    const BoundParameter<T>& parameter = inputs.parameters[k];
+    const BoundParameter<S>& parameter = inputs.parameters[k];
     const Segment& segment = layout.segments[1 + k];
     if (!parameter.gradient) return;
     if (parameter.source == Source::kRow) {
-      parameter.gradient[row] = derivative;
+      parameter.gradient[row] = result_of(derivative);
     } else if (parameter.source == Source::kTable) {
-      adder.add(segment.at(inputs.table_index(atoms), row), derivative);
+      adder.add(segment.at(inputs.table_index(atoms), row), result_of(derivative));
     } else {
       adder.add(segment.at(atoms[0]), parameter.chain(derivative, atoms[0], atoms[1]));
       adder.add(segment.at(atoms[1]), parameter.chain(derivative, atoms[1], atoms[0]));
@@ -156,22 +151,23 @@ __global__ void __launch_bounds__(kBlockSize)
   if (kernel.inputs.d_box) adder.add_box_over_warp(warp_index(), d_basis);
 }
 
-template <class T, class Term>
-void listed(const Call& call, Results& results, const Term& term, const char* rows_name,
-            const std::array<Parameter, Term::kParameters>& parameters) {
+template <class S, class Term>
+void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
+              const std::array<Parameter, Term::kParameters>& parameters) {
+  using T = Real<S>;
   constexpr int kArrays = 1 + Term::kParameters;
   Work work(call);
-  const ListedInputs<T, Term> inputs(call, results, rows_name, parameters);
+  const ListedInputs<S, Term> inputs(call, results, rows_name, parameters);
   const System<T>& system = inputs.system;
 
-  ListedCell<T>* frame = work.allocate<ListedCell<T>>(1);
-  ListedReader<T, kArrays> layout{frame, {}};
+  LinkCell<S>* frame = work.allocate<LinkCell<S>>(1);
+  ListedReader<S, kArrays> layout{frame, {}};
   Outputs<T, kArrays> outputs{
       results.energy(), inputs.d_box, {inputs.d_coords}, {3 * system.atoms}};
   int64_t sum_count = kScalarSums;
   if (inputs.d_coords) layout.segments[0] = Segment::append(sum_count, 3 * system.atoms);
   for (int k = 0; k < Term::kParameters; ++k) {
-    const BoundParameter<T>& parameter = inputs.parameters[k];
+    const BoundParameter<S>& parameter = inputs.parameters[k];
     outputs.arrays[1 + k] = parameter.gradient, outputs.sizes[1 + k] = parameter.size;
     if (!parameter.gradient || parameter.source == Source::kRow) continue;
     layout.segments[1 + k] =
@@ -180,14 +176,14 @@ void listed(const Call& call, Results& results, const Term& term, const char* ro
 
   double* sums = work.allocate<double>(sum_count);
   const Status status = work.new_status();
-  using Kernel = RowKernel<T, Term>;
+  using Kernel = RowKernel<S, Term>;
   const Kernel kernel{inputs,
                       term,
                       {inputs.rows, system.atoms, rows_name},
                       {inputs.types, inputs.type_count, "atom_types"},
                       layout,
                       status};
-  work.over_items(prepare_rows<T>, sum_count, system.box, system.box && call.has("shifts"), frame,
+  work.over_items(prepare_rows<S>, sum_count, inputs.box, system.box && call.has("shifts"), frame,
                   sums, sum_count, status);
   accumulate(work, sums, sum_count, [&](const Adder<double>& adder) {
     work.over_items(listed_rows<Kernel>, std::max(inputs.count, system.atoms), kernel, adder);

@@ -7,16 +7,17 @@
 #include "common/cuda/scan.h"
 #include "common/cuda/sums.h"
 #include "common/mesh_geometry.h"
-#include "common/spline.h"
+#include "common/mesh_inputs.h"
 
 namespace torchff::TORCHFF_ISA {
 
 // The scalars of a mesh call, after the energy of the waves and the strain.
 inline constexpr int kSourceTotal = kBoxSums + 9, kSourceSquares = kSourceTotal + 1;
 
+template <class Wide>
 struct MeshFrame {
-  Mat3<double> inverse_box;
-  double volume;
+  Mat3<Wide> inverse_box;
+  Wide volume;
 };
 
 // Boxes of mesh cells, to sort by.
@@ -39,54 +40,51 @@ struct MeshBins {
   }
 };
 
-template <class T>
-struct MeshSort {
-  System<T> system;
-  const T* sources;
-  Vec3<int64_t> mesh;
+template <class S>
+struct MeshSort : MeshInputs<S> {
   MeshBins bins;
-  const MeshFrame* frame;
+  MeshFrame<Like<S, double>>* frame;
   int *bin_starts, *ranks;
-  MeshAtom<T>*unsorted, *sorted;
+  MeshAtom<S>* unsorted;
+  MeshAtom<S>* sorted;
 };
 
 // The order within a bin varies from run to run. No sum depends on it in the reproducible mode.
-template <class T>
-__global__ void locate_atoms(MeshSort<T> sort, Status status) {
+template <class S>
+__global__ void locate_atoms(MeshSort<S> sort, Status status) {
   TORCHFF_EACH_ITEM(index, sort.system.atoms) {
-    Vec3<double> turns =
-        Vec3<double>::load(sort.system.coords + 3 * index) * sort.frame->inverse_box;
-    if (!is_near_enough(turns)) {
+    auto turns = sort.coords.template row<double>(index) * sort.frame->inverse_box;
+    if (!is_near_enough(value_of(turns))) {
       if (status.is_finite(sort.system.coords, index))
-        status.fail(Problem::kFarAtom, nullptr, index, norm(turns));
+        status.fail(Problem::kFarAtom, nullptr, index, norm(value_of(turns)));
       turns = {};
     }
-    const auto atom = MeshAtom<T>::at(turns, sort.mesh, sort.sources[index], index);
+    const auto atom = MeshAtom<S>::at(turns, sort.mesh, sort.sources[index], index);
     sort.unsorted[index] = atom;
     sort.ranks[index] = atomicAdd(sort.bin_starts + sort.bins.of(atom.cell), 1);
   }
 }
 
-template <class T>
-__global__ void place_atoms(MeshSort<T> sort) {
+template <class S>
+__global__ void place_atoms(MeshSort<S> sort) {
   TORCHFF_EACH_ITEM(index, sort.system.atoms) {
-    const MeshAtom<T> atom = sort.unsorted[index];
+    const MeshAtom<S> atom = sort.unsorted[index];
     sort.sorted[sort.bin_starts[sort.bins.of(atom.cell)] + sort.ranks[index]] = atom;
   }
 }
 
 // One lane's part of an atom's stencil: one point along each axis.
-template <class T, int kOrder>
+template <class S, int kOrder>
 struct StencilLane {
   static constexpr int kLanes = kOrder <= 4 ? 4 : 8;
 
-  MeshAtom<T> atom;
+  MeshAtom<S> atom;
   bool active;
-  Vec3<T> weight, slope;
+  Vec3<S> weight, slope;
   Vec3<int32_t> offset;
 
   // Spare lanes repeat another's work, since all must take part in the exchanges.
-  TORCHFF_DEVICE StencilLane(const MeshSort<T>& sort, const Spline<T>& spline) {
+  TORCHFF_DEVICE StencilLane(const MeshSort<S>& sort, const Spline<Real<S>>& spline) {
     const int64_t index = thread_index() / kLanes;
     const int point = lane_index() % kLanes;
     atom = sort.sorted[std::min(index, sort.system.atoms - 1)];
@@ -96,12 +94,13 @@ struct StencilLane {
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
       weight[axis] = spline_weight<kOrder>(
-          atom.fraction[axis], [&](int n) { return spline.coefficients[n][point]; }, slope[axis]);
+          atom.fraction[axis], [&](int n) { return S(spline.coefficients[n][point]); },
+          slope[axis]);
       offset[axis] = (atom.cell[axis] + point) % mesh[axis] * strides[axis];
     }
   }
 
-  static TORCHFF_DEVICE bool warp_is_idle(const MeshSort<T>& sort) {
+  static TORCHFF_DEVICE bool warp_is_idle(const MeshSort<S>& sort) {
     return warp_index() * (kWarpSize / kLanes) >= sort.system.atoms;
   }
   static int64_t warps(int64_t atoms) { return divide_up(atoms, kWarpSize / kLanes); }
@@ -114,69 +113,67 @@ struct StencilLane {
   }
 };
 
-template <class T, int kOrder>
+template <class S, int kOrder>
 __global__ void __launch_bounds__(kBlockSize)
-    spread_sources(MeshSort<T> sort, const __grid_constant__ Spline<T> spline, Adder<T> grid) {
-  using Lane = StencilLane<T, kOrder>;
+    spread_sources(MeshSort<S> sort, const __grid_constant__ Spline<Real<S>> spline, int part,
+                   Adder<Real<S>> grid) {
+  using Lane = StencilLane<S, kOrder>;
   if (Lane::warp_is_idle(sort)) return;
   const Lane lane(sort, spline);
-  T y[kOrder];
+  S y[kOrder];
   int32_t rows[kOrder];
   Lane::collect(lane.weight.y, y), Lane::collect(lane.offset.y, rows);
-  const T z = lane.active ? lane.weight.z * lane.atom.source : 0;
+  const S z = lane.active ? lane.weight.z * lane.atom.source : S(0);
   for (int i = 0; i < kOrder; ++i) {
-    const T xz = z * from_lane<Lane::kLanes>(lane.weight.x, i);
+    const S xz = z * from_lane<Lane::kLanes>(lane.weight.x, i);
     const int32_t plane = lane.offset.z + from_lane<Lane::kLanes>(lane.offset.x, i);
     TORCHFF_UNROLL
-    for (int j = 0; j < kOrder; ++j) grid.add(plane + rows[j], xz * y[j]);
+    for (int j = 0; j < kOrder; ++j) grid.add(plane + rows[j], part_of(xz * y[j], part));
   }
 }
 
-template <class T>
-struct Gathered {
-  T *d_coords, *potentials;
-  bool wants_box;
-};
-
-template <class T, int kOrder>
+// Leaves each atom's potential in the place of the gradient for its source.
+template <class S, int kOrder>
 __global__ void __launch_bounds__(kBlockSize)
-    gather_potential(MeshSort<T> sort, const __grid_constant__ Spline<T> spline,
-                     const T* __restrict__ grid, Gathered<T> gathered, Adder<double> adder) {
-  using Lane = StencilLane<T, kOrder>;
+    gather_potential(MeshSort<S> sort, const __grid_constant__ Spline<Real<S>> spline,
+                     Reals<S, Real<S>> grid, Adder<double> adder) {
+  using Lane = StencilLane<S, kOrder>;
   constexpr int kLanes = Lane::kLanes;
   if (Lane::warp_is_idle(sort)) return;
   const Lane lane(sort, spline);
-  T y[kOrder], dy[kOrder];
+  S y[kOrder], dy[kOrder];
   int32_t rows[kOrder];
   Lane::collect(lane.weight.y, y), Lane::collect(lane.slope.y, dy),
       Lane::collect(lane.offset.y, rows);
-  T value = 0, along_x = 0, along_y = 0;
+  S value = 0, along_x = 0, along_y = 0;
   TORCHFF_UNROLL
   for (int i = 0; i < kOrder; ++i) {
-    const T* plane = grid + lane.offset.z + from_lane<kLanes>(lane.offset.x, i);
-    T level = 0, slope = 0;
+    const int32_t plane = lane.offset.z + from_lane<kLanes>(lane.offset.x, i);
+    S level = 0, slope = 0;
     TORCHFF_UNROLL
-    for (int j = 0; j < kOrder; ++j)
-      level += plane[rows[j]] * y[j], slope += plane[rows[j]] * dy[j];
-    const T x = from_lane<kLanes>(lane.weight.x, i);
+    for (int j = 0; j < kOrder; ++j) {
+      const S point = grid[plane + rows[j]];
+      level += point * y[j], slope += point * dy[j];
+    }
+    const S x = from_lane<kLanes>(lane.weight.x, i);
     value += level * x, along_y += slope * x;
     along_x += level * from_lane<kLanes>(lane.slope.x, i);
   }
   // Lanes past the order have no weight.
-  const T z = lane.weight.z, potential = warp_sum<kLanes>(value * z);
-  const Vec3<T> slope{warp_sum<kLanes>(along_x * z), warp_sum<kLanes>(along_y * z),
+  const S z = lane.weight.z, potential = warp_sum<kLanes>(value * z);
+  const Vec3<S> slope{warp_sum<kLanes>(along_x * z), warp_sum<kLanes>(along_y * z),
                       warp_sum<kLanes>(value * lane.slope.z)};
   if (!lane.active || lane_index() % kLanes) return;
 
   const int64_t index = lane.atom.atom;
-  const Mat3<T> to_cartesian =
-      mesh_to_cartesian(sort.frame->inverse_box, sort.mesh).template as<T>();
-  const Vec3<T> gradient = slope * to_cartesian * lane.atom.source;
-  if (gathered.d_coords) gradient.store(gathered.d_coords + 3 * index);
-  if (gathered.potentials) gathered.potentials[index] = potential;
-  if (!gathered.wants_box) return;
-  const Mat3<double> moment =
-      outer(Vec3<double>::load(sort.system.coords + 3 * index), gradient.template as<double>());
+  const Mat3<S> to_cartesian =
+      mesh_to_cartesian(sort.frame->inverse_box, sort.mesh).template as<S>();
+  const Vec3<S> gradient = slope * to_cartesian * lane.atom.source;
+  if (sort.d_coords) result_of(gradient).store(sort.d_coords + 3 * index);
+  if (sort.d_sources) sort.d_sources[index] = result_of(potential);
+  if (!sort.d_box) return;
+  const auto moment =
+      outer(sort.coords.template row<double>(index), gradient.template as<Like<S, double>>());
   TORCHFF_UNROLL
   for (int i = 0; i < 9; ++i) adder.add_scalar(kBoxSums + i, index, -moment[i / 3][i % 3]);
 }

@@ -32,7 +32,8 @@ struct ExactSum {
 };
 
 // The sums of a call begin with copies of its scalars, so that warps seldom meet at one address.
-// The first is the energy, and the next nine are for the box.
+// The first is the energy, and the next nine are for the box. A driver that needs both parts of
+// dual numbers has a second such run for their tangents.
 inline constexpr int kScalars = 16, kCopies = 32, kScalarSums = kScalars * kCopies;
 inline constexpr int kEnergy = 0, kBoxSums = 1;
 
@@ -54,17 +55,23 @@ struct Adder {
   }
 
   // For reproducible sums, a term's `copy` must not depend on the order in which threads run.
-  TORCHFF_DEVICE void add_scalar(int scalar, int64_t copy, A term) const {
-    add(copy % kCopies * kScalars + scalar, term);
+  template <class S>
+  TORCHFF_DEVICE void add_scalar(int scalar, int64_t copy, const S& term) const {
+    TORCHFF_UNROLL
+    for (int part = 0; part < kParts<S>; ++part) {
+      add(part * kScalarSums + copy % kCopies * kScalars + scalar, part_of(term, part));
+    }
   }
 
   // All lanes take part.
-  TORCHFF_DEVICE void add_over_warp(int scalar, int64_t copy, A term) const {
-    const A total = warp_sum(term);
+  template <class S>
+  TORCHFF_DEVICE void add_over_warp(int scalar, int64_t copy, const S& term) const {
+    const auto total = warp_sum(Like<S, A>(term));
     if (lane_index() == 0) add_scalar(scalar, copy, total);
   }
 
-  TORCHFF_DEVICE void add_box_over_warp(int64_t copy, const Mat3<double>& term) const {
+  template <class S>
+  TORCHFF_DEVICE void add_box_over_warp(int64_t copy, const Mat3<S>& term) const {
     TORCHFF_UNROLL
     for (int i = 0; i < 9; ++i) add_over_warp(kBoxSums + i, copy, term[i / 3][i % 3]);
   }
@@ -96,6 +103,15 @@ TORCHFF_DEVICE double scalar_total(const double* sums, int scalar) {
   TORCHFF_UNROLL
   for (int copy = 0; copy < kCopies; ++copy) total += sums[copy * kScalars + scalar];
   return total;
+}
+
+// One warp's first lanes add up a scalar each, and all lanes get them all.
+template <class Wide>
+TORCHFF_DEVICE void load_scalars(const double* sums, Wide* scalars) {
+  const Wide own = from_parts<Wide>(
+      [&](int part) { return scalar_total(sums + part * kScalarSums, lane_index() % kScalars); });
+  TORCHFF_UNROLL
+  for (int k = 0; k < kScalars; ++k) scalars[k] = from_lane(own, k);
 }
 
 // A place among a call's sums for an array. A small one that all threads add to gets several
@@ -131,17 +147,16 @@ struct Outputs {
   int64_t sizes[kArrays];
 };
 
-// A `Reader` gives `energy(scalars)`, `d_box(scalars)`, and `write(sums, array, index, place)`.
+// A `Reader` names its `Scalar` type, and gives `energy(scalars)`, `d_box(scalars)`, and
+// `write(sums, array, index, place)`.
 template <class T, int kArrays, class Reader>
 __global__ void write_results(Outputs<T, kArrays> outputs, Reader reader, const double* sums,
                               const int* failed) {
   const bool poisoned = *failed;
   const T poison = std::numeric_limits<T>::quiet_NaN();
   if (warp_index() == 0) {
-    const double own = scalar_total(sums, lane_index() % kScalars);
-    double scalars[kScalars];
-    TORCHFF_UNROLL
-    for (int k = 0; k < kScalars; ++k) scalars[k] = from_lane(own, k);
+    typename Reader::Scalar scalars[kScalars];
+    load_scalars(sums, scalars);
     if (lane_index() == 0) {
       *outputs.energy = poisoned ? poison : reader.energy(scalars);
       if (outputs.d_box) {

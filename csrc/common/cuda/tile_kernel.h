@@ -18,30 +18,33 @@ struct alignas(16) TileAtom {
 };
 
 // What the first kernel of a call works out.
-template <class T>
+template <class S>
 struct TileFrame {
   TileList list;
   bool usable, overflowed;
   int64_t tiles;
-  Mat3<double> box;
-  Mat3<T> basis;
+  Mat3<Like<S, double>> box;
+  Mat3<S> basis;
   Leeway leeway;
 };
 
-template <class T, class Main, class Sparse>
+template <class S, class Main, class Sparse>
 struct TileKernel {
-  using Inputs = ClusteredInputs<T, Main, Sparse>;
+  using T = Real<S>;
+  using Inputs = ClusteredInputs<S, Main, Sparse>;
   static constexpr int kColumns = Inputs::kColumns, kParameters = Inputs::kParameters;
-  using Atom = TileAtom<T, kColumns>;
+  using Atom = TileAtom<S, kColumns>;
+  // Second derivatives are nearly always for parameters, and each form takes long to compile.
+  static constexpr bool kAlwaysParameters = kIsDual<S>;
 
   Inputs inputs;
   Main main;
   Sparse sparse;
   T cutoff2;
   bool wants_box;
-  TileFrame<T>* frame;
+  TileFrame<S>* frame;
   Atom* atoms;
-  T* tables[kParameters];
+  S* tables[kParameters];
   Segment columns[kColumns], d_tables[kParameters];  // gradients, the former by slot
 
   template <bool kWantsParameters>
@@ -50,8 +53,8 @@ struct TileKernel {
     const int lane = lane_index(), own_slot = block * kWarpSize + lane;
     const Atom own = atoms[own_slot];
     Pair<kWantsParameters> pair{{}, atoms[entry.slot], {}, {}, adder, own_slot};
-    const Vec3<T> position =
-        Vec3<T>::load(pair.neighbor.columns) + entry.steps.as<T>() * frame->basis;
+    const Vec3<S> position =
+        Vec3<S>::load(pair.neighbor.columns) + entry.steps.as<S>() * frame->basis;
     T energy = 0;
     TORCHFF_UNROLL_TWICE
     for (int step = 0; step < kWarpSize; ++step) {
@@ -61,20 +64,20 @@ struct TileKernel {
         pair.visitor.columns[c] = from_lane(own.columns[c], source);
       if constexpr (Inputs::kTyped) pair.visitor.type = from_lane(own.type, source);
 
-      const Vec3<T> d = position - Vec3<T>::load(pair.visitor.columns);
-      const T r2 = squared_norm(d);
-      if (entry.pairs >> source & 1 && r2 <= cutoff2) {
-        const auto s = Separation<T>::from_squared(r2);
-        Radial<T> radial = evaluate<0>(main, s, pair);
+      const Vec3<S> d = position - Vec3<S>::load(pair.visitor.columns);
+      const S r2 = squared_norm(d);
+      if (entry.pairs >> source & 1 && value_of(r2) <= cutoff2) {
+        const auto s = Separation<S>::from_squared(r2);
+        Radial<S> radial = evaluate<0>(main, s, pair);
         if constexpr (Sparse::kParameters > 0) {
-          const Radial<T> extra = evaluate<Main::kParameters>(sparse, s, pair);
+          const Radial<S> extra = evaluate<Main::kParameters>(sparse, s, pair);
           radial = {radial.energy + extra.energy, radial.slope + extra.slope};
         }
-        energy += radial.energy;
+        energy += result_of(radial.energy);
         TORCHFF_UNROLL
         for (int axis = 0; axis < 3; ++axis) {
-          pair.d_neighbor[axis] += d[axis] * radial.slope;
-          pair.d_visitor[axis] -= d[axis] * radial.slope;
+          pair.d_neighbor[axis] += result_of(d[axis] * radial.slope);
+          pair.d_visitor[axis] -= result_of(d[axis] * radial.slope);
         }
       }
       TORCHFF_UNROLL
@@ -105,13 +108,13 @@ struct TileKernel {
 
   // One interaction, whose parameters are numbered from kFirst.
   template <int kFirst, class Interaction, bool kWantsParameters>
-  TORCHFF_DEVICE Radial<T> evaluate(const Interaction& interaction, const Separation<T>& s,
+  TORCHFF_DEVICE Radial<S> evaluate(const Interaction& interaction, const Separation<S>& s,
                                     Pair<kWantsParameters>& pair) const {
     constexpr int kCount = Interaction::kParameters;
-    const T *mine = pair.visitor.columns, *theirs = pair.neighbor.columns;
+    const S *mine = pair.visitor.columns, *theirs = pair.neighbor.columns;
     const int64_t entry =
         Interaction::kTyped ? pair.visitor.type * inputs.type_count + pair.neighbor.type : 0;
-    T p[kCount], dp[kCount];
+    S p[kCount], dp[kCount];
     TORCHFF_UNROLL
     for (int k = 0; k < kCount; ++k) {
       if constexpr (Interaction::kTyped) {
@@ -121,16 +124,16 @@ struct TileKernel {
         p[k] = combine_shares(Interaction::source(k), mine[c], theirs[c]);
       }
     }
-    const Radial<T> radial = interaction.formula(s, p, dp);
+    const Radial<S> radial = interaction.formula(s, p, dp);
     TORCHFF_UNROLL
     for (int k = 0; k < (kWantsParameters ? kCount : 0); ++k) {
       if constexpr (Interaction::kTyped) {
         const Segment& table = d_tables[kFirst + k];
-        if (table.copies) pair.adder.add(table.at(entry, pair.copy), dp[k]);
+        if (table.copies) pair.adder.add(table.at(entry, pair.copy), result_of(dp[k]));
       } else {
         const int c = Inputs::column(kFirst + k);
-        pair.d_visitor[c] += split_derivative(Interaction::source(k), dp[k], theirs[c]);
-        pair.d_neighbor[c] += split_derivative(Interaction::source(k), dp[k], mine[c]);
+        pair.d_visitor[c] += share_result(Interaction::source(k), dp[k], mine[c], theirs[c]);
+        pair.d_neighbor[c] += share_result(Interaction::source(k), dp[k], theirs[c], mine[c]);
       }
     }
     return radial;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cuda/stream.h"
-#include "common/vec3.h"
+#include "common/dual.h"
 
 #define TORCHFF_DEVICE __device__ __forceinline__
 
@@ -35,8 +35,8 @@ TORCHFF_DEVICE T from_lane(T value, int lane) {
 }
 
 template <int kWidth = kWarpSize, class T>
-TORCHFF_DEVICE Vec3<T> from_lane(const Vec3<T>& v, int lane) {
-  return {from_lane<kWidth>(v.x, lane), from_lane<kWidth>(v.y, lane), from_lane<kWidth>(v.z, lane)};
+TORCHFF_DEVICE Dual<T> from_lane(const Dual<T>& x, int lane) {
+  return {from_lane<kWidth>(x.value, lane), from_lane<kWidth>(x.tangent, lane)};
 }
 
 // Over each run of kWidth lanes. All of them get the result.
@@ -49,9 +49,10 @@ TORCHFF_DEVICE T warp_reduce(T value, const Combine& combine) {
   return value;
 }
 
-template <int kWidth = kWarpSize, class T>
-TORCHFF_DEVICE T warp_sum(T value) {
-  return warp_reduce<kWidth>(value, [](T a, T b) { return a + b; });
+template <int kWidth = kWarpSize, class S>
+TORCHFF_DEVICE S warp_sum(const S& x) {
+  const auto add = [](Real<S> a, Real<S> b) { return a + b; };
+  return from_parts<S>([&](int part) { return warp_reduce<kWidth>(part_of(x, part), add); });
 }
 
 // The sum over the lanes below this one.
