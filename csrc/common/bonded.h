@@ -20,7 +20,7 @@ struct Length {
 
   template <class N>
   static TORCHFF_INLINE N measure(const Vec3<N>* links, Vec3<N>* d_links) {
-    const Polar<N> bond = polar(links[0], N(0));
+    const Polar<N> bond = polar(links[0]);
     d_links[0] = bond.direction;
     return bond.length;
   }
@@ -29,16 +29,22 @@ struct Length {
 struct Angle {
   static constexpr int kAtoms = 3;
 
+  // The angle less `origin`, which is 0 or π, whichever is nearer. That keeps a small bend precise.
   template <class N>
-  static TORCHFF_INLINE N measure(const Vec3<N>* links, Vec3<N>* d_links) {
-    const N along = -dot(links[0], links[1]);
-    // A smaller bend is lost in the rounding of θ, so second derivatives take the angle as
-    // straight.
-    const N straight = square(along) * N(std::numeric_limits<Real<N>>::epsilon());
-    const auto [area, axis] = polar(cross(links[0], links[1]), straight);
+  static TORCHFF_INLINE N bend(const Vec3<N>* links, Vec3<N>* d_links, N& origin) {
+    const auto [area, axis] = polar(cross(links[0], links[1]));
     d_links[0] = cross(axis, links[0]) * inverse_or_zero(squared_norm(links[0]));
     d_links[1] = cross(links[1], axis) * inverse_or_zero(squared_norm(links[1]));
-    return atan2(area, along);  // unlike an arccosine, precise near 0 and π
+    const N along = dot(links[0], links[1]), size = atan2(area, abs(along));
+    origin = keep(along > N(0), N(kPi));
+    return select(along > N(0), -size, size);
+  }
+
+  template <class N>
+  static TORCHFF_INLINE N measure(const Vec3<N>* links, Vec3<N>* d_links) {
+    N origin;
+    const N rest = bend(links, d_links, origin);
+    return origin + rest;
   }
 };
 
@@ -75,6 +81,14 @@ struct Dihedral {
   }
 };
 
+// Turns the coordinate's derivatives into the energy's, and returns the energy.
+template <int kAtoms, class N>
+TORCHFF_INLINE N chain_links(const Response<N>& response, Vec3<N>* d_links) {
+  TORCHFF_UNROLL
+  for (int k = 0; k + 1 < kAtoms; ++k) d_links[k] = d_links[k] * response.derivative;
+  return response.energy;
+}
+
 template <class Coordinate, class Formula>
 struct Bonded {
   static constexpr int kAtoms = Coordinate::kAtoms;
@@ -85,10 +99,7 @@ struct Bonded {
 
   template <class N>
   TORCHFF_INLINE N operator()(const Vec3<N>* links, const N* p, Vec3<N>* d_links, N* dp) const {
-    const Response<N> response = formula(Coordinate::measure(links, d_links), p, dp);
-    TORCHFF_UNROLL
-    for (int k = 0; k + 1 < kAtoms; ++k) d_links[k] = d_links[k] * response.derivative;
-    return response.energy;
+    return chain_links<kAtoms>(formula(Coordinate::measure(links, d_links), p, dp), d_links);
   }
 };
 

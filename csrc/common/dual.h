@@ -182,15 +182,15 @@ struct Polar {
   Vec3<N> direction;
 };
 
-// A zero vector has no direction. But a dual one whose square is at most `negligible` is about to
-// point along its tangent, and that gives energies like length² their second derivatives.
+// A zero vector has no direction. But a dual one is about to point along its tangent, and that
+// gives energies like length² their second derivatives.
 template <class N>
-TORCHFF_INLINE Polar<N> polar(const Vec3<N>& v, const N& negligible) {
+TORCHFF_INLINE Polar<N> polar(const Vec3<N>& v) {
   const N length = norm(v);
   const Polar<N> regular{length, v * inverse_or_zero(length)};
   if constexpr (kIsDual<N>) {
-    const auto zero = squared_norm(v) <= negligible;
-    const auto rate = polar(result_of(v), negligible.value);
+    const auto zero = length <= N(0);
+    const auto rate = polar(result_of(v));
     return {select(zero, N(length.value, rate.length), length),
             select(zero, rate.direction.template as<N>(), regular.direction)};
   }
