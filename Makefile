@@ -48,6 +48,7 @@ format: $(VENV)/.installed
 benchmark: build
 	$(BIN)/python benchmarks/forces.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/training.py
 
 clean:
 	rm -rf build torchff_*.so

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import platform
+import resource
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,6 +17,8 @@ import torch
 from torchff.ops.backend import simd_level
 
 Calculator = Callable[[Any], np.ndarray]  # one frame to its forces; the energy is computed too
+
+VILLIN_IN_WATER = Path(openmm.__file__).parent / "app" / "data" / "test.pdb"
 
 
 def describe_machine() -> str:
@@ -47,7 +51,16 @@ def torchff_calculator(model: Any, box: torch.Tensor) -> Calculator:
     return lambda frame: model.energy_and_forces(frame, box)[1].numpy()
 
 
-def seconds_per_frame(calculator: Calculator, frames: Sequence[Any]) -> float:
+def peak_bytes(reset: bool = False) -> int:
+    """The most memory that the process has held. Only Linux can reset that to what it holds now."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if reset:
+        Path("/proc/self/clear_refs").write_text("5")
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def seconds_per_frame(calculator: Callable[[Any], object], frames: Sequence[Any]) -> float:
     start = time.perf_counter()
     for frame in frames:
         calculator(frame)

@@ -13,6 +13,7 @@ import numpy as np
 import openmm
 import torch
 from common import (
+    VILLIN_IN_WATER,
     describe_machine,
     openmm_calculator,
     openmm_context,
@@ -24,7 +25,6 @@ from openmm import app
 import torchff
 
 FRAMES, ROUNDS = 40, 5
-VILLIN_IN_WATER = Path(app.__file__).parent / "data" / "test.pdb"
 
 
 def simulate(context: openmm.Context, start: object) -> list[np.ndarray]:

@@ -7,8 +7,6 @@ neighbor searches. Memory is the growth of the process's peak, from before the m
 from __future__ import annotations
 
 import multiprocessing
-import resource
-import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
@@ -20,6 +18,7 @@ from common import (
     describe_machine,
     openmm_calculator,
     openmm_context,
+    peak_bytes,
     seconds_per_frame,
     torchff_calculator,
 )
@@ -56,11 +55,6 @@ def with_openmm(water: torchff.MolecularSystem) -> Calculator:
     system.addForce(force)
     calculator = openmm_calculator(openmm_context(system))
     return lambda frame: calculator(frame.double().numpy())
-
-
-def peak_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
 
 
 def drifting(calculator: Calculator, coords: torch.Tensor) -> Calculator:

@@ -1,0 +1,192 @@
+"""The derivatives of an energy operator, in every mode.
+
+The twin, `name_and_gradients(wanted, *args)`, returns the energy in float64 and then the gradient
+for each argument whose bit is set. Those gradients are outputs of the energy's own autograd node,
+so backward only scales them. `name_tangents(wanted, varied, tangents, *args)` returns the twin's
+derivatives along a direction. That is forward mode and, as a Hessian is symmetric, double backward
+too. Its own derivatives, of the third order, come from the PyTorch reference.
+
+These run as the operators' Autograd kernels. torch.func calls such a kernel once for each transform
+in force, so each handles one level and redispatches for the rest, as a built-in operator does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+
+from ..reference.precision import widest
+
+Reference = Callable[..., Tensor]
+Direction = dict[int, Tensor]  # a tangent for each of some arguments, by position
+
+
+def below_autograd(operator: Any, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*args)
+
+
+def positions(bits: int) -> list[int]:
+    return [i for i in range(bits.bit_length()) if bits >> i & 1]
+
+
+def _bits(places: Any) -> int:
+    return sum(1 << i for i in places)
+
+
+def tracked(args: Sequence[Any]) -> int:
+    """A bit for each argument that backward will want a gradient for."""
+    if not torch.is_grad_enabled():
+        return 0
+    return _bits(i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad)
+
+
+def has_tangent(args: Sequence[Any]) -> bool:
+    """Whether forward mode is at work on any. Without a rule, it takes a kernel for a constant."""
+    return forward_ad._current_level >= 0 and any(
+        isinstance(arg, Tensor) and forward_ad.unpack_dual(arg).tangent is not None for arg in args
+    )
+
+
+def _pull_back(function: Callable[..., Any], args: Sequence[Any], places: list[int]) -> Any:
+    """`torch.func.vjp` for the arguments at `places`."""
+
+    def of_chosen(*values: Tensor) -> Any:
+        replaced = dict(zip(places, values, strict=True))
+        return function(*(replaced.get(i, arg) for i, arg in enumerate(args)))
+
+    return torch.func.vjp(of_chosen, *(args[i] for i in places))[1]
+
+
+def reference_tangents(
+    reference: Reference, wanted: int, varied: int, tangents: Sequence[Tensor], *args: Any
+) -> list[Tensor]:
+    def slope(*values: Any) -> Tensor:
+        one = args[0].new_ones(())
+        gradients = _pull_back(reference, values, positions(varied))(one)
+        products = zip(gradients, tangents, strict=True)
+        return torch.stack([(gradient * tangent).sum() for gradient, tangent in products]).sum()
+
+    energy = slope(*args)
+    products = _pull_back(slope, args, positions(wanted))(torch.ones_like(energy)) if wanted else ()
+    return [energy.to(widest(energy)), *products]
+
+
+def _apply(node: Any, compute: Callable[[], list[Tensor]], *args: Any) -> Any:
+    """A node's forward runs with both modes off, which would hide it from enclosing transforms."""
+    modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def outputs() -> tuple[Tensor, ...]:
+        with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
+            return tuple(compute())
+
+    with enable_single_level_autograd_function():
+        return node.apply(outputs, *args)
+
+
+def _save(ctx: Any, args: Sequence[Any], *more: Tensor) -> list[Tensor | None]:
+    tensors = [arg if isinstance(arg, Tensor) else None for arg in args]
+    ctx.constants = [None if isinstance(arg, Tensor) else arg for arg in args]
+    ctx.save_for_backward(*tensors, *more)
+    ctx.set_materialize_grads(False)
+    return tensors
+
+
+def _restore(ctx: Any, saved: Sequence[Tensor | None]) -> list[Any]:
+    return [c if t is None else t for c, t in zip(ctx.constants, saved, strict=False)]
+
+
+@dataclass(frozen=True)
+class Rules:
+    twin: Any
+    tangents: Any
+    reference: Reference
+
+    def energy_and_gradients(self, wanted: int, *args: Any) -> list[Tensor]:
+        computed = wanted | (recorded := tracked(args))
+        if not recorded and not has_tangent(args):
+            return below_autograd(self.twin, wanted, *args)
+        compute = partial(below_autograd, self.twin, computed, *args)
+        energy, *gradients = _apply(_EnergyAndGradients, compute, self, computed, *args)
+        by_position = dict(zip(positions(computed), gradients, strict=True))
+        return [energy, *(by_position[i] for i in positions(wanted))]
+
+    def along(self, wanted: int, direction: Direction, args: Sequence[Any]) -> list[Tensor]:
+        tangents = list(direction.values())
+        # The vmap behind `is_grads_batched` takes no rules for an operator that returns a list.
+        batched = any(map(torch._C._functorch.is_legacy_batchedtensor, tangents))
+        operator = partial(reference_tangents, self.reference) if batched else self.tangents
+        return operator(wanted, _bits(direction), tangents, *args)
+
+    def energy_tangents(
+        self, wanted: int, varied: int, tangents: list[Tensor], *args: Any
+    ) -> list[Tensor]:
+        compute = partial(below_autograd, self.tangents, wanted, varied, tangents, *args)
+        count, flat = len(tangents), (*tangents, *args)
+
+        def reference(*values: Any) -> list[Tensor]:
+            return reference_tangents(
+                self.reference, wanted, varied, values[:count], *values[count:]
+            )
+
+        if has_tangent(flat):
+            return reference(*flat)
+        return list(_apply(_Tangents, compute, reference, *flat)) if tracked(flat) else compute()
+
+
+class _EnergyAndGradients(_SingleLevelFunction):
+    @staticmethod
+    def forward(ctx: Any, compute: Any, rules: Rules, computed: int, *args: Any) -> Any:
+        outputs = compute()
+        ctx.rules, ctx.computed = rules, computed
+        ctx.save_for_forward(*_save(ctx, args, *outputs[1:]))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor | None, *cotangents: Tensor | None) -> Any:
+        count, saved, places = len(ctx.constants), ctx.saved_tensors, positions(ctx.computed)
+        wanted = [i for i in range(count) if ctx.needs_input_grad[3 + i]]
+        results: list[Tensor | None] = [None] * count
+        if scale is not None:
+            for i, gradient in zip(places, saved[count:], strict=True):
+                if i in wanted:
+                    results[i] = scale.to(gradient.dtype) * gradient
+        if direction := {i: c for i, c in zip(places, cotangents, strict=True) if c is not None}:
+            products = ctx.rules.along(_bits(wanted), direction, _restore(ctx, saved))[1:]
+            for i, product in zip(wanted, products, strict=True):
+                first_order = results[i]
+                results[i] = product if first_order is None else first_order + product
+        return None, None, None, *results
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        # Forward mode is off in here, and an enclosing jvp would then get a silent zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            saved = [t if t is None else forward_ad.unpack_dual(t).primal for t in ctx.saved_tensors]
+            direction = {i: t for i, t in enumerate(tangents[3:]) if t is not None}
+            return tuple(ctx.rules.along(ctx.computed, direction, _restore(ctx, saved)))
+
+
+class _Tangents(_SingleLevelFunction):
+    @staticmethod
+    def forward(ctx: Any, compute: Any, reference: Any, *args: Any) -> Any:
+        ctx.reference = reference
+        _save(ctx, args)
+        ctx.set_materialize_grads(True)
+        return compute()
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> Any:
+        args = _restore(ctx, ctx.saved_tensors)
+        wanted = [i for i in range(len(args)) if ctx.needs_input_grad[2 + i]]
+        gradients = _pull_back(ctx.reference, args, wanted)(list(cotangents))
+        by_position = dict(zip(wanted, gradients, strict=True))
+        return None, None, *map(by_position.get, range(len(args)))
