@@ -34,6 +34,15 @@ TORCHFF_INLINE bool is_near_enough(const Vec3<double>& turns) {
   return squared_norm(turns) < kMostCells * kMostCells;
 }
 
+// The points that a lattice vector needs for a given spacing. It needs more if it leans more than
+// in a reduced cell, since a wave's aliases then lie closer to it.
+TORCHFF_INLINE double points_needed(const Mat3<double>& box, int axis, double spacing, int order) {
+  constexpr double kReducedSlant = 1.5;
+  const double edge = norm(box[axis]);
+  const double slant = edge * norm(transpose(inverse(box))[axis]) / kReducedSlant;
+  return edge / spacing * (slant > 1 ? std::pow(slant, 1.0 / (order - 1)) : 1);
+}
+
 // Turns a gradient along the mesh's axes into a Cartesian one.
 template <class N>
 TORCHFF_INLINE Mat3<N> mesh_to_cartesian(const Mat3<N>& inverse_box, const Vec3<int64_t>& mesh) {

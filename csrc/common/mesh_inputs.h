@@ -28,6 +28,7 @@ struct MeshInputs {
 
   System<T> system;
   Vec3<int64_t> mesh;
+  double max_spacing;  // infinite if any mesh will do
   Reals<S> coords, box, sources;
   T *d_coords, *d_box, *d_sources;
 
@@ -35,6 +36,7 @@ struct MeshInputs {
       : system(checked_system<T>(call)) {
     checked<T>(call, sources_name, {system.atoms});
     mesh = checked_mesh(call);
+    max_spacing = call.has("max_spacing") ? positive_number(call, "max_spacing") : kInfinity;
     checked<T>(call, "box", {3, 3});
     coords = results.reals<S>("coords"), d_coords = results.gradient<T>("coords");
     box = results.reals<S>("box"), d_box = results.gradient<T>("box");

@@ -49,6 +49,12 @@ template <class T>
          ": are they in the same units?");
 }
 
+[[noreturn]] inline void refuse_coarse_mesh(int64_t axis, int64_t points, double needed) {
+  refuse("box must suit the mesh's ", points, " points along lattice vector ", axis,
+         ", got one that needs ", std::ceil(needed),
+         ": choose the mesh for this box, as PME.for_box does");
+}
+
 [[noreturn]] inline void refuse_pair_count(int64_t found) {
   refuse("cutoff must reach fewer than 2^31 pairs, for count to hold them, got ", found);
 }

@@ -5,8 +5,9 @@
 
 namespace torchff::TORCHFF_ISA {
 
-inline constexpr EnergyOperator kPme{"compute_pme_energy",
-                                     "Tensor coords, Tensor box, Tensor charges, int[] mesh, float "
-                                     "alpha, int order=5, float coulomb_constant=1.0"};
+inline constexpr EnergyOperator kPme{
+    "compute_pme_energy",
+    "Tensor coords, Tensor box, Tensor charges, int[] mesh, float "
+    "alpha, int order=5, float coulomb_constant=1.0, float? max_spacing=None"};
 
 }  // namespace torchff::TORCHFF_ISA

@@ -27,7 +27,7 @@ def test_the_table_has_every_operator():
     }
     searches = {name for name in registered if "neighbor_list" in name or "cluster_list" in name}
     listed = {case.name for case in CASES}
-    listed |= {f"{name}_and_gradients" for name in listed}
+    listed |= {f"{name}_{form}" for name in listed for form in ("and_gradients", "tangents")}
     listed |= {case.forces for case in CASES if case.forces}
     assert registered - searches - LATE_ERRORS == listed | MEASURES
 

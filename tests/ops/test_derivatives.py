@@ -108,7 +108,7 @@ SAMPLES = ["morse_bond", "periodic_torsion", "nonbonded_from_clusters-ewald", "p
 each_sample = each_case(lambda case: str(case) in SAMPLES)
 
 
-@each_sample
+@each_case()
 @pytest.mark.usefixtures("reproducible")
 def test_gradgradcheck(line):
     assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)

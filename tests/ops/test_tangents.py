@@ -120,7 +120,11 @@ def test_a_vectorized_hessian():
     ("varied", "spoil", "message"),
     [
         (0b1, lambda x: [], "varied must hold a bit for each of the 0 tangents, got 1"),
-        (0b1, lambda x: [x[1:]], r"tangent of coords must be float64 of shape \(64, 3\).*\(63, 3\)"),
+        (
+            0b1,
+            lambda x: [x[1:]],
+            r"tangent of coords must be float64 of shape \(64, 3\).*\(63, 3\)",
+        ),
         (0b1, lambda x: [x.float()], "tangent of coords must be float64 .*, got float32"),
         (0b10, lambda x: [x], "pairs has no gradient, but a tangent was given"),
     ],
@@ -130,3 +134,14 @@ def test_bad_tangents(varied, spoil, message):
     operator = torch.ops.torchff.compute_harmonic_bond_energy_tangents
     with pytest.raises(ValueError, match=message):
         operator(1, varied, spoil(arguments["coords"]), **arguments)
+
+
+def test_a_third_derivative_under_torch_func_is_right_or_raises():
+    def energy(length):
+        coords = length * real([[0, 0, 0], [1, 0, 0]])
+        return ops.coulomb_energy(coords, index([[0, 1]]), None, real([1, 1]), 1.0, 9.0, False)
+
+    curvature = torch.func.hessian(energy)
+    assert_near(torch.func.jacrev(curvature)(real(2.0)), -6 / 2**4, 1e-12)
+    with pytest.raises(NotImplementedError, match="third derivatives only in reverse mode"):
+        torch.func.jacfwd(curvature)(real(2.0))

@@ -1,4 +1,4 @@
-"""Forward mode and torch.func use the reference, and still refuse what the kernels refuse."""
+"""Forward mode and torch.func refuse what a plain call refuses."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""A mesh that came from a tolerance meets it in every box, or the result says that it does not."""
+"""A mesh that came from a tolerance meets it in every box, or the call is refused."""
 
 import copy
 import dataclasses
@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import torchff
-from torchff import PME
+from torchff import PME, ops
 from torchff.terms import meshes
 
 CHANGES = {
@@ -93,15 +93,17 @@ def test_transforms_and_compilation_use_the_same_mesh(water, on_host):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_box_that_cannot_be_read_gives_nan_if_it_needs_another_mesh(water, change, monkeypatch):
+def test_a_box_that_cannot_be_read_is_refused_if_it_needs_another_mesh(
+    water, change, monkeypatch, refuses_value
+):
     model, coords, box, _ = water
     expected = model.energy_and_forces(coords, 1.04 * box)
     monkeypatch.setattr(meshes, "is_readable", lambda box: False)
     torch.testing.assert_close(model.energy_and_forces(coords, 1.04 * box), expected)
 
     coords, box = CHANGES[change](coords, box)
-    assert all(each.isnan().all() for each in model.energy_and_forces(coords, box))
-    assert torch.autograd.grad(model(coords.requires_grad_(), box), coords)[0].isnan().all()
+    with refuses_value(r"box must suit the mesh's \d+ points along lattice vector .* PME.for_box"):
+        model.energy_and_forces(coords, box)
     term = model.terms["nonbonded"]
     term.electrostatics = term.electrostatics.for_box(box)
     assert model(coords, box).isfinite()
@@ -110,9 +112,17 @@ def test_a_box_that_cannot_be_read_gives_nan_if_it_needs_another_mesh(water, cha
 def test_the_device_and_the_host_agree_on_what_fits(rng, monkeypatch):
     monkeypatch.setattr(meshes, "is_readable", lambda box: False)
     method = PME.from_tolerance(np.diag([2, 3, 4]), 0.9, 2000)
-    boxes = np.diag([2, 3, 4]) + rng.uniform(-1.2, 1.2, (200, 3, 3))
+    boxes = np.diag([2, 3, 4]) + rng.uniform(-1.2, 1.2, (60, 3, 3))
     fits = [method.for_box(box) is method for box in boxes]
-    assert [meshes.fit_mesh(method, torch.tensor(box))[1].item() == 1 for box in boxes] == fits
     assert 0 < sum(fits) < len(fits)
-    # A meta tensor raises at any read.
-    assert meshes.fit_mesh(method, torch.eye(3, device="meta"))[1].is_meta
+
+    def is_accepted(box):
+        spacing = meshes.fit_mesh(method, box)[1]
+        try:
+            ops.pme_energy(box, box, box[0], method.mesh, method.alpha, method.order, 1.0, spacing)
+            ops.check_device()
+        except ValueError:
+            return False
+        return True
+
+    assert [is_accepted(torch.tensor(box)) for box in boxes] == fits

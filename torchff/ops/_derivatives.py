@@ -119,12 +119,14 @@ class Rules:
         by_position = dict(zip(positions(computed), gradients, strict=True))
         return [energy, *(by_position[i] for i in positions(wanted))]
 
-    def along(self, wanted: int, direction: Direction, args: Sequence[Any]) -> list[Tensor]:
-        tangents = list(direction.values())
+    def hessian_product(self, wanted: int, direction: Direction, args: list[Any]) -> list[Tensor]:
+        tangents, like = list(direction.values()), args[0]
         # The vmap behind `is_grads_batched` takes no rules for an operator that returns a list.
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, tangents))
-        operator = partial(reference_tangents, self.reference) if batched else self.tangents
-        return operator(wanted, _bits(direction), tangents, *args)
+        # Another device's kernel would start a backward pass inside this one, which some cannot.
+        native = (like.is_cpu or like.is_cuda or like.is_meta) and not batched
+        operator = self.tangents if native else partial(reference_tangents, self.reference)
+        return operator(wanted, _bits(direction), tangents, *args)[1:]
 
     def energy_tangents(
         self, wanted: int, varied: int, tangents: list[Tensor], *args: Any
@@ -137,9 +139,16 @@ class Rules:
                 self.reference, wanted, varied, values[:count], *values[count:]
             )
 
-        if has_tangent(flat):
-            return reference(*flat)
-        return list(_apply(_Tangents, compute, reference, *flat)) if tracked(flat) else compute()
+        if not has_tangent(flat):
+            return (
+                list(_apply(_Tangents, compute, reference, *flat)) if tracked(flat) else compute()
+            )
+        if torch._C._are_functorch_transforms_active():  # a kernel cannot start another transform
+            raise NotImplementedError(
+                "torchff has third derivatives only in reverse mode: use torch.func.grad or jacrev"
+                " for the outermost transform"
+            )
+        return reference(*flat)
 
 
 class _EnergyAndGradients(_SingleLevelFunction):
@@ -170,9 +179,16 @@ class _EnergyAndGradients(_SingleLevelFunction):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # Forward mode is off in here, and an enclosing jvp would then get a silent zero.
         with forward_ad._set_fwd_grad_enabled(True):
-            saved = [t if t is None else forward_ad.unpack_dual(t).primal for t in ctx.saved_tensors]
+            saved = [
+                t if t is None else forward_ad.unpack_dual(t).primal for t in ctx.saved_tensors
+            ]
             direction = {i: t for i, t in enumerate(tangents[3:]) if t is not None}
-            return tuple(ctx.rules.along(ctx.computed, direction, _restore(ctx, saved)))
+            args, rules = _restore(ctx, saved), ctx.rules
+            # From the twin, so that the energy's second derivatives come from kernels too.
+            energy, *gradients = rules.twin(_bits(direction), *args)
+            products = zip(gradients, direction.values(), strict=True)
+            slope = torch.stack([(g * t).sum(dtype=energy.dtype) for g, t in products]).sum()
+            return slope, *(rules.along(ctx.computed, direction, args)[1:] if ctx.computed else ())
 
 
 class _Tangents(_SingleLevelFunction):

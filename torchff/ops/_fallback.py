@@ -46,6 +46,19 @@ def _check(operator: Any, args: Sequence[Any]) -> None:
     operator(*_on_cpu(operator, args))
 
 
+def _copies(args: Sequence[Any]) -> list[Any]:
+    return [arg.detach().clone() if isinstance(arg, Tensor) else arg for arg in args]
+
+
+def _leaves(copies: Sequence[Any], bits: int) -> list[Tensor]:
+    return [copy.requires_grad_() for i, copy in enumerate(copies) if bits >> i & 1]
+
+
+def _owned(results: Sequence[Tensor]) -> list[Tensor]:
+    """Autograd may return views, and a result must own its memory."""
+    return [each.detach().clone(memory_format=torch.contiguous_format) for each in results]
+
+
 def value_kernel(operator: Any, reference: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def kernel(*args: Any) -> Tensor:
         _check(operator, args)
@@ -59,13 +72,29 @@ def twin_kernel(twin: Any, reference: Callable[..., Tensor]) -> Callable[..., li
         _check(twin, (wanted, *args))
         # This turns autograd back on, which is off in a kernel. Copies are free of inference mode.
         with torch.inference_mode(False), torch.enable_grad():
-            copies = [arg.detach().clone() if isinstance(arg, Tensor) else arg for arg in args]
-            leaves = [copy.requires_grad_() for i, copy in enumerate(copies) if wanted >> i & 1]
+            copies = _copies(args)
+            leaves = _leaves(copies, wanted)
             energy = reference(*copies)
             gradients = torch.autograd.grad(energy, leaves) if leaves else ()
-        # Autograd may return views, and a result must own its memory.
-        owned = (each.clone(memory_format=torch.contiguous_format) for each in gradients)
-        return [energy.detach().to(widest(energy)), *owned]
+        return _owned([energy.to(widest(energy)), *gradients])
+
+    return kernel
+
+
+def tangents_kernel(operator: Any, reference: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
+    def kernel(wanted: int, varied: int, tangents: list[Tensor], *args: Any) -> list[Tensor]:
+        _check(operator, (wanted, varied, [each.detach().cpu() for each in tangents], *args))
+        with torch.inference_mode(False), torch.enable_grad():
+            copies = _copies(args)
+            moved, leaves = _leaves(copies, varied), _leaves(copies, wanted)
+            gradients = torch.autograd.grad(reference(*copies), moved, create_graph=True)
+            slope = torch.stack(
+                [(g * t).sum() for g, t in zip(gradients, _copies(tangents), strict=True)]
+            ).sum()
+            products = [torch.zeros_like(leaf) for leaf in leaves]
+            if leaves and slope.requires_grad:
+                products = list(torch.autograd.grad(slope, leaves, materialize_grads=True))
+        return _owned([slope.to(widest(slope)), *products])
 
     return kernel
 

@@ -1,16 +1,10 @@
-"""Autograd and fake rules, written once for each kind of operator.
-
-An energy operator `name(*args)` has a twin, `name_and_gradients(wanted, *args)`. It returns the
-energy in float64, then the gradient for each argument whose bit is set in `wanted`, all from one
-pass. The gradients are outputs of the energy's own autograd node, so backward only scales them.
-Derivatives and devices for which there is no kernel are served by the PyTorch reference.
-"""
+"""Registers the autograd, vmap and fake rules, written once for each kind of operator."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -18,14 +12,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from ..reference.precision import widest
 from . import _fallback
-from .transforms import outside_transforms, plain_slices
-
-Reference = Callable[..., Tensor]
+from ._derivatives import Reference, Rules, below_autograd, positions, tracked
 
 _library = torch.library.Library("torchff", "FRAGMENT")
 # The dispatch key of every device that has no kernel of its own.
@@ -51,31 +42,9 @@ def _operator(name: str) -> Any:
     return getattr(torch.ops.torchff, name).default
 
 
-def _below_autograd(operator: Any, *args: Any) -> Any:
-    with torch._C._AutoDispatchBelowAutograd():
-        return operator(*args)
-
-
 def _is_transformed() -> bool:
-    """Whether forward mode or torch.func is at work: they would see a kernel as a constant."""
+    """Whether forward mode or torch.func is at work."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-
-
-def _check(operator: Any, args: Sequence[Any]) -> None:
-    """Runs the kernel for its refusals alone, since the reference checks nothing."""
-    with outside_transforms():
-        for values in plain_slices(args):
-            _below_autograd(operator, *values)
-            like = next(value for value in values if isinstance(value, Tensor))
-            # A GPU reports late, and by then a bad index in the reference has ended its context.
-            if _can_wait_for(like):
-                _below_autograd(_operator("check_device"), like)
-
-
-def _can_wait_for(like: Tensor) -> bool:
-    if is_fake(like):
-        return False
-    return like.is_cpu or (like.is_cuda and not torch.cuda.is_current_stream_capturing())
 
 
 def _without_autocast(reference: Reference) -> Reference:
@@ -91,75 +60,6 @@ def _without_autocast(reference: Reference) -> Reference:
     return guarded
 
 
-def _tracked(args: Sequence[Any]) -> int:
-    """A bit for each argument that backward will want a gradient for."""
-    if not torch.is_grad_enabled():
-        return 0
-    return sum(
-        1 << i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad
-    )
-
-
-def _positions(bits: int) -> list[int]:
-    return [i for i in range(bits.bit_length()) if bits >> i & 1]
-
-
-def _differentiate(
-    reference: Reference, args: Sequence[Any], positions: Sequence[int]
-) -> tuple[Tensor, Sequence[Tensor]]:
-    """The reference's energy, and its partial derivatives for the arguments at `positions`."""
-
-    def energy(*values: Tensor) -> Tensor:
-        replaced = dict(zip(positions, values, strict=True))
-        return reference(*(replaced.get(i, arg) for i, arg in enumerate(args)))
-
-    if not positions:
-        return energy(), ()
-    value, pull_back = torch.func.vjp(energy, *(args[i] for i in positions))[:2]
-    return value, pull_back(torch.ones_like(value))
-
-
-def _hessian_product(
-    reference: Reference, args: Sequence[Any], directions: dict[int, Tensor], wanted: list[int]
-) -> Sequence[Tensor]:
-    def slope(*values: Any) -> Tensor:
-        gradients = _differentiate(reference, values, list(directions))[1]
-        products = zip(gradients, directions.values(), strict=True)
-        return torch.stack([(gradient * direction).sum() for gradient, direction in products]).sum()
-
-    return _differentiate(slope, args, wanted)[1]
-
-
-class _EnergyAndGradients(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, twin: Any, reference: Reference, wanted: int, *args: Any) -> Any:
-        outputs = _below_autograd(twin, wanted, *args)
-        ctx.reference, ctx.positions = reference, _positions(wanted)
-        ctx.constants = [None if isinstance(arg, Tensor) else arg for arg in args]
-        tensors = [arg if isinstance(arg, Tensor) else None for arg in args]
-        ctx.save_for_backward(*tensors, *outputs[1:])
-        ctx.set_materialize_grads(False)
-        return tuple(outputs)
-
-    @staticmethod
-    def backward(ctx: Any, scale: Tensor | None, *cotangents: Tensor | None) -> Any:
-        count, saved = len(ctx.constants), ctx.saved_tensors
-        wanted = [i for i in range(count) if ctx.needs_input_grad[3 + i]]
-        results: list[Tensor | None] = [None] * count
-        if scale is not None:
-            for i, gradient in zip(ctx.positions, saved[count:], strict=True):
-                if i in wanted:
-                    results[i] = scale.to(gradient.dtype) * gradient
-        directions = {i: c for i, c in zip(ctx.positions, cotangents, strict=True) if c is not None}
-        if directions:
-            args = [c if t is None else t for c, t in zip(ctx.constants, saved, strict=False)]
-            products = _hessian_product(ctx.reference, args, directions, wanted)
-            for i, product in zip(wanted, products, strict=True):
-                first_order = results[i]
-                results[i] = product if first_order is None else first_order + product
-        return None, None, None, *results
-
-
 def register_fake(name: str, shapes: Callable[..., Any]) -> None:
     """`shapes` makes empty results. Its check also serves calls that mix in meta tensors."""
     operator = _operator(name)
@@ -171,37 +71,50 @@ def register_fake(name: str, shapes: Callable[..., Any]) -> None:
     torch.library.register_fake(f"torchff::{name}", fake, lib=_library)
 
 
+def _register_slices(operator: Any) -> None:
+    """Under vmap, the operator is called on each slice in turn."""
+
+    def over_slices(info: Any, dims: Any, *args: Any) -> tuple[Any, int]:
+        def select(arg: Any, dim: Any, index: int) -> Any:
+            if isinstance(arg, list) and isinstance(dim, list):
+                return [select(*each, index) for each in zip(arg, dim, strict=True)]
+            return arg if dim is None else arg.select(dim, index)
+
+        slices = [operator(*select(list(args), list(dims), i)) for i in range(info.batch_size)]
+        if not slices:
+            raise ValueError(f"vmap over {operator.name()} needs at least one slice, got none")
+        if isinstance(slices[0], Tensor):
+            return torch.stack(slices), 0
+        return [torch.stack(column) for column in zip(*slices, strict=True)], 0
+
+    torch.library.register_vmap(operator, over_slices, lib=_library)
+
+
 def register_energy(name: str, reference: Reference) -> None:
     plain, twin = _operator(name), _operator(f"{name}_and_gradients")
-    reference = _without_autocast(reference)
-
-    def energy_and_gradients(wanted: int, *args: Any) -> list[Tensor]:
-        if _is_transformed():
-            _check(twin, (wanted, *args))
-            energy, gradients = _differentiate(reference, args, _positions(wanted))
-            return [energy.to(widest(energy)), *gradients]
-        tracked = _tracked(args)
-        if not tracked:
-            return _below_autograd(twin, wanted, *args)
-        energy, *gradients = _EnergyAndGradients.apply(twin, reference, wanted | tracked, *args)
-        computed = dict(zip(_positions(wanted | tracked), gradients, strict=True))
-        return [energy, *(computed[i] for i in _positions(wanted))]
+    tangents, reference = _operator(f"{name}_tangents"), _without_autocast(reference)
+    rules = Rules(twin, tangents, reference)
 
     def energy(*args: Any) -> Tensor:
-        if _is_transformed() or _tracked(args):
-            return energy_and_gradients(0, *args)[0].to(args[0].dtype)
-        return _below_autograd(plain, *args)
+        if _is_transformed() or tracked(args):
+            return rules.energy_and_gradients(0, *args)[0].to(args[0].dtype)
+        return below_autograd(plain, *args)
 
     def twin_shapes(wanted: int, *args: Any) -> list[Tensor]:
-        gradients = [args[i].new_empty(args[i].shape) for i in _positions(wanted)]
+        gradients = [args[i].new_empty(args[i].shape) for i in positions(wanted)]
         return [args[0].new_empty((), dtype=widest(args[0])), *gradients]
 
     _library.impl(plain, energy, "Autograd")
-    _library.impl(twin, energy_and_gradients, "Autograd")
+    _library.impl(twin, rules.energy_and_gradients, "Autograd")
+    _library.impl(tangents, rules.energy_tangents, "Autograd")
     _library.impl(plain, _fallback.value_kernel(plain, reference), _OTHER_DEVICES)
     _library.impl(twin, _fallback.twin_kernel(twin, reference), _OTHER_DEVICES)
+    _library.impl(tangents, _fallback.tangents_kernel(tangents, reference), _OTHER_DEVICES)
     register_fake(name, lambda first, *_: first.new_empty(()))
     register_fake(f"{name}_and_gradients", twin_shapes)
+    register_fake(f"{name}_tangents", lambda wanted, _, __, *args: twin_shapes(wanted, *args))
+    for operator in (plain, twin, tangents):
+        _register_slices(operator)
 
 
 class _Measure(torch.autograd.Function):
@@ -213,7 +126,7 @@ class _Measure(torch.autograd.Function):
     ) -> Tensor:
         ctx.twin = twin
         ctx.save_for_backward(coords, rows, box)
-        return _below_autograd(operator, coords, rows, box)
+        return below_autograd(operator, coords, rows, box)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Any:
@@ -236,12 +149,13 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
 
     def measure(coords: Tensor, rows: Tensor, box: Tensor | None = None) -> Tensor:
         if _is_transformed():
-            _check(operator, (coords, rows, box))
-            return reference(coords, rows, box)
+            # Each value is the sum's gradient for its weight, and the twin has rules for all modes.
+            return twin(0b0100, coords, rows, coords.new_zeros(rows.shape[:1]), box)[1]
         return _Measure.apply(operator, twin, coords, rows, box)
 
     _library.impl(operator, measure, "Autograd")
     _library.impl(operator, _fallback.value_kernel(operator, reference), _OTHER_DEVICES)
+    _register_slices(operator)
     register_fake(name, lambda coords, rows, *_: coords.new_empty(rows.shape[0]))
 
 
@@ -273,10 +187,10 @@ def register_forces(name: str) -> None:
         if _is_transformed():
             raise _not_differentiable(name)
         forces = args[position]
-        inputs = [args[i] for i in _positions(_tracked(args)) if i != position]
+        inputs = [args[i] for i in positions(tracked(args)) if i != position]
         if torch.is_grad_enabled() and forces.requires_grad and forces.is_leaf:
             raise ValueError("forces is changed in place, so it must not be a leaf that needs grad")
-        _below_autograd(operator, *args)
+        below_autograd(operator, *args)
         if inputs:
             _PoisonedForces.apply(forces, name, *inputs)
         else:
@@ -293,7 +207,7 @@ def register_search(name: str, shapes: Callable[..., Any], writes: int | None = 
     operator = _operator(name)
 
     def search(*args: Any) -> Any:
-        result = _below_autograd(operator, *args)
+        result = below_autograd(operator, *args)
         if writes is not None:
             torch.autograd.graph.increment_version(args[writes])
         return result

@@ -22,11 +22,13 @@ def pme_energy(
     alpha: float,
     order: int = 5,
     coulomb_constant: float = 1.0,
+    max_spacing: float | None = None,
 ) -> Tensor:
     """The reciprocal, self and net-charge parts of the Ewald sum, in a conducting medium.
 
-    `mesh` is the number of points along each lattice vector, and `order` is from 4 to 8.
+    `mesh` is the number of points along each lattice vector, and `order` is from 4 to 8. With
+    `max_spacing`, a box for which the mesh is coarser than that is refused.
     """
     return torch.ops.torchff.compute_pme_energy(
-        coords, box, charges, mesh, alpha, order, coulomb_constant
+        coords, box, charges, mesh, alpha, order, coulomb_constant, max_spacing
     )

@@ -56,6 +56,7 @@ def pme_energy(
     alpha: float,
     order: int = 5,
     coulomb_constant: float = 1.0,
+    max_spacing: float | None = None,  # only the kernels check their input
 ) -> Tensor:
     reciprocal, volume = inverse(box), cell_volume(box)
     spectrum = torch.fft.fftn(_spread(combine(coords, reciprocal), charges, mesh, order))

@@ -50,7 +50,7 @@ class Term(nn.Module):
         self, coords: Tensor, box: Tensor | None = None, create_graph: bool = False
     ) -> tuple[Tensor, Tensor]:
         """Both from one pass. They can be differentiated only if `create_graph`."""
-        with torch.set_grad_enabled(create_graph):
+        with torch.set_grad_enabled(keeps_graph(create_graph)):
             energy, gradient = self._over_frames(coords, box, True)
             return energy.to(coords.dtype), -gradient
 

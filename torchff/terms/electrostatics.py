@@ -27,7 +27,7 @@ _POINT_COST = 11.0
 _ERROR_MARGIN = 1.02
 
 # An edge over its height in the usual reduced cells is at most this. OpenMM's rule ignores it.
-REDUCED_SLANT = 1.5
+_REDUCED_SLANT = 1.5
 
 # A mesh is kept until it is this much too coarse, so that a barostat's moves do not change it.
 MESH_SLACK = 1.05
@@ -143,7 +143,7 @@ def _least_sizes(vectors: Vectors, spacing: float, order: int) -> list[float]:
         raise ValueError(f"box must hold independent lattice vectors, got {vectors}")
     sizes = []
     for edge, face in zip(edges, faces, strict=True):
-        slant = max(edge * math.hypot(*face) / volume / REDUCED_SLANT, 1)
+        slant = max(edge * math.hypot(*face) / volume / _REDUCED_SLANT, 1)
         sizes.append(max(edge / spacing * slant ** (1 / (order - 1)), order))
     return sizes
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ..ops.transforms import outside_transforms, plain_slices
-from .electrostatics import MESH_SLACK, PME, REDUCED_SLANT
+from .electrostatics import MESH_SLACK, PME
 
 
-def fit_mesh(method: PME, box: Tensor) -> tuple[PME, Tensor | None]:
-    """The parameters to use, and if the box cannot be read, a factor for the results: 1 or NaN."""
+def fit_mesh(method: PME, box: Tensor) -> tuple[PME, float | None]:
+    """The parameters to use, and if the box cannot be read, a spacing for the kernel to enforce."""
     if method.spacing is None:
         return method, None
     if is_readable(box):
@@ -18,7 +18,7 @@ def fit_mesh(method: PME, box: Tensor) -> tuple[PME, Tensor | None]:
         choose = torch.compiler.disable(_choose) if torch.compiler.is_compiling() else _choose
         if chosen := choose(method, box):
             return chosen, None
-    return method, _nan_if_coarse(method, method.spacing, box.detach())
+    return method, MESH_SLACK * method.spacing
 
 
 def is_readable(box: Tensor) -> bool:
@@ -33,15 +33,3 @@ def _choose(method: PME, box: Tensor) -> PME | None:
     with outside_transforms():
         choices = {method.for_vectors(plain.tolist()) for (plain,) in plain_slices([box])}
     return choices.pop() if len(choices) == 1 else None
-
-
-def _nan_if_coarse(method: PME, spacing: float, box: Tensor) -> Tensor:
-    """The test of `PME.for_vectors` in tensors. It copies nothing to the device or from it."""
-    twice = torch.cat([box, box])
-    faces = torch.linalg.cross(twice[1:4], twice[2:5])
-    edges, areas = (torch.linalg.vector_norm(rows, dim=1) for rows in (box, faces))
-    slants = edges * areas / (REDUCED_SLANT * (box[0] * faces[0]).sum().abs())
-    lengths = edges * slants.clamp(min=1) ** (1 / (method.order - 1))
-    x, y, z = (lengths[i] <= MESH_SLACK * spacing * size for i, size in enumerate(method.mesh))
-    fits = (x & y & z).to(box.dtype)
-    return fits / fits

@@ -169,12 +169,12 @@ class Nonbonded(PairTerm):
         if isinstance(method, PME):
             if box is None:
                 raise ValueError("box must have shape (3, 3) for PME, got None")
-            method, factor = fit_mesh(method, box)
+            method, spacing = fit_mesh(method, box)
             waves = native.compute_pme_energy_and_gradients(
-                wanted, coords, box, charges, method.mesh, alpha, method.order, constant
+                wanted, coords, box, charges, method.mesh, alpha, method.order, constant, spacing
             )
             parts += [
-                waves if factor is None else [each * factor for each in waves],
+                waves,
                 native.compute_ewald_exclusion_energy_and_gradients(
                     wanted, coords, self.exclusions, exception_box, charges, constant, alpha
                 ),

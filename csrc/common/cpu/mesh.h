@@ -40,6 +40,11 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   const Mat3<Wide> box = inputs.box.box_with(checked_box(inputs.system.box)),
                    inverse_box = inverse(box);
 
+  for (int axis = 0; axis < 3; ++axis) {
+    const double needed = points_needed(value_of(box), axis, inputs.max_spacing, kOrder);
+    if (needed > inputs.mesh[axis]) refuse_coarse_mesh(axis, inputs.mesh[axis], needed);
+  }
+
   const auto atoms = sort_onto_mesh(inputs.coords, inputs.sources, count, inverse_box, inputs.mesh);
   Stencils<S, kOrder> stencils(atoms.data(), count, inputs.mesh);
   Grid<S> grid(call.first(), inputs.mesh);

@@ -21,6 +21,7 @@ enum class Problem : int32_t {
   kFullList,
   kSearch,
   kPairCount,
+  kCoarseMesh,
 };
 
 struct Fault {
@@ -45,6 +46,7 @@ struct Fault {
     if (problem == Problem::kOutdatedList) refuse_outdated_list();
     if (problem == Problem::kSearch) refuse_search(v[0].real, v[1].real);
     if (problem == Problem::kPairCount) refuse_pair_count(v[0].integer);
+    if (problem == Problem::kCoarseMesh) refuse_coarse_mesh(v[0].integer, v[1].integer, v[2].real);
     if (problem == Problem::kFullList) {
       refuse("a neighbor list in a CUDA graph cannot grow beyond its ", v[0].integer,
              " tiles, got ", v[1].integer,
@@ -137,8 +139,8 @@ struct Status {
 // One operator's work on the device. It begins by raising any fault that has arrived.
 class Work : public Stream {
  public:
-  explicit Work(const Call& call) : Stream(call.first()), mailbox_(shared_mailbox(call.first())) {
-    check_devices(call);
+  explicit Work(const Call& call)
+      : Stream(first_of_one_device(call)), mailbox_(shared_mailbox(call.first())) {
     if (mailbox_->problem != Problem::kNone && !capturing()) raise_any_fault();
   }
 
@@ -170,7 +172,7 @@ class Work : public Stream {
   }
 
   // The dispatcher comes here if any one tensor is on a GPU.
-  static void check_devices(const Call& call) {
+  static const Tensor& first_of_one_device(const Call& call) {
     const int expected = call.first().get_device_index();
     for (int i = 1; i < call.size(); ++i) {
       const std::optional<Tensor>& tensor = call.optional_tensor(call.name(i));
@@ -178,6 +180,7 @@ class Work : public Stream {
       refuse(call.name(i), " must be on ", device_name(call.first()), ", like ", call.name(0),
              ", got ", device_name(*tensor));
     }
+    return call.first();
   }
 };
 

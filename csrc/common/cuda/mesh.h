@@ -26,6 +26,10 @@ __global__ void prepare_mesh(MeshSort<S> sort, const __grid_constant__ Spline<do
   *status.failed = 0;
   const auto box = sort.box.box_with(status.checked_box(sort.system.box));
   *sort.frame = {inverse(box), abs(determinant(box))};
+  for (int axis = 0; axis < 3; ++axis) {
+    const double needed = points_needed(value_of(box), axis, sort.max_spacing, order);
+    if (needed > mesh[axis]) status.fail(Problem::kCoarseMesh, nullptr, axis, mesh[axis], needed);
+  }
 }
 
 // E = ½·Σ G(m²)·|S(m)|² / V over the waves m, and the spectrum becomes that of dE/d(mesh). The sums

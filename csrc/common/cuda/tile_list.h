@@ -52,12 +52,13 @@ struct TileShape {
 
 struct alignas(16) TileHeader {
   static constexpr uint64_t kTag = 0x316c697466666374;
+  static constexpr int32_t kMostSteps = std::numeric_limits<int16_t>::max();
 
   uint64_t tag;
   TileShape shape;
   unsigned long long tiles;  // that are needed. Beyond the capacity, none of those stored is used.
+  int32_t most_steps;        // along one lattice vector
   int32_t failed;            // if so, nothing below holds
-  int32_t most_steps;
   ListScope scope;
   BrickFrame brick;
   double scale;          // from lengths to the units of the search
@@ -117,9 +118,9 @@ struct ListBytes {
   // Checks the sizes. Whoever follows an index in the list checks that index.
   TORCHFF_INLINE bool agrees_with(const TileHeader& own) const {
     const uint64_t limit = size;
-    return own.tag == TileHeader::kTag && uint64_t(own.shape.atoms) <= limit &&
-           uint64_t(own.shape.exclusions) <= limit && uint64_t(own.shape.capacity) <= limit &&
-           TileList(header, own.shape).bytes() == size;
+    return own.tag == TileHeader::kTag && own.most_steps == TileHeader::kMostSteps &&
+           uint64_t(own.shape.atoms) <= limit && uint64_t(own.shape.exclusions) <= limit &&
+           uint64_t(own.shape.capacity) <= limit && TileList(header, own.shape).bytes() == size;
   }
 
   TORCHFF_DEVICE TileList view() const { return {header, header->shape}; }

@@ -117,8 +117,7 @@ TORCHFF_DEVICE bool describe_search(const SearchRequest<T>& request, const Mat3<
     status.fail(Problem::kSearch, nullptr, radius, cell.shortest);
     return false;
   }
-  header.most_steps =
-      request.nearest_only ? kMostStepsToNearest : std::numeric_limits<int16_t>::max();
+
   header.scope = {system.atoms, excluded, system.box != nullptr, radius, box};
   header.brick = BrickFrame::of(cell);
   // A radius that is tiny beside the cell is widened, to keep the brick within float32's range.
@@ -142,6 +141,7 @@ __global__ void decide(SearchRequest<T> request, TileList list, Plan* plan, Stat
   }
   header.tag = TileHeader::kTag;
   header.shape = list.shape;
+  header.most_steps = request.nearest_only ? kMostStepsToNearest : TileHeader::kMostSteps;
   header.failed = *status.failed;
   if (plan->finds_tiles || header.failed) header.tiles = 0;
 }
