@@ -56,6 +56,10 @@ def has_tangent(args: Sequence[Any]) -> bool:
     )
 
 
+def _primal(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else forward_ad.unpack_dual(tensor).primal
+
+
 def _pull_back(function: Callable[..., Any], args: Sequence[Any], places: list[int]) -> Any:
     """`torch.func.vjp` for the arguments at `places`."""
 
@@ -140,9 +144,8 @@ class Rules:
             )
 
         if not has_tangent(flat):
-            return (
-                list(_apply(_Tangents, compute, reference, *flat)) if tracked(flat) else compute()
-            )
+            recorded = tracked(flat)
+            return list(_apply(_Tangents, compute, reference, *flat)) if recorded else compute()
         if torch._C._are_functorch_transforms_active():  # a kernel cannot start another transform
             raise NotImplementedError(
                 "torchff has third derivatives only in reverse mode: use torch.func.grad or jacrev"
@@ -169,7 +172,7 @@ class _EnergyAndGradients(_SingleLevelFunction):
                 if i in wanted:
                     results[i] = scale.to(gradient.dtype) * gradient
         if direction := {i: c for i, c in zip(places, cotangents, strict=True) if c is not None}:
-            products = ctx.rules.along(_bits(wanted), direction, _restore(ctx, saved))[1:]
+            products = ctx.rules.hessian_product(_bits(wanted), direction, _restore(ctx, saved))
             for i, product in zip(wanted, products, strict=True):
                 first_order = results[i]
                 results[i] = product if first_order is None else first_order + product
@@ -179,16 +182,17 @@ class _EnergyAndGradients(_SingleLevelFunction):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # Forward mode is off in here, and an enclosing jvp would then get a silent zero.
         with forward_ad._set_fwd_grad_enabled(True):
-            saved = [
-                t if t is None else forward_ad.unpack_dual(t).primal for t in ctx.saved_tensors
-            ]
-            direction = {i: t for i, t in enumerate(tangents[3:]) if t is not None}
-            args, rules = _restore(ctx, saved), ctx.rules
+            primals = [_primal(tensor) for tensor in ctx.saved_tensors]
+            args, rules = _restore(ctx, primals), ctx.rules
+            varied = _bits(i for i, tangent in enumerate(tangents[3:]) if tangent is not None)
+            given = [tangent for tangent in tangents if tangent is not None]
             # From the twin, so that the energy's second derivatives come from kernels too.
-            energy, *gradients = rules.twin(_bits(direction), *args)
-            products = zip(gradients, direction.values(), strict=True)
+            energy, *gradients = rules.twin(varied, *args)
+            products = zip(gradients, given, strict=True)
             slope = torch.stack([(g * t).sum(dtype=energy.dtype) for g, t in products]).sum()
-            return slope, *(rules.along(ctx.computed, direction, args)[1:] if ctx.computed else ())
+            if not ctx.computed:
+                return (slope,)
+            return slope, *rules.tangents(ctx.computed, varied, given, *args)[1:]
 
 
 class _Tangents(_SingleLevelFunction):
