@@ -76,7 +76,7 @@ def sanitizer() -> list[Job]:
     variables = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "OMP_NUM_THREADS": "1"}
     return [
         Job(tool, [program, "--tool", tool, *options, *cases], variables, r"SUMMARY: 0 ")
-        for tool in ("memcheck", "racecheck")
+        for tool in ("memcheck", "racecheck", "synccheck")
     ]
 
 

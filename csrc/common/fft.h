@@ -6,10 +6,11 @@
 
 namespace torchff::TORCHFF_ISA {
 
+// The input has a leading axis of one. Without it, torch splits a CUDA transform into two plans.
 template <class Last>
 Tensor call_fft(const char* name, const Tensor& input, Last last) {
   using torch::stable::detail::from;
-  StableIValue stack[] = {from(input), from(std::vector<int64_t>{0, 1, 2}), from(int64_t(0)),
+  StableIValue stack[] = {from(input), from(std::vector<int64_t>{1, 2, 3}), from(int64_t(0)),
                           from(last)};
   TORCH_ERROR_CODE_CHECK(torch_call_dispatcher(name, "", stack, TORCH_ABI_VERSION));
   const Tensor output = torch::stable::detail::to<Tensor>(stack[0]);
@@ -22,7 +23,7 @@ class Grid {
  public:
   Grid(const Tensor& like, const Vec3<int64_t>& mesh) : last_size_(mesh.z) {
     for (int part = 0; part < kParts<S>; ++part)
-      parts_.push_back(empty_beside<Real<S>>(like, {mesh.x, mesh.y, mesh.z}));
+      parts_.push_back(empty_beside<Real<S>>(like, {1, mesh.x, mesh.y, mesh.z}));
   }
 
   // In a spectrum, real and imaginary numbers alternate.

@@ -5,20 +5,20 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import constants
 
 import torchff
 
 DOUBLE = {"dtype": torch.float64}
 AXIS = np.array([2.0, -1.0, 2.0]) / 3
 CARBON, OXYGEN = 12.011, 15.999
+AVOGADRO, DALTON, LIGHT_SPEED = 6.02214076e23, 1.66053906892e-27, 299792458  # CODATA 2022, in SI
 
 
 def wavenumber(stiffness, mass):
     """In cm⁻¹, from kJ/mol/nm² and daltons, by way of SI units."""
-    newtons_per_metre = stiffness * 1e3 / constants.Avogadro / 1e-18
-    omega = math.sqrt(newtons_per_metre / (mass * constants.atomic_mass))
-    return omega / (math.tau * constants.c * 100)
+    newtons_per_metre = stiffness * 1e3 / AVOGADRO / 1e-18
+    omega = math.sqrt(newtons_per_metre / (mass * DALTON))
+    return omega / (math.tau * LIGHT_SPEED * 100)
 
 
 def along_axis(*places):

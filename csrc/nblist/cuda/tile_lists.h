@@ -72,33 +72,38 @@ Tensor refresh_cluster_list(const Call& call) {
 
   const TileShape shape{request.system.atoms, request.exclusions.count, 0};
   const auto with_room = [&](int64_t tiles) { return tiles + tiles / 4 + shape.blocks() + 4; };
-  const size_t hash = std::hash<double>()(request.cutoff + request.skin) * 31 + shape.atoms;
-  const Growth growth{uint32_t(hash), !work.capturing()};
-  const auto take_request = [&]() -> int64_t {
+  const bool can_grow = !work.capturing();
+  // The capacity is in the key, so that a list which took another's request cannot do so again.
+  const auto growth_at = [&](int64_t capacity) {
+    size_t key = std::hash<double>()(request.cutoff + request.skin);
+    for (const int64_t size : {shape.atoms, shape.exclusions, capacity}) key = key * 1000003 + size;
+    return Growth{uint32_t(key), can_grow};
+  };
+  const auto take_request = [&](int64_t capacity) {
+    const Growth growth = growth_at(capacity);
     const uint64_t word = growth.request(work.mailbox());
-    if (!growth.possible || !word || word >> 32 != growth.key) return 0;
+    if (!can_grow || !word || word >> 32 != growth.key) return capacity;
     growth.request(work.mailbox()) = 0;
     return with_room(uint32_t(word));
   };
+  const auto build = [&](int64_t capacity) {
+    return build_tiles(work, call, request, capacity, growth_at(capacity));
+  };
 
   const int64_t room = request.previous.size - TileList(nullptr, shape).fixed_bytes;
-  if (room > 0 && room % sizeof(Tile) == 0) {
-    return build_tiles(work, call, request, std::max<int64_t>(room / sizeof(Tile), take_request()),
-                       growth);
-  }
-  if (!growth.possible) {
+  if (room > 0 && room % sizeof(Tile) == 0) return build(take_request(room / sizeof(Tile)));
+  if (!can_grow) {
     refuse(
         "previous must be a list for these atoms while a CUDA graph is captured: make a call "
         "before the capture");
   }
   // With no list to go by, count the tiles and wait for the answer.
-  const Tensor counted = build_tiles(work, call, request, 0, growth);
+  const Tensor counted = build(0);
   const TileHeader* header = data_of<TileHeader>(counted);
   const int64_t capacity = with_room(work.read(&header->tiles));
   work.raise_any_fault();
-  take_request();
   request.previous = {header, counted.size(0), "previous"};
-  return build_tiles(work, call, request, capacity, growth);
+  return build(capacity);
 }
 
 }  // namespace torchff::TORCHFF_ISA
