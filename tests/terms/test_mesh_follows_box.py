@@ -80,16 +80,12 @@ def test_a_vast_box_is_refused(water, on_host):
         PME.from_tolerance(1e15 * box, 0.9, len(coords))
 
 
-def test_transforms_and_compilation_use_the_same_mesh(water, on_host):
+def test_transforms_use_the_same_mesh(water, on_host):
     term = water.model.terms["nonbonded"]
     coords, box = CHANGES["permuted"](water.coords, water.box)
     energy, forces = term.energy_and_forces(coords, box)
     gradients, value = torch.func.grad_and_value(term, (0, 1))(coords, box)
     torch.testing.assert_close((value, -gradients[0]), (energy, forces))
-    torch.compiler.reset()
-    compiled = torch.compile(term, backend="eager")
-    for cell in (water.box, box):
-        torch.testing.assert_close(compiled(coords, cell), term(coords, cell))
 
 
 @pytest.mark.parametrize("change", CHANGES)

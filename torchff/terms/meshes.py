@@ -13,17 +13,14 @@ def fit_mesh(method: PME, box: Tensor) -> tuple[PME, float | None]:
     """The parameters to use, and if the box cannot be read, a spacing for the kernel to enforce."""
     if method.spacing is None:
         return method, None
-    if is_readable(box):
-        # The mesh sets the shapes of a compiled graph, so the choice is made outside it.
-        choose = torch.compiler.disable(_choose) if torch.compiler.is_compiling() else _choose
-        if chosen := choose(method, box):
-            return chosen, None
+    if is_readable(box) and (chosen := _choose(method, box)):
+        return chosen, None
     return method, MESH_SLACK * method.spacing
 
 
 def is_readable(box: Tensor) -> bool:
     """Reading costs nothing on a device without kernels: each operator is checked on the CPU."""
-    return not (box.is_cuda or box.is_meta or torch.compiler.is_exporting())
+    return not (box.is_cuda or box.is_meta or torch.compiler.is_compiling())
 
 
 def _choose(method: PME, box: Tensor) -> PME | None:

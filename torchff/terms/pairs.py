@@ -14,6 +14,7 @@ from . import arrays
 from .arrays import Array
 from .base import Term
 from .lists import KeptLists
+from .traced_lists import kept_cluster_list
 
 # As a share of the cutoff. A wider skin means fewer searches and more pairs to skip.
 DEFAULT_SKIN = 0.14
@@ -56,6 +57,12 @@ class PairTerm(Term):
             raise ValueError(
                 f"box must be None, since {type(self).__name__} has no cutoff, got a box:"
                 " give the term a cutoff, or periodic=False to ignore the box"
+            )
+
+        if torch.compiler.is_compiling():
+            cell = None if box is None else box.detach()
+            return kept_cluster_list(
+                coords.detach(), cell, self.cutoff, self.skin, self.exclusions, leading
             )
 
         def refresh(previous: Tensor | None) -> Tensor:

@@ -1,0 +1,67 @@
+"""PyTorch's own checks of an operator: its schema, fake rule, autograd and compilation."""
+
+import pytest
+import torch
+from ops.cases import CASE, CUTOFF, each_case
+from ops.compare import real_names
+
+
+def positional(operator, arguments):
+    schema = operator._schema.arguments
+    return [arguments.get(each.name, each.default_value) for each in schema]
+
+
+def check(name, arguments, **options):
+    operator = getattr(torch.ops.torchff, name).default
+    results = torch.library.opcheck(operator, positional(operator, arguments), **options)
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def with_leaves(arguments):
+    return arguments | {n: arguments[n].clone().requires_grad_() for n in real_names(arguments)}
+
+
+@each_case()
+def test_energies(case):
+    check(case.name, with_leaves(case.arguments(rows=9)))
+
+
+@each_case()
+def test_twins(case):
+    check(f"{case.name}_and_gradients", with_leaves(case.arguments(rows=9)) | {"wanted": 1})
+
+
+@each_case()
+def test_tangents(case):
+    arguments = case.arguments(rows=9)
+    tangent = arguments[case.schema_names[0]].sin()
+    check(f"{case.name}_tangents", arguments | {"wanted": 1, "varied": 1, "tangents": [tangent]})
+
+
+@each_case(lambda case: case.forces)
+def test_forces(case):
+    arguments = case.arguments(rows=9)
+    check(case.forces, arguments | {"forces": torch.ones_like(arguments["coords"])})
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [("compute_angles", "harmonic_angle"), ("compute_torsion", "harmonic_torsion")],
+)
+def test_measures(name, case):
+    check(name, with_leaves(CASE[case].arguments(rows=9)))
+
+
+@pytest.mark.parametrize(
+    "method", ["", "_nsquared", "_cell_list", "_nsquared_out", "_cell_list_out"]
+)
+def test_searches(method):
+    arguments = CASE["harmonic_bond"].arguments() | {"cutoff": CUTOFF, "max_npairs": 2000}
+    arguments["pairs"] = torch.zeros(2000, 2, dtype=torch.int64)
+    check(f"build_neighbor_list{method}", arguments)
+
+
+def test_cluster_lists():
+    arguments = CASE["slater_from_clusters"].arguments()
+    check("expand_cluster_list", arguments)
+    check("refresh_cluster_list", arguments)
