@@ -36,7 +36,7 @@ struct Angle {
     d_links[0] = cross(axis, links[0]) * inverse_or_zero(squared_norm(links[0]));
     d_links[1] = cross(links[1], axis) * inverse_or_zero(squared_norm(links[1]));
     const N along = dot(links[0], links[1]), size = atan2(area, abs(along));
-    origin = keep(along > N(0), N(kPi));
+    origin = keep(along > N(0), N(Real<N>(kPi)));
     return select(along > N(0), -size, size);
   }
 

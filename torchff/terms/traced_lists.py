@@ -1,7 +1,7 @@
 """Keeps a term's cluster list while the term runs as a compiled or exported graph.
 
-A graph holds no Python state. So an operator keeps the list, for as long as the memory of the term's
-`exclusions` lives. That only finds the list: the search still checks it against every value.
+A graph holds no Python state. So an operator keeps the list, for as long as the memory of the
+term's `exclusions` lives. That only finds the list: the search still checks every value.
 """
 
 from __future__ import annotations
