@@ -102,6 +102,7 @@ Tensor refresh_cluster_list(const Call& call) {
   const TileHeader* header = data_of<TileHeader>(counted);
   const int64_t capacity = with_room(work.read(&header->tiles));
   work.raise_any_fault();
+  take_request(capacity);  // one that is waiting came from an earlier list
   request.previous = {header, counted.size(0), "previous"};
   return build(capacity);
 }
