@@ -58,6 +58,15 @@ def test_first_and_second_derivatives(case):
     assert_close(derivatives(moved(arguments)), derivatives(arguments), 2e-3)
 
 
+@each_case()
+def test_tangents(case):
+    arguments = case.arguments(dtype=torch.float32)
+    operator = getattr(native, f"{case.name}_tangents")
+    tangents = [arguments[case.schema_names[0]].sin()]
+    found = operator(1, 1, moved(tangents), **moved(arguments))
+    assert_close(found, operator(1, 1, tangents, **arguments), 2e-3)
+
+
 @each_case(lambda case: case.forces)
 def test_forces_are_added_in_place(case):
     def added(arguments):

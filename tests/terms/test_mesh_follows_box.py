@@ -122,3 +122,20 @@ def test_the_device_and_the_host_agree_on_what_fits(rng, monkeypatch):
         return True
 
     assert [is_accepted(torch.tensor(box)) for box in boxes] == fits
+
+
+def test_the_boxes_of_nested_vmaps_get_a_mesh_only_if_they_agree():
+    cube = torch.eye(3, device="cpu")
+    method, seen = PME.from_tolerance(3 * cube, 0.9, 3000), []
+
+    def record(box):
+        seen.append(meshes.fit_mesh(method, box))
+        return box.sum()
+
+    boxes = 6 * cube[:, None, :, None].repeat(1, 2, 1, 4)
+    nested = torch.vmap(torch.vmap(torch.func.grad(record), 1), 3)
+    nested(boxes)
+    boxes[:, 1, :, 3] *= 2
+    nested(boxes)
+    assert seen[0] == (method.for_box(6 * cube), None) != (method, None)
+    assert seen[1][0] is method and seen[1][1] > method.spacing

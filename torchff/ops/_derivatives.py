@@ -124,12 +124,10 @@ class Rules:
         return [energy, *(by_position[i] for i in positions(wanted))]
 
     def hessian_product(self, wanted: int, direction: Direction, args: list[Any]) -> list[Tensor]:
-        tangents, like = list(direction.values()), args[0]
+        tangents = list(direction.values())
         # The vmap behind `is_grads_batched` takes no rules for an operator that returns a list.
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, tangents))
-        # Another device's kernel would start a backward pass inside this one, which some cannot.
-        native = (like.is_cpu or like.is_cuda or like.is_meta) and not batched
-        operator = self.tangents if native else partial(reference_tangents, self.reference)
+        operator = partial(reference_tangents, self.reference) if batched else self.tangents
         return operator(wanted, _bits(direction), tangents, *args)[1:]
 
     def energy_tangents(

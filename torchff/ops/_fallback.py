@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..reference.precision import widest
+from ._derivatives import positions
 
 NO_CUDA_KERNELS = (
     "torchff was built without its CUDA kernels, but got tensors on {device}. Install the CUDA"
@@ -51,7 +52,7 @@ def _copies(args: Sequence[Any]) -> list[Any]:
 
 
 def _leaves(copies: Sequence[Any], bits: int) -> list[Tensor]:
-    return [copy.requires_grad_() for i, copy in enumerate(copies) if bits >> i & 1]
+    return [copies[i].requires_grad_() for i in positions(bits)]
 
 
 def _owned(results: Sequence[Tensor]) -> list[Tensor]:

@@ -44,7 +44,9 @@ def inverse(box: Tensor) -> Tensor:
 
 def cell_volume(box: Tensor) -> Tensor:
     """A triple product, since `det` has wrong higher derivatives in forward mode."""
-    return (box[0] * torch.linalg.cross(box[1], box[2])).sum().abs()
+    signed = (box[0] * torch.linalg.cross(box[1], box[2])).sum()
+    # Not abs(), whose second derivative needs a kind of tensor that some devices lack.
+    return torch.where(signed < 0, -signed, signed)
 
 
 def _neighbors(like: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
 
-from ..ops.transforms import outside_transforms, plain_slices
 from .electrostatics import MESH_SLACK, PME
 
 
@@ -27,6 +27,21 @@ def _choose(method: PME, box: Tensor) -> PME | None:
     """None if the boxes of a vmap need different meshes."""
     if not torch._C._are_functorch_transforms_active():
         return method.for_vectors(box.tolist())
-    with outside_transforms():
-        choices = {method.for_vectors(plain.tolist()) for (plain,) in plain_slices([box])}
+    with torch._C._DisableFuncTorch():
+        choices = {method.for_vectors(plain.tolist()) for plain in _plain_boxes(box)}
     return choices.pop() if len(choices) == 1 else None
+
+
+def _plain_boxes(box: Tensor) -> list[Tensor]:
+    """The values behind the wrappers of torch.func: one box, or one for each slice of a vmap."""
+    batch_dims = []
+    while _functorch.is_functorch_wrapped_tensor(box):
+        if _functorch.is_functionaltensor(box):
+            torch._sync(box)
+        if _functorch.is_batchedtensor(box):
+            batch_dims.append(_functorch.maybe_get_bdim(box))
+        box = _functorch.get_unwrapped(box)
+    boxes = [box]
+    for dim in reversed(batch_dims):
+        boxes = [piece for each in boxes for piece in each.unbind(dim)]
+    return boxes
