@@ -45,6 +45,14 @@ Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape) {
   return torch::stable::new_empty(like, shape, kScalarType<T>);
 }
 
+// Along a new first axis.
+inline Tensor repeated(const Tensor& tensor, int64_t copies) {
+  std::vector<int64_t> shape{copies};
+  shape.insert(shape.end(), tensor.sizes().begin(), tensor.sizes().end());
+  Tensor result = torch::stable::new_empty(tensor, shape);
+  return torch::stable::copy_(result, tensor);
+}
+
 struct Argument {
   std::string_view type, name;
 };
@@ -86,6 +94,14 @@ class Call {
   const std::optional<Tensor>& optional_tensor(std::string_view name) const {
     return at(name).tensor;
   }
+  // The tensor that kernels read: the argument, or its copies once `repeat` has made them.
+  const Tensor& working(std::string_view name) const {
+    return is_repeated(name) ? *at(name).repeated : tensor(name);
+  }
+  bool is_repeated(std::string_view name) const { return at(name).repeated.has_value(); }
+  void repeat(std::string_view name, int64_t copies) const {
+    if (!is_repeated(name)) at(name).repeated = repeated(tensor(name), copies);
+  }
   double number(std::string_view name) const { return at(name).number.value(); }
   double number_or(std::string_view name, double fallback) const {
     return has(name) ? number(name) : fallback;
@@ -107,6 +123,7 @@ class Call {
  private:
   struct Value {
     std::optional<Tensor> tensor;
+    mutable std::optional<Tensor> repeated;
     std::optional<double> number;
     std::vector<int64_t> integers;
   };

@@ -10,8 +10,8 @@ namespace torchff::TORCHFF_ISA {
 // In an expected shape, any size.
 inline constexpr int64_t kAny = -1;
 
-// Slots and list offsets are 32-bit, and padding can quadruple the atoms.
-inline constexpr int64_t kMostAtoms = int64_t(1) << 28;
+// The length of the first axis that an argument may have in a batch.
+using Copies = std::optional<int64_t>;
 
 inline std::string dtype_name(ScalarType type) {
   switch (type) {
@@ -50,23 +50,51 @@ std::string shape_text(const Sizes& sizes) {
   return "(" + text + (sizes.size() == 1 ? ",)" : ")");
 }
 
+inline bool has_shape(const Tensor& tensor, std::initializer_list<int64_t> shape, Copies copies) {
+  const auto sizes = tensor.sizes();
+  const size_t extra = copies && sizes.size() == shape.size() + 1 && sizes[0] == *copies;
+  bool fits = sizes.size() == shape.size() + extra;
+  for (size_t i = 0; fits && i < shape.size(); ++i) {
+    fits = shape.begin()[i] == kAny || shape.begin()[i] == sizes[i + extra];
+  }
+  return fits;
+}
+
+[[noreturn]] inline void refuse_shape(const Call& call, std::string_view name,
+                                      std::vector<int64_t> shape, Copies copies) {
+  std::string expected = shape_text(shape);
+  shape.insert(shape.begin(), copies.value_or(0));
+  if (copies) expected += " or " + shape_text(shape);
+  refuse(name, " must have shape ", expected, ", got ", shape_text(call.tensor(name).sizes()));
+}
+
+[[noreturn]] inline void refuse_dtype(const Call& call, std::string_view name, ScalarType type) {
+  const bool real = type == ScalarType::Float || type == ScalarType::Double;
+  refuse(name, " must be ", dtype_name(type), real ? ", like " + std::string(call.name(0)) : "",
+         ", got ", dtype_name(call.tensor(name).scalar_type()));
+}
+
 template <class T>
-const T* checked(const Call& call, std::string_view name, std::initializer_list<int64_t> shape) {
+void check_shape(const Call& call, std::string_view name, std::initializer_list<int64_t> shape,
+                 Copies copies) {
   if (!call.has(name)) refuse(name, " must have shape ", shape_text(shape), ", got None");
   const Tensor& tensor = call.tensor(name);
-  if (tensor.scalar_type() != kScalarType<T>) {
-    const std::string like =
-        std::is_floating_point_v<T> ? ", like " + std::string(call.name(0)) : "";
-    refuse(name, " must be ", dtype_name(kScalarType<T>), like, ", got ",
-           dtype_name(tensor.scalar_type()));
-  }
-  const auto sizes = tensor.sizes();
-  bool fits = sizes.size() == shape.size();
-  for (size_t i = 0; fits && i < shape.size(); ++i) {
-    fits = shape.begin()[i] == kAny || shape.begin()[i] == sizes[i];
-  }
-  if (!fits) refuse(name, " must have shape ", shape_text(shape), ", got ", shape_text(sizes));
-  return data_of<const T>(tensor);
+  if (tensor.scalar_type() != kScalarType<T>) refuse_dtype(call, name, kScalarType<T>);
+  if (!has_shape(tensor, shape, copies)) refuse_shape(call, name, shape, copies);
+}
+
+// With `copies`, the result has that many arrays of the shape, even if the argument is only one.
+template <class T>
+const T* checked_copies(const Call& call, std::string_view name,
+                        std::initializer_list<int64_t> shape, Copies copies) {
+  check_shape<T>(call, name, shape, copies);
+  if (copies && size_t(call.tensor(name).dim()) == shape.size()) call.repeat(name, *copies);
+  return data_of<const T>(call.working(name));
+}
+
+template <class T>
+const T* checked(const Call& call, std::string_view name, std::initializer_list<int64_t> shape) {
+  return checked_copies<T>(call, name, shape, {});
 }
 
 template <class T>
@@ -75,40 +103,29 @@ const T* checked_or_null(const Call& call, std::string_view name,
   return call.has(name) ? checked<T>(call, name, shape) : nullptr;
 }
 
-// For a matrix that the operator changes in place.
+// For a tensor that the operator changes in place.
 inline void check_writable(const Call& call, std::string_view name) {
   const Tensor& tensor = call.tensor(name);
-  if (tensor.size(0) > 0 && (!tensor.stride(1) || (tensor.size(0) > 1 && !tensor.stride(0)))) {
+  for (int axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.numel() == 0 || tensor.size(axis) == 1 || tensor.stride(axis)) continue;
     refuse(name, " must have memory for each element, got an expanded tensor");
   }
 }
 
-inline int64_t length_of(const Call& call, std::string_view name) {
-  return call.tensor(name).size(0);
+// A negative axis counts from the last.
+inline int64_t length_of(const Call& call, std::string_view name, int axis = 0) {
+  const Tensor& tensor = call.tensor(name);
+  return tensor.size(axis < 0 ? axis + tensor.dim() : axis);
 }
 
 // The number of types, from a (T, T) table.
-inline int64_t checked_table_size(const Call& call, std::string_view name) {
+inline int64_t checked_table_size(const Call& call, std::string_view name, Copies copies) {
   const auto sizes = call.tensor(name).sizes();
-  if (sizes.size() != 2 || sizes[0] != sizes[1]) {
+  const size_t extra = copies && sizes.size() == 3;
+  if (sizes.size() != 2 + extra || sizes[extra] != sizes[extra + 1]) {
     refuse(name, " must have shape (T, T) when atom_types is given, got ", shape_text(sizes));
   }
-  return sizes[0];
-}
-
-template <class T>
-struct System {
-  const T* coords;
-  int64_t atoms;
-  const T* box;  // null without periodicity
-};
-
-template <class T>
-System<T> checked_system(const Call& call) {
-  const T* coords = checked<T>(call, "coords", {kAny, 3});
-  const int64_t atoms = length_of(call, "coords");
-  if (atoms > kMostAtoms) refuse("coords must hold at most ", kMostAtoms, " atoms, got ", atoms);
-  return {coords, atoms, checked_or_null<T>(call, "box", {3, 3})};
+  return sizes[extra];
 }
 
 inline double finite_number(const Call& call, std::string_view name) {

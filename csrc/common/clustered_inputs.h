@@ -34,14 +34,10 @@ PairInteraction<Formula, kSources...> interaction(
 struct NoFormula {};
 using NoInteraction = PairInteraction<NoFormula>;
 
-TORCHFF_INLINE int64_t mirrored_entry(int64_t types, int64_t entry) {
-  return entry % types * types + entry / types;
-}
-
 // A list gives a pair in either order, so a table counts through its symmetric part.
 template <class S>
-TORCHFF_INLINE S symmetric_entry(const Reals<S>& table, int64_t types, int64_t entry) {
-  return (table[entry] + table[mirrored_entry(types, entry)]) * S(0.5);
+TORCHFF_INLINE S symmetric_entry(const Reals<S>& table, const TypeTables& shape, int64_t entry) {
+  return (table[entry] + table[shape.mirrored(entry)]) * S(0.5);
 }
 
 // The checked arguments of two interactions, whose parameters are numbered in one sequence.
@@ -63,7 +59,7 @@ struct ClusteredInputs {
   System<T> system;
   Reals<S> coords, given_box;
   const int64_t* atom_types = nullptr;
-  int64_t type_count = 0;
+  TypeTables table_shape;
   Reals<S> values[kParameters];
   T* d_parameters[kParameters];
   bool wants_parameters = false;
@@ -72,18 +68,22 @@ struct ClusteredInputs {
       : system(checked_system<T>(call)),
         coords(results.reals<S>("coords")),
         given_box(results.reals<S>("box")) {
+    const auto name_of = [&](int k) {
+      return k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
+    };
+    std::vector<const char*> table_names;
     for (int k = 0; k < kParameters; ++k) {
-      const char* name =
-          k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
-      const bool table = source(k) == Source::kTable;
-      if (table && type_count == 0) type_count = checked_table_size(call, name);
-      if (table) checked<T>(call, name, {type_count, type_count});
-      if (!table) checked<T>(call, name, {system.atoms});
+      if (source(k) == Source::kTable) table_names.push_back(name_of(k));
+    }
+    table_shape = TypeTables::checked_from<T>(call, table_names);
+    for (int k = 0; k < kParameters; ++k) {
+      const char* name = name_of(k);
+      if (is_per_atom(source(k))) checked_by_frame<T>(call, name, {system.frame_atoms});
       values[k] = results.reals<S>(name);
       d_parameters[k] = results.gradient<T>(name);
       wants_parameters |= results.wants(name);
     }
-    if (kTyped) atom_types = checked<int64_t>(call, "atom_types", {system.atoms});
+    if (kTyped) atom_types = checked_by_frame<int64_t>(call, "atom_types", {system.frame_atoms});
   }
 
   // Writes an atom's columns. It is wrapped in double, which adds no error to that of its input.

@@ -153,6 +153,12 @@ TORCHFF_INLINE auto from_parts(const Get& get) {
   }
 }
 
+// Null stays null.
+template <class T>
+TORCHFF_INLINE T* advanced(T* array, int64_t index) {
+  return array ? array + index : nullptr;
+}
+
 // An array of S, with each part in an array of its own.
 template <class S, class Element = const Real<S>>
 struct Reals {
@@ -167,6 +173,12 @@ struct Reals {
   template <class To>
   TORCHFF_INLINE Vec3<Like<S, To>> row(int64_t index) const {
     return from_parts<S>([&](int part) { return Vec3<To>::load(parts[part] + 3 * index); });
+  }
+
+  TORCHFF_INLINE Reals from(int64_t index) const {
+    Reals rest = *this;
+    for (int part = 0; part < kParts<S>; ++part) rest.parts[part] = advanced(parts[part], index);
+    return rest;
   }
 
   // This array as a box, whose checked value is given. It may be absent.

@@ -6,7 +6,7 @@
 
 namespace torchff::TORCHFF_ISA {
 
-// The input has a leading axis of one. Without it, torch splits a CUDA transform into two plans.
+// The first axis is for the systems. Without it, torch splits a CUDA transform into two plans.
 template <class Last>
 Tensor call_fft(const char* name, const Tensor& input, Last last) {
   using torch::stable::detail::from;
@@ -17,13 +17,13 @@ Tensor call_fft(const char* name, const Tensor& input, Last last) {
   return output.is_contiguous() ? output : torch::stable::contiguous(output);
 }
 
-// A mesh of S, with a tensor for each part. It begins uninitialised.
+// A mesh of S for each system, with a tensor for each part. It begins uninitialised.
 template <class S>
 class Grid {
  public:
-  Grid(const Tensor& like, const Vec3<int64_t>& mesh) : last_size_(mesh.z) {
+  Grid(const Tensor& like, const Vec3<int64_t>& mesh, int64_t systems = 1) : last_size_(mesh.z) {
     for (int part = 0; part < kParts<S>; ++part)
-      parts_.push_back(empty_beside<Real<S>>(like, {1, mesh.x, mesh.y, mesh.z}));
+      parts_.push_back(empty_beside<Real<S>>(like, {systems, mesh.x, mesh.y, mesh.z}));
   }
 
   // In a spectrum, real and imaginary numbers alternate.

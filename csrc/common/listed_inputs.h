@@ -81,10 +81,10 @@ struct ListedInputs {
   System<T> system;
   Reals<S> coords, box;
   const int64_t* rows;
-  int64_t count;
-  const int64_t* shifts;  // lattice vectors to add to each link, in place of the nearest image
+  int64_t frame_rows, count;  // in the table, and over all the frames
+  const int64_t* shifts;      // lattice vectors to add to each link, in place of the nearest image
   const int64_t* types;
-  int64_t type_count = 0;
+  TypeTables tables;
   BoundParameter<S> parameters[Term::kParameters];
   T *d_coords, *d_box;
 
@@ -94,12 +94,19 @@ struct ListedInputs {
         coords(results.reals<S>("coords")),
         box(results.reals<S>("box")),
         rows(checked<int64_t>(call, rows_name, {kAny, Term::kAtoms})),
-        count(length_of(call, rows_name)),
-        shifts(checked_or_null<int64_t>(call, "shifts", {count, 3})),
-        types(checked_or_null<int64_t>(call, "atom_types", {system.atoms})),
+        frame_rows(length_of(call, rows_name)),
+        count(system.frames * frame_rows),
+        shifts(checked_by_frame<int64_t>(call, "shifts", {frame_rows, 3})),
+        types(checked_by_frame<int64_t>(call, "atom_types", {system.frame_atoms})),
         d_coords(results.gradient<T>("coords")),
         d_box(results.gradient<T>("box")) {
     if (!system.box) shifts = nullptr;
+    if (system.systems == 0 && count > 0) refuse(rows_name, " must be empty, like the batch");
+    std::vector<const char*> table_names;
+    for (const Parameter& parameter : declared) {
+      if (parameter.typed && call.has("atom_types")) table_names.push_back(parameter.name);
+    }
+    tables = TypeTables::checked_from<T>(call, table_names);
     for (int k = 0; k < Term::kParameters; ++k) parameters[k] = bind(call, results, declared[k]);
   }
 
@@ -107,25 +114,28 @@ struct ListedInputs {
     return Term::kAllowsPadding && (atoms[0] | atoms[1]) < 0;
   }
 
-  TORCHFF_INLINE int64_t table_index(const int64_t* atoms) const {
-    return types[atoms[0]] * type_count + types[atoms[1]];
+  TORCHFF_INLINE int64_t table_index(int64_t own_system, const int64_t* atoms) const {
+    return own_system * tables.stride + types[atoms[0]] * tables.types + types[atoms[1]];
   }
 
  private:
   BoundParameter<S> bind(const Call& call, Results& results, const Parameter& parameter) {
     const char* name = parameter.name;
     if (parameter.source == Source::kIntegerRow) {
-      return {parameter.source, {}, checked<int64_t>(call, name, {count}), count, nullptr};
+      return {parameter.source,
+              {},
+              checked_by_frame<int64_t>(call, name, {frame_rows}),
+              count,
+              nullptr};
     }
     if (parameter.typed && call.has("atom_types")) {
-      if (type_count == 0) type_count = checked_table_size(call, name);
-      checked<T>(call, name, {type_count, type_count});
-      return {Source::kTable, results.reals<S>(name), nullptr, square(type_count),
+      return {Source::kTable, results.reals<S>(name), nullptr, tables.entries(),
               results.gradient<T>(name)};
     }
-    const int64_t size = is_per_atom(parameter.source) ? system.atoms : count;
-    checked<T>(call, name, {size});
-    return {parameter.source, results.reals<S>(name), nullptr, size, results.gradient<T>(name)};
+    const int64_t size = is_per_atom(parameter.source) ? system.frame_atoms : frame_rows;
+    checked_by_frame<T>(call, name, {size});
+    return {parameter.source, results.reals<S>(name), nullptr, system.frames * size,
+            results.gradient<T>(name)};
   }
 };
 

@@ -34,16 +34,26 @@ struct MeshInputs {
 
   MeshInputs(const Call& call, Results& results, const char* sources_name)
       : system(checked_system<T>(call)) {
-    checked<T>(call, sources_name, {system.atoms});
+    checked_by_frame<T>(call, sources_name, {system.frame_atoms});
     mesh = checked_mesh(call);
     max_spacing = call.has("max_spacing") ? positive_number(call, "max_spacing") : kInfinity;
-    checked<T>(call, "box", {3, 3});
+    checked_by_system<T>(call, "box", {3, 3});
     coords = results.reals<S>("coords"), d_coords = results.gradient<T>("coords");
     box = results.reals<S>("box"), d_box = results.gradient<T>("box");
     sources = results.reals<S>(sources_name), d_sources = results.gradient<T>(sources_name);
   }
 
   bool wants_gradients() const { return d_coords || d_box || d_sources; }
+
+  MeshInputs part(int64_t index) const {
+    const int64_t first = system.begin(index);
+    MeshInputs own = *this;
+    own.system = system.part(index);
+    own.coords = coords.from(3 * first), own.d_coords = advanced(d_coords, 3 * first);
+    own.box = box.from(9 * index), own.d_box = advanced(d_box, 9 * index);
+    own.sources = sources.from(first), own.d_sources = advanced(d_sources, first);
+    return own;
+  }
 };
 
 // Calls `body(std::integral_constant<int, order>())`.

@@ -17,7 +17,7 @@ struct Operator {
 // float64 and then the gradient for each argument whose bit is set. `name_tangents(wanted, varied,
 // tangents, args)` returns the derivatives of those along a direction. `companion`, if any, is
 // another operator that the same kernel serves: one that adds forces in place, or that measures
-// each row.
+// each row. All of them take `offsets` after the arguments that are given here.
 struct EnergyOperator {
   const char* name;
   const char* arguments;
@@ -36,14 +36,19 @@ inline std::string tangents_name(const EnergyOperator& op) {
   return std::string(op.name) + "_tangents";
 }
 
+inline std::string with_offsets(const char* arguments) {
+  return std::string(arguments) + ", Tensor? offsets=None";
+}
+
 inline void define(Library& library, const EnergyOperator& op) {
-  define(library, Operator{op.name, op.arguments});
-  const std::string arguments = std::string("int wanted, ") + op.arguments;
-  define(library, Operator{twin_name(op).c_str(), arguments.c_str(), "Tensor[]"});
-  const std::string directed =
-      std::string("int wanted, int varied, Tensor[] tangents, ") + op.arguments;
-  define(library, Operator{tangents_name(op).c_str(), directed.c_str(), "Tensor[]"});
-  if (op.companion.name) define(library, op.companion);
+  const auto add = [&](const std::string& name, const char* before, const char* arguments,
+                       const char* returns) {
+    define(library, Operator{name.c_str(), (before + with_offsets(arguments)).c_str(), returns});
+  };
+  add(op.name, "", op.arguments, "Tensor");
+  add(twin_name(op), "int wanted, ", op.arguments, "Tensor[]");
+  add(tangents_name(op), "int wanted, int varied, Tensor[] tangents, ", op.arguments, "Tensor[]");
+  if (op.companion.name) add(op.companion.name, "", op.companion.arguments, op.companion.returns);
 }
 
 // Calls `body(T())`, with T the scalar type of the first argument.
@@ -58,9 +63,10 @@ auto with_precision(const Call& call, const Body& body) {
 // Registers `body(call, stack)`, which leaves its results on the stack. The stable ABI takes bare
 // function pointers, so the body is kept in statics: each registration needs a type of its own.
 template <class Body>
-void implement_boxed(Library& library, const std::string& name, const char* arguments, int skipped,
-                     const Body& body) {
-  static const std::vector<Argument> kArguments = parse_arguments(arguments);
+void implement_boxed(Library& library, const std::string& name, const std::string& arguments,
+                     int skipped, const Body& body) {
+  static const std::string kText = arguments;
+  static const std::vector<Argument> kArguments = parse_arguments(kText);
   static const int kSkipped = skipped;
   static const Body kBody = body;
   library.impl(name.c_str(), [](StableIValue* stack, uint64_t, uint64_t) {
@@ -86,7 +92,9 @@ template <class Kernel>
 void add_forces(const Kernel& kernel, const Call& call) {
   with_precision(call, [&](auto real) {
     using T = decltype(real);
-    checked<T>(call, "forces", {checked_system<T>(call).atoms, 3});
+    const System<T> system = checked_system<T>(call);
+    if (frame_count(call)) checked<T>(call, "forces", {system.frames, system.frame_atoms, 3});
+    if (!frame_count(call)) checked<T>(call, "forces", {system.atoms, 3});
   });
   Tensor forces = call.tensor("forces");
   check_writable(call, "forces");
@@ -96,13 +104,17 @@ void add_forces(const Kernel& kernel, const Call& call) {
 
 // The value of each row is the gradient of a weighted sum for its weight, whatever the weights are.
 template <class Kernel>
-Tensor measure_rows(const Kernel& kernel, const Call& call, const std::vector<Argument>& weighted) {
+Tensor measure_rows(const Kernel& kernel, const Call& call, std::string_view weighted) {
   using torch::stable::detail::from;
   const Tensor& rows = call.tensor(call.name(1));
-  const Tensor weights = torch::stable::new_zeros(call.first(), {rows.dim() ? rows.size(0) : 0});
+  std::vector<int64_t> shape{rows.dim() ? rows.size(0) : 0};
+  if (const Copies frames = frame_count(call)) shape.insert(shape.begin(), *frames);
+  const Tensor weights = torch::stable::new_zeros(call.first(), shape);
   const StableIValue stack[] = {from(call.first()), from(rows), from(weights),
-                                from(call.optional_tensor("box"))};
-  const Call sum(weighted, stack);
+                                from(call.optional_tensor("box")),
+                                from(call.optional_tensor("offsets"))};
+  const std::vector<Argument> arguments = parse_arguments(weighted);
+  const Call sum(arguments, stack);
   return evaluate(kernel, sum, {sum, 0b100})[1];
 }
 
@@ -110,16 +122,16 @@ Tensor measure_rows(const Kernel& kernel, const Call& call, const std::vector<Ar
 template <class Kernel>
 void implement(Library& library, const EnergyOperator& op, Kernel kernel) {
   using torch::stable::detail::from;
-  implement_boxed(library, op.name, op.arguments, 0, [=](const Call& call, StableIValue* stack) {
+  const std::string arguments = with_offsets(op.arguments);
+  implement_boxed(library, op.name, arguments, 0, [=](const Call& call, StableIValue* stack) {
     stack[0] =
         from(torch::stable::to(evaluate(kernel, call, {call, 0})[0], call.first().scalar_type()));
   });
-  implement_boxed(library, twin_name(op), op.arguments, 1,
-                  [=](const Call& call, StableIValue* stack) {
-                    const int64_t wanted = torch::stable::detail::to<int64_t>(stack[0]);
-                    stack[0] = from(evaluate(kernel, call, {call, wanted}));
-                  });
-  implement_boxed(library, tangents_name(op), op.arguments, 3,
+  implement_boxed(library, twin_name(op), arguments, 1, [=](const Call& call, StableIValue* stack) {
+    const int64_t wanted = torch::stable::detail::to<int64_t>(stack[0]);
+    stack[0] = from(evaluate(kernel, call, {call, wanted}));
+  });
+  implement_boxed(library, tangents_name(op), arguments, 3,
                   [=](const Call& call, StableIValue* stack) {
                     using torch::stable::detail::to;
                     const auto tangents = to<std::vector<Tensor>>(stack[2]);
@@ -128,10 +140,10 @@ void implement(Library& library, const EnergyOperator& op, Kernel kernel) {
                     stack[0] = from(evaluate(kernel, call, std::move(results)));
                   });
   if (!op.companion.name) return;
-  implement_boxed(library, op.companion.name, op.companion.arguments, 0,
-                  [=, own = parse_arguments(op.arguments)](const Call& call, StableIValue* stack) {
+  implement_boxed(library, op.companion.name, with_offsets(op.companion.arguments), 0,
+                  [=](const Call& call, StableIValue* stack) {
                     if (call.has("forces")) return add_forces(kernel, call);
-                    stack[0] = from(measure_rows(kernel, call, own));
+                    stack[0] = from(measure_rows(kernel, call, arguments));
                   });
 }
 

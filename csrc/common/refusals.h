@@ -1,14 +1,28 @@
 // Errors in the values of tensors. The CPU raises them at once, and a GPU when the host next looks.
 #pragma once
 
-#include "common/call.h"
+#include "common/batch.h"
 
 namespace torchff::TORCHFF_ISA {
 
 inline constexpr double kMostCells = 1e8, kMostImages = 1e7, kMostPairs = 4e10;
 
-[[noreturn]] inline void refuse_coordinate(double value, int64_t atom) {
-  refuse("coords must be finite, got ", value, " for atom ", atom);
+// `frames` and `frame_atoms` are those of the batch.
+[[noreturn]] inline void refuse_coordinate(double value, int64_t atom, int64_t frames,
+                                           int64_t frame_atoms) {
+  refuse("coords must be finite, got ", value, " for atom ", atom % frame_atoms,
+         frames > 1 ? " of frame " + std::to_string(atom / frame_atoms) : "");
+}
+
+[[noreturn]] inline void refuse_offset(int64_t atoms, int64_t value, int64_t index) {
+  refuse("offsets must rise from 0 to ", atoms, ", as those of a sorted batch index do, got ",
+         value, " in place ", index);
+}
+
+[[noreturn]] inline void refuse_mixed_row(std::string_view name, int64_t first, int64_t other,
+                                          int64_t row) {
+  refuse(name, " must join atoms of one system, got atoms ", first, " and ", other, " in row ",
+         row);
 }
 
 [[noreturn]] inline void refuse_far_atom(int64_t atom, double cells) {

@@ -1,18 +1,18 @@
 // What a call to an energy operator asks for, and the tensors that answer it.
 #pragma once
 
-#include "common/checks.h"
+#include "common/batch.h"
 #include "common/dual.h"
 
 namespace torchff::TORCHFF_ISA {
 
-// The energy of a call, and a gradient for each argument whose bit is set in `wanted`.
+// The energy of each system, and a gradient for each argument whose bit is set in `wanted`.
 class Results {
  public:
   Results(const Call& call, int64_t wanted)
       : call_(call),
         wanted_(wanted),
-        energy_(empty_beside<double>(call.first(), {})),
+        energy_(empty_beside<double>(call.first(), energy_shape(call))),
         gradients_(call.size()) {
     if (wanted < 0 || wanted >> call.size()) {
       refuse("wanted must hold one bit for each of ", call.size(), " arguments, got ", wanted);
@@ -38,11 +38,12 @@ class Results {
   Reals<S> reals(std::string_view name) {
     Reals<S> reals{};
     if (!call_.has(name)) return reals;
-    const Tensor& argument = call_.tensor(name);
+    const Tensor& argument = call_.working(name);
     reals.parts[0] = data_of<Real<S>>(argument);
     if constexpr (kIsDual<S>) {
       std::optional<Tensor>& tangent = tangents_[call_.position(name)];
       if (!tangent) tangent = torch::stable::new_zeros(argument, argument.sizes());
+      if (tangent->dim() < argument.dim()) tangent = repeated(*tangent, argument.size(0));
       reals.parts[1] = data_of<Real<S>>(*tangent);
     }
     return reals;
@@ -54,12 +55,13 @@ class Results {
     return call_.has(name) && wanted_ >> call_.position(name) & 1;
   }
 
-  // Uninitialised memory of the argument's shape, or null if its gradient is not wanted.
+  // Uninitialised memory for an argument that has been checked, or null if its gradient is not
+  // wanted.
   template <class T>
   T* gradient(std::string_view name) {
     if (!wants(name)) return nullptr;
     std::optional<Tensor>& gradient = gradients_[call_.position(name)];
-    const Tensor& argument = call_.tensor(name);
+    const Tensor& argument = call_.working(name);
     if (!gradient) gradient = torch::stable::new_empty(argument, argument.sizes());
     return data_of<T>(*gradient);
   }
@@ -70,7 +72,8 @@ class Results {
     for (int i = 0; i < call_.size(); ++i) {
       if (!(wanted_ >> i & 1)) continue;
       if (!gradients_[i]) refuse(call_.name(i), " has no gradient, but one was wanted");
-      tensors.push_back(*gradients_[i]);
+      const bool shared = call_.is_repeated(call_.name(i));
+      tensors.push_back(shared ? sum_copies(*gradients_[i]) : *gradients_[i]);
     }
     return tensors;
   }
@@ -80,6 +83,16 @@ class Results {
   int64_t wanted_;
   Tensor energy_;
   std::vector<std::optional<Tensor>> gradients_, tangents_;
+
+  static std::vector<int64_t> energy_shape(const Call& call) {
+    const Copies systems = batch_size(call);
+    return systems ? std::vector{*systems} : std::vector<int64_t>();
+  }
+
+  static Tensor sum_copies(const Tensor& copies) {
+    const int64_t axis = 0;
+    return torch::stable::sum(copies, torch::headeronly::IntHeaderOnlyArrayRef(&axis, 1));
+  }
 
   Tensor checked_tangent(std::string_view name, const Tensor& tangent) const {
     const std::optional<Tensor>& argument = call_.optional_tensor(name);

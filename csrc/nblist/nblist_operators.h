@@ -29,7 +29,7 @@ inline constexpr Operator kNeighborList{
 inline constexpr Operator kRefreshClusters{
     "refresh_cluster_list",
     "Tensor coords, Tensor? box, float cutoff, float skin=0.0, Tensor? exclusions=None, Tensor? "
-    "previous=None, Tensor? leading=None"};
+    "previous=None, Tensor? leading=None, Tensor? offsets=None"};
 inline constexpr Operator kExpandClusters{"expand_cluster_list", "Tensor clusters",
                                           "(Tensor, Tensor)"};
 

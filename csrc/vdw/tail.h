@@ -82,10 +82,16 @@ struct Tail {
   }
 };
 
-// For a unit volume.
-inline Tail make_tail(int64_t atoms, double cutoff, const Switch<double>& fade) {
-  const double scale = 8 * kPi * atoms / (atoms + 1);
-  return {scale * missing_integral(12, cutoff, fade), scale * missing_integral(6, cutoff, fade)};
+// For a unit density.
+inline Tail make_tail(double cutoff, const Switch<double>& fade) {
+  return {8 * kPi * missing_integral(12, cutoff, fade),
+          8 * kPi * missing_integral(6, cutoff, fade)};
+}
+
+// What scales that. The sum has N(N + 1) terms, and stands for N².
+template <class N>
+TORCHFF_INLINE N tail_density(int64_t atoms, const Mat3<N>& box) {
+  return atoms / (atoms + 1.0) / abs(determinant(box));
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -12,50 +12,51 @@ struct TailInputs {
   using T = Real<S>;
   using Wide = Like<S, double>;
 
-  Reals<S> box, sigma, epsilon;
+  Batch batch;
+  Reals<S> box, sigma, epsilon;  // tables have a copy for each system
   const int64_t* types;
   bool typed;
-  int64_t atoms, type_count;
+  int64_t type_count;
   T *d_box, *d_sigma, *d_epsilon;
-  Tail unit;  // for a unit volume
+  Tail unit;
 
   TailInputs(const Call& call, Results& results) {
-    checked<T>(call, "box", {3, 3});
+    checked_by_system<T>(call, "box", {3, 3});
     box = results.reals<S>("box");
-    types = checked_or_null<int64_t>(call, "atom_types", {kAny});
+    types = checked_by_frame<int64_t>(call, "atom_types", {kAny});
     typed = call.has("atom_types");
-    type_count = typed ? checked_table_size(call, "sigma") : 0;
-    if (!typed) checked<T>(call, "sigma", {kAny});
-    atoms = length_of(call, typed ? "atom_types" : "sigma");
+    type_count = typed ? checked_table_size(call, "sigma", batch_size(call)) : 0;
+    if (!typed) checked_by_frame<T>(call, "sigma", {kAny});
+    batch = Batch::of(call, length_of(call, typed ? "atom_types" : "sigma", -1));
     const auto values = [&](const char* name) {
-      if (typed) checked<T>(call, name, {type_count, type_count});
-      if (!typed) checked<T>(call, name, {atoms});
+      if (typed) checked_by_system<T>(call, name, {type_count, type_count});
+      if (!typed) checked_by_frame<T>(call, name, {batch.frame_atoms});
       return results.reals<S>(name);
     };
     sigma = values("sigma"), epsilon = values("epsilon");
     d_box = results.gradient<T>("box");
     d_sigma = results.gradient<T>("sigma"), d_epsilon = results.gradient<T>("epsilon");
-    unit = make_tail(atoms, positive_number(call, "cutoff"), checked_switch<double>(call));
+    unit = make_tail(positive_number(call, "cutoff"), checked_switch<double>(call));
   }
 
-  // The energies below are for a unit volume. The gradients that they write are for the box's.
+  // The energies below are for a unit density. The gradients that they write are for the one given.
   TORCHFF_INLINE Wide add_atom(int64_t atom, Wide* moments) const {
     return unit.add_atom(Wide(sigma[atom]), Wide(epsilon[atom]), moments);
   }
 
-  TORCHFF_INLINE void write_atom(const Wide& volume, const Wide* d_moments, int64_t atom) const {
+  TORCHFF_INLINE void write_atom(const Wide& density, const Wide* d_moments, int64_t atom) const {
     Wide dp[2];
     unit.atom_gradient(Wide(sigma[atom]), Wide(epsilon[atom]), d_moments, dp);
-    write(atom, dp, 1 / volume);
+    write(atom, dp, density);
   }
 
-  // One entry of the tables, from the number of atoms of each type.
-  TORCHFF_INLINE Wide write_entry(const Wide& volume, const double* counts, int64_t entry) const {
-    const int64_t a = entry / type_count, b = entry % type_count;
+  // One entry of the tables, from its system's number of atoms of each type.
+  TORCHFF_INLINE Wide write_entry(const Wide& density, const double* counts, int64_t entry) const {
+    const int64_t a = entry / type_count % type_count, b = entry % type_count;
     const double pairs = counts[a] * (counts[b] + (a == b));
     Wide dp[2];
     const Wide energy = unit.pair(Wide(sigma[entry]), Wide(epsilon[entry]), dp);
-    write(entry, dp, pairs / volume);
+    write(entry, dp, pairs * density);
     return pairs * energy;
   }
 

@@ -11,6 +11,7 @@ from ops.compare import TOLERANCE, assert_agree, evaluate, in_precision
 from ops.systems import COULOMB, CUTOFF, TYPES, index, make_system, real
 
 from torchff import ops, reference
+from torchff.ops._rules import LAYOUTS
 
 SKIN = 0.05
 # Odd, so that no SIMD width divides it, and more than one of the listed driver's blocks.
@@ -288,6 +289,37 @@ CASES = [
         constants={"mesh": [12, 15, 14], "alpha": 4.1, "order": 5, "coulomb_constant": COULOMB},
     ),
 ]
+
+
+def _from_schema(name):
+    """Arguments for any energy operator, going by their names and types alone."""
+    schema = getattr(torch.ops.torchff, name).default._schema.arguments
+    names = [each.name for each in schema]
+
+    def draw(inputs):
+        known = inputs.geometry | {"cutoff": CUTOFF, "mesh": [8, 9, 10], "ewald_alpha": 4.1}
+        known |= inputs.clusters() if "clusters" in names else {}
+        known |= inputs.chains(names[1]) if names[1] in ("pairs", "angles", "torsions") else {}
+        known |= inputs.tables()
+        required = [each for each in schema if not each.has_default_value()]
+        arguments = {each.name: known.get(each.name) for each in required}
+        arguments["box"] = known["box"]
+        for position, each in enumerate(required):
+            if arguments[each.name] is not None:
+                continue
+            if str(each.type) != "Tensor":
+                arguments[each.name] = {"float": 2.0, "int": 2, "bool": True}[str(each.type)]
+                continue
+            size = inputs.atoms if LAYOUTS[name].is_per_atom(position) else inputs.rows
+            typed = "atom_types" in arguments and each.name != "charges"
+            arguments |= inputs.draw((TYPES, TYPES) if typed else size, **{each.name: (0.2, 0.3)})
+        return arguments | ({"per": index([2] * inputs.rows)} if "per" in names else {})
+
+    return Case(name, None, draw, "from_schema")
+
+
+# An operator is here as soon as it is registered, with no entry in the table above.
+REGISTERED = [_from_schema(name) for name in LAYOUTS]
 CASE = {str(case): case for case in CASES}
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from ops.cases import CASE, each_case
+from ops.cases import CASE, CASES, REGISTERED, each_case
 from ops.compare import assert_agree, assert_near, evaluate, real_names
 from ops.systems import real
 from torch.autograd import forward_ad
@@ -54,9 +54,13 @@ def line(case, rng):
     return Line(case, rng)
 
 
-@each_case()
-def test_gradcheck(line):
-    assert torch.autograd.gradcheck(line.energy, line.leaves(), eps=1e-7, atol=1e-5, rtol=1e-5)
+@pytest.mark.parametrize("case", CASES + REGISTERED, ids=str)
+@pytest.mark.usefixtures("reproducible")
+def test_gradcheck_and_gradgradcheck(line, case):
+    # Every element of the table's cases is moved in turn, and the others along one direction.
+    options = {"eps": 1e-7, "atol": 1e-5, "rtol": 1e-5, "fast_mode": case in REGISTERED}
+    assert torch.autograd.gradcheck(line.energy, line.leaves(), **options)
+    assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)
 
 
 @each_case()
@@ -106,12 +110,6 @@ def test_forward_mode_over_func_grad(line):
 
 SAMPLES = ["morse_bond", "periodic_torsion", "nonbonded_from_clusters-ewald", "pme"]
 each_sample = each_case(lambda case: str(case) in SAMPLES)
-
-
-@each_case()
-@pytest.mark.usefixtures("reproducible")
-def test_gradgradcheck(line):
-    assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)
 
 
 @each_sample

@@ -3,6 +3,7 @@
 Operators have no units. Reals are all float32 or all float64, and indices are int64.
 """
 
+from ._batches import batch_offsets
 from .angle import (
     amoeba_angle_energy,
     angles,
@@ -26,6 +27,7 @@ __all__ = [
     "amoeba_bond_energy",
     "angles",
     "backends",
+    "batch_offsets",
     "buffered_14_7_energy",
     "check_device",
     "cluster_list",

@@ -6,6 +6,9 @@ so backward only scales them. `name_tangents(wanted, varied, tangents, *args)` r
 derivatives along a direction. That is forward mode and, as a Hessian is symmetric, double backward
 too. Its own derivatives, of the third order, come from the PyTorch reference.
 
+In a batch, each system's energy may have a weight of its own in the loss. So an argument that the
+systems share is first expanded: then each element of a gradient comes from one system.
+
 These run as the operators' Autograd kernels. torch.func calls such a kernel once for each transform
 in force, so each handles one level and redispatches for the rest, as a built-in operator does.
 """
@@ -24,6 +27,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from ..reference.precision import widest
+from ._batches import Layout
 
 Reference = Callable[..., Tensor]
 Direction = dict[int, Tensor]  # a tangent for each of some arguments, by position
@@ -49,11 +53,12 @@ def tracked(args: Sequence[Any]) -> int:
     return _bits(i for i, arg in enumerate(args) if isinstance(arg, Tensor) and arg.requires_grad)
 
 
-def has_tangent(args: Sequence[Any]) -> bool:
-    """Whether forward mode is at work on any. Without a rule, it takes a kernel for a constant."""
-    return forward_ad._current_level >= 0 and any(
-        isinstance(arg, Tensor) and forward_ad.unpack_dual(arg).tangent is not None for arg in args
-    )
+def with_tangents(args: Sequence[Any]) -> int:
+    """A bit for each that forward mode is at work on. Without a rule it sees a constant."""
+    if forward_ad._current_level < 0:
+        return 0
+    tensors = ((i, arg) for i, arg in enumerate(args) if isinstance(arg, Tensor))
+    return _bits(i for i, arg in tensors if forward_ad.unpack_dual(arg).tangent is not None)
 
 
 def _primal(tensor: Tensor | None) -> Tensor | None:
@@ -61,27 +66,32 @@ def _primal(tensor: Tensor | None) -> Tensor | None:
 
 
 def _pull_back(function: Callable[..., Any], args: Sequence[Any], places: list[int]) -> Any:
-    """`torch.func.vjp` for the arguments at `places`."""
+    """`torch.func.vjp` for the arguments at `places`: the result, and its pull-back."""
 
     def of_chosen(*values: Tensor) -> Any:
         replaced = dict(zip(places, values, strict=True))
         return function(*(replaced.get(i, arg) for i, arg in enumerate(args)))
 
-    return torch.func.vjp(of_chosen, *(args[i] for i in places))[1]
+    return torch.func.vjp(of_chosen, *(args[i] for i in places))[:2]
 
 
 def reference_tangents(
     reference: Reference, wanted: int, varied: int, tangents: Sequence[Tensor], *args: Any
 ) -> list[Tensor]:
     def slope(*values: Any) -> Tensor:
-        one = args[0].new_ones(())
-        gradients = _pull_back(reference, values, positions(varied))(one)
-        products = zip(gradients, tangents, strict=True)
-        return torch.stack([(gradient * tangent).sum() for gradient, tangent in products]).sum()
+        energy, pull_back = _pull_back(reference, values, positions(varied))
 
-    energy = slope(*args)
-    products = _pull_back(slope, args, positions(wanted))(torch.ones_like(energy)) if wanted else ()
-    return [energy.to(widest(energy)), *products]
+        def weighted(weights: Tensor) -> Tensor:
+            products = zip(pull_back(weights), tangents, strict=True)
+            return torch.stack([(gradient * tangent).sum() for gradient, tangent in products]).sum()
+
+        # In a batch, each system's slope is the derivative for its weight.
+        return (torch.func.grad(weighted) if energy.dim() else weighted)(torch.ones_like(energy))
+
+    if not wanted:
+        return [slope(*args).to(widest(args[0]))]
+    energy, pull_back = _pull_back(slope, args, positions(wanted))
+    return [energy.to(widest(energy)), *pull_back(torch.ones_like(energy))]
 
 
 def _apply(node: Any, compute: Callable[[], list[Tensor]], *args: Any) -> Any:
@@ -113,15 +123,22 @@ class Rules:
     twin: Any
     tangents: Any
     reference: Reference
+    layout: Layout
 
     def energy_and_gradients(self, wanted: int, *args: Any) -> list[Tensor]:
         computed = wanted | (recorded := tracked(args))
-        if not recorded and not has_tangent(args):
+        if not (differentiated := recorded | with_tangents(args)):
             return below_autograd(self.twin, wanted, *args)
+        shared: list[int] = []
+        if shape := self.layout.energy_shape(args):
+            shared = [i for i in positions(differentiated) if self.layout.is_shared(i, args)]
+            args = tuple(
+                a.expand(*shape, *a.shape) if i in shared else a for i, a in enumerate(args)
+            )
         compute = partial(below_autograd, self.twin, computed, *args)
         energy, *gradients = _apply(_EnergyAndGradients, compute, self, computed, *args)
-        by_position = dict(zip(positions(computed), gradients, strict=True))
-        return [energy, *(by_position[i] for i in positions(wanted))]
+        found = dict(zip(positions(computed), gradients, strict=True))
+        return [energy, *(found[i].sum(0) if i in shared else found[i] for i in positions(wanted))]
 
     def hessian_product(self, wanted: int, direction: Direction, args: list[Any]) -> list[Tensor]:
         tangents = list(direction.values())
@@ -141,7 +158,7 @@ class Rules:
                 self.reference, wanted, varied, values[:count], *values[count:]
             )
 
-        if not has_tangent(flat):
+        if not with_tangents(flat):
             recorded = tracked(flat)
             return list(_apply(_Tangents, compute, reference, *flat)) if recorded else compute()
         if torch._C._are_functorch_transforms_active():  # a kernel cannot start another transform
@@ -165,12 +182,14 @@ class _EnergyAndGradients(_SingleLevelFunction):
         count, saved, places = len(ctx.constants), ctx.saved_tensors, positions(ctx.computed)
         wanted = [i for i in range(count) if ctx.needs_input_grad[3 + i]]
         results: list[Tensor | None] = [None] * count
+        args = _restore(ctx, saved)
         if scale is not None:
             for i, gradient in zip(places, saved[count:], strict=True):
                 if i in wanted:
-                    results[i] = scale.to(gradient.dtype) * gradient
+                    own = ctx.rules.layout.spread(scale, i, args) if scale.dim() else scale
+                    results[i] = own.to(gradient.dtype) * gradient
         if direction := {i: c for i, c in zip(places, cotangents, strict=True) if c is not None}:
-            products = ctx.rules.hessian_product(_bits(wanted), direction, _restore(ctx, saved))
+            products = ctx.rules.hessian_product(_bits(wanted), direction, args)
             for i, product in zip(wanted, products, strict=True):
                 first_order = results[i]
                 results[i] = product if first_order is None else first_order + product
@@ -186,8 +205,9 @@ class _EnergyAndGradients(_SingleLevelFunction):
             given = [tangent for tangent in tangents if tangent is not None]
             # From the twin, so that the energy's second derivatives come from kernels too.
             energy, *gradients = rules.twin(varied, *args)
-            products = zip(gradients, given, strict=True)
-            slope = torch.stack([(g * t).sum(dtype=energy.dtype) for g, t in products]).sum()
+            products = zip(positions(varied), gradients, given, strict=True)
+            slopes = [rules.layout.total((g * t).to(energy.dtype), i, args) for i, g, t in products]
+            slope = torch.stack(slopes).sum(0)
             if not ctx.computed:
                 return (slope,)
             return slope, *rules.tangents(ctx.computed, varied, given, *args)[1:]
@@ -205,6 +225,6 @@ class _Tangents(_SingleLevelFunction):
     def backward(ctx: Any, *cotangents: Tensor) -> Any:
         args = _restore(ctx, ctx.saved_tensors)
         wanted = [i for i in range(len(args)) if ctx.needs_input_grad[2 + i]]
-        gradients = _pull_back(ctx.reference, args, wanted)(list(cotangents))
+        gradients = _pull_back(ctx.reference, args, wanted)[1](list(cotangents))
         by_position = dict(zip(wanted, gradients, strict=True))
         return None, None, *map(by_position.get, range(len(args)))

@@ -76,7 +76,7 @@ def twin_kernel(twin: Any, reference: Callable[..., Tensor]) -> Callable[..., li
             copies = _copies(args)
             leaves = _leaves(copies, wanted)
             energy = reference(*copies)
-            gradients = torch.autograd.grad(energy, leaves) if leaves else ()
+            gradients = torch.autograd.grad(energy.sum(), leaves) if leaves else ()
         return _owned([energy.to(widest(energy)), *gradients])
 
     return kernel
@@ -88,13 +88,16 @@ def tangents_kernel(operator: Any, reference: Callable[..., Tensor]) -> Callable
         with torch.inference_mode(False), torch.enable_grad():
             copies = _copies(args)
             moved, leaves = _leaves(copies, varied), _leaves(copies, wanted)
-            gradients = torch.autograd.grad(reference(*copies), moved, create_graph=True)
-            slope = torch.stack(
+            energy = reference(*copies)
+            # Each system's slope is the derivative for its weight.
+            weights = torch.ones_like(energy).requires_grad_()
+            gradients = torch.autograd.grad(energy, moved, weights, create_graph=True)
+            total = torch.stack(
                 [(g * t).sum() for g, t in zip(gradients, _copies(tangents), strict=True)]
             ).sum()
-            products = [torch.zeros_like(leaf) for leaf in leaves]
-            if leaves and slope.requires_grad:
-                products = list(torch.autograd.grad(slope, leaves, materialize_grads=True))
+            slope, *products = torch.autograd.grad(
+                total, [weights, *leaves], materialize_grads=True
+            )
         return _owned([slope.to(widest(slope)), *products])
 
     return kernel

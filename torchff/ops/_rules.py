@@ -15,12 +15,15 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..reference.precision import widest
-from . import _fallback
+from . import _fallback, _vmap
+from ._batches import Layout
 from ._derivatives import Reference, Rules, below_autograd, positions, tracked
 
 _library = torch.library.Library("torchff", "FRAGMENT")
 # The dispatch key of every device that has no kernel of its own.
 _OTHER_DEVICES = "CompositeExplicitAutograd"
+
+LAYOUTS: dict[str, Layout] = {}  # of every energy operator, by name
 
 
 def load_extension(directory: str) -> None:
@@ -71,29 +74,17 @@ def register_fake(name: str, shapes: Callable[..., Any]) -> None:
     torch.library.register_fake(f"torchff::{name}", fake, lib=_library)
 
 
-def _register_slices(operator: Any) -> None:
-    """Under vmap, the operator is called on each slice in turn."""
-
-    def over_slices(info: Any, dims: Any, *args: Any) -> tuple[Any, int]:
-        def select(arg: Any, dim: Any, index: int) -> Any:
-            if isinstance(arg, list) and isinstance(dim, list):
-                return [select(*each, index) for each in zip(arg, dim, strict=True)]
-            return arg if dim is None else arg.select(dim, index)
-
-        slices = [operator(*select(list(args), list(dims), i)) for i in range(info.batch_size)]
-        if not slices:
-            raise ValueError(f"vmap over {operator.name()} needs at least one slice, got none")
-        if isinstance(slices[0], Tensor):
-            return torch.stack(slices), 0
-        return [torch.stack(column) for column in zip(*slices, strict=True)], 0
-
-    torch.library.register_vmap(operator, over_slices, lib=_library)
+def register_vmap(operator: Any, rule: _vmap.Rule) -> None:
+    torch.library.register_vmap(operator, rule, lib=_library)
 
 
-def register_energy(name: str, reference: Reference) -> None:
+def register_energy(name: str, reference: Reference, combines: bool = False) -> None:
+    """`reference` is for one system. `combines` says that a pair's parameters are its atoms'."""
     plain, twin = _operator(name), _operator(f"{name}_and_gradients")
-    tangents, reference = _operator(f"{name}_tangents"), _without_autocast(reference)
-    rules = Rules(twin, tangents, reference)
+    tangents = _operator(f"{name}_tangents")
+    layout = LAYOUTS[name] = Layout(plain, combines)
+    reference = _without_autocast(layout.over_systems(reference))
+    rules = Rules(twin, tangents, reference, layout)
 
     def energy(*args: Any) -> Tensor:
         if _is_transformed() or tracked(args):
@@ -102,7 +93,7 @@ def register_energy(name: str, reference: Reference) -> None:
 
     def twin_shapes(wanted: int, *args: Any) -> list[Tensor]:
         gradients = [args[i].new_empty(args[i].shape) for i in positions(wanted)]
-        return [args[0].new_empty((), dtype=widest(args[0])), *gradients]
+        return [args[0].new_empty(layout.energy_shape(args), dtype=widest(args[0])), *gradients]
 
     _library.impl(plain, energy, "Autograd")
     _library.impl(twin, rules.energy_and_gradients, "Autograd")
@@ -110,35 +101,31 @@ def register_energy(name: str, reference: Reference) -> None:
     _library.impl(plain, _fallback.value_kernel(plain, reference), _OTHER_DEVICES)
     _library.impl(twin, _fallback.twin_kernel(twin, reference), _OTHER_DEVICES)
     _library.impl(tangents, _fallback.tangents_kernel(tangents, reference), _OTHER_DEVICES)
-    register_fake(name, lambda first, *_: first.new_empty(()))
+    register_fake(name, lambda *args: args[0].new_empty(layout.energy_shape(args)))
     register_fake(f"{name}_and_gradients", twin_shapes)
     register_fake(f"{name}_tangents", lambda wanted, _, __, *args: twin_shapes(wanted, *args))
-    for operator in (plain, twin, tangents):
-        _register_slices(operator)
+    for operator, leading in ((plain, 0), (twin, 1), (tangents, 3)):
+        register_vmap(operator, _vmap.energy_rule(operator, layout, leading))
 
 
 class _Measure(torch.autograd.Function):
     """A value for each row. Its backward is the gradient of the rows' weighted sum."""
 
     @staticmethod
-    def forward(
-        ctx: Any, operator: Any, twin: Any, coords: Tensor, rows: Tensor, box: Tensor | None
-    ) -> Tensor:
+    def forward(ctx: Any, operator: Any, twin: Any, *args: Tensor | None) -> Tensor:
         ctx.twin = twin
-        ctx.save_for_backward(coords, rows, box)
-        return below_autograd(operator, coords, rows, box)
+        ctx.save_for_backward(*args)
+        return below_autograd(operator, *args)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Any:
-        coords, rows, box = ctx.saved_tensors
+        coords, rows, box, offsets = ctx.saved_tensors
         with_box = ctx.needs_input_grad[4]
-        gradients = ctx.twin(0b1001 if with_box else 0b0001, coords, rows, weights, box)
-        return None, None, gradients[1], None, gradients[2] if with_box else None
+        gradients = ctx.twin(0b1001 if with_box else 0b0001, coords, rows, weights, box, offsets)
+        return None, None, gradients[1], None, gradients[2] if with_box else None, None
 
 
 def register_measure(name: str, weighted_sum: str, reference: Reference) -> None:
-    reference = _without_autocast(reference)
-
     def sum_reference(
         coords: Tensor, rows: Tensor, weights: Tensor, box: Tensor | None = None
     ) -> Tensor:
@@ -147,16 +134,24 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
     register_energy(weighted_sum, sum_reference)
     operator, twin = _operator(name), _operator(f"{weighted_sum}_and_gradients")
 
-    def measure(coords: Tensor, rows: Tensor, box: Tensor | None = None) -> Tensor:
+    def zeros(coords: Tensor, rows: Tensor, *_: Any) -> Tensor:
+        return coords.new_zeros((*coords.shape[:-2], *rows.shape[:1]))
+
+    def by_twin(coords: Tensor, rows: Tensor, *rest: Any) -> Tensor:
+        """Each value is the sum's gradient for its weight, and the twin has rules for all modes."""
+        return twin(0b0100, coords, rows, zeros(coords, rows), *rest)[1]
+
+    def measure(
+        coords: Tensor, rows: Tensor, box: Tensor | None = None, offsets: Tensor | None = None
+    ) -> Tensor:
         if _is_transformed():
-            # Each value is the sum's gradient for its weight, and the twin has rules for all modes.
-            return twin(0b0100, coords, rows, coords.new_zeros(rows.shape[:1]), box)[1]
-        return _Measure.apply(operator, twin, coords, rows, box)
+            return by_twin(coords, rows, box, offsets)
+        return _Measure.apply(operator, twin, coords, rows, box, offsets)
 
     _library.impl(operator, measure, "Autograd")
-    _library.impl(operator, _fallback.value_kernel(operator, reference), _OTHER_DEVICES)
-    _register_slices(operator)
-    register_fake(name, lambda coords, rows, *_: coords.new_empty(rows.shape[0]))
+    _library.impl(operator, by_twin, _OTHER_DEVICES)
+    register_vmap(operator, _vmap.over_slices(operator))
+    register_fake(name, zeros)
 
 
 def _not_differentiable(name: str) -> RuntimeError:

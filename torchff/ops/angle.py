@@ -18,16 +18,23 @@ register_forces("compute_harmonic_angle_forces")
 register_forces("compute_cosine_angle_forces")
 
 
-def angles(coords: Tensor, angles: Tensor, box: Tensor | None = None) -> Tensor:
+def angles(
+    coords: Tensor, angles: Tensor, box: Tensor | None = None, offsets: Tensor | None = None
+) -> Tensor:
     """θ for each row, from 0 to π."""
-    return torch.ops.torchff.compute_angles(coords, angles, box)
+    return torch.ops.torchff.compute_angles(coords, angles, box, offsets)
 
 
 def harmonic_angle_energy(
-    coords: Tensor, angles: Tensor, theta0: Tensor, k: Tensor, box: Tensor | None = None
+    coords: Tensor,
+    angles: Tensor,
+    theta0: Tensor,
+    k: Tensor,
+    box: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of ½·k·δ²."""
-    return torch.ops.torchff.compute_harmonic_angle_energy(coords, angles, theta0, k, box)
+    return torch.ops.torchff.compute_harmonic_angle_energy(coords, angles, theta0, k, box, offsets)
 
 
 def amoeba_angle_energy(
@@ -40,15 +47,21 @@ def amoeba_angle_energy(
     pentic: float = AMOEBA_PENTIC,
     sextic: float = AMOEBA_SEXTIC,
     box: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of k·δ²·(1 + cubic·δ + quartic·δ² + pentic·δ³ + sextic·δ⁴), with δ in radians."""
     return torch.ops.torchff.compute_amoeba_angle_energy(
-        coords, angles, theta0, k, cubic, quartic, pentic, sextic, box
+        coords, angles, theta0, k, cubic, quartic, pentic, sextic, box, offsets
     )
 
 
 def cosine_angle_energy(
-    coords: Tensor, angles: Tensor, theta0: Tensor, k: Tensor, box: Tensor | None = None
+    coords: Tensor,
+    angles: Tensor,
+    theta0: Tensor,
+    k: Tensor,
+    box: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of ½·k·(cos θ − cos theta0)²."""
-    return torch.ops.torchff.compute_cosine_angle_energy(coords, angles, theta0, k, box)
+    return torch.ops.torchff.compute_cosine_angle_energy(coords, angles, theta0, k, box, offsets)

@@ -22,10 +22,11 @@ def coulomb_energy(
     cutoff: float,
     do_shift: bool,
     shifts: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of C·qi·qj/r. `do_shift` moves each pair's energy to zero at the cutoff."""
     return torch.ops.torchff.compute_coulomb_energy(
-        coords, pairs, box, charges, coulomb_constant, cutoff, do_shift, shifts
+        coords, pairs, box, charges, coulomb_constant, cutoff, do_shift, shifts, offsets
     )
 
 
@@ -36,8 +37,9 @@ def ewald_exclusion_energy(
     charges: Tensor,
     coulomb_constant: float,
     ewald_alpha: float,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of −C·qi·qj·erf(αr)/r at any distance: it takes excluded pairs out of the mesh."""
     return torch.ops.torchff.compute_ewald_exclusion_energy(
-        coords, pairs, box, charges, coulomb_constant, ewald_alpha
+        coords, pairs, box, charges, coulomb_constant, ewald_alpha, offsets
     )

@@ -29,8 +29,9 @@ def tang_toennies_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of −c6·f₆(b·r)/r⁶, with f₆(u) = 1 − exp(−u)·Σ uᵏ/k! over k = 0…6."""
     return torch.ops.torchff.compute_tang_tonnies_dispersion_energy(
-        coords, pairs, box, c6, b, cutoff, atom_types, shifts
+        coords, pairs, box, c6, b, cutoff, atom_types, shifts, offsets
     )

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..reference.geometry import symmetric
-from ._rules import Reference, load_extension, register_search
+from ._rules import Reference, load_extension, register_search, register_vmap
+from ._vmap import list_rule
 
 load_extension("nblist")
 
@@ -40,6 +41,8 @@ register_search("expand_cluster_list", _pairs_and_shifts)
 register_search(
     "refresh_cluster_list", lambda coords, *_: coords.new_empty(_unknown_size(), dtype=torch.uint8)
 )
+_refresh = torch.ops.torchff.refresh_cluster_list.default
+register_vmap(_refresh, list_rule(_refresh))
 for _method in ("nsquared", "cell_list"):
     register_search(f"build_neighbor_list_{_method}", _buffer_and_count)
     register_search(f"build_neighbor_list_{_method}_out", _count, writes=3)
@@ -72,6 +75,7 @@ def cluster_list(
     exclusions: Tensor | None = None,
     previous: Tensor | None = None,
     leading: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """A list for the `*_from_clusters` operators: `previous` if it still fits, or a new one.
 
@@ -82,7 +86,7 @@ def cluster_list(
     On CUDA the device decides, so the result is always a new tensor: a copy, or a new list.
     """
     fresh = torch.ops.torchff.refresh_cluster_list(
-        coords, box, cutoff, skin, exclusions, previous, leading
+        coords, box, cutoff, skin, exclusions, previous, leading, offsets
     )
     return previous if previous is not None and fresh.numel() == 0 else fresh
 
@@ -95,9 +99,9 @@ def expand_cluster_list(clusters: Tensor) -> tuple[Tensor, Tensor]:
 def on_clusters(pair_reference: Reference) -> Reference:
     """Adapts a pair operator's reference to the arguments of its `_from_clusters` form."""
 
-    def reference(coords: Tensor, clusters: Tensor, box: Tensor | None, *rest: Any) -> Tensor:
+    def reference(coords: Tensor, neighbors: Any, box: Tensor | None, *rest: Any) -> Tensor:
         *tables, cutoff, atom_types = rest
-        pairs, shifts = expand_cluster_list(clusters)
+        pairs, shifts = neighbors
         return pair_reference(
             coords, pairs, box, *map(symmetric, tables), cutoff, atom_types, shifts
         )

@@ -7,26 +7,19 @@ the true one, of √(εi·εj), is infinite.
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from .. import reference
 from ._rules import load_extension, register_energy, register_forces
-from .nblist import expand_cluster_list
 
 load_extension("nonbonded")
-register_energy("compute_nonbonded_energy_from_atom_pairs", reference.nonbonded_pair_energy)
+register_energy(
+    "compute_nonbonded_energy_from_atom_pairs", reference.nonbonded_pair_energy, combines=True
+)
+register_energy("compute_nonbonded_energy_from_clusters", reference.nonbonded_energy)
 register_energy("compute_nonbonded_exception_energy", reference.nonbonded_exception_energy)
 register_forces("compute_nonbonded_forces_from_atom_pairs")
-
-
-def _cluster_reference(coords: Tensor, clusters: Tensor, *rest: Any) -> Tensor:
-    return reference.nonbonded_energy(coords, expand_cluster_list(clusters), *rest)
-
-
-register_energy("compute_nonbonded_energy_from_clusters", _cluster_reference)
 
 
 def nonbonded_pair_energy(
@@ -42,6 +35,7 @@ def nonbonded_pair_energy(
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
     lj_scale: float = 1.0,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """Coulomb, shifted or not, plus `lj_scale` times Lennard-Jones, over a list of pairs."""
     return torch.ops.torchff.compute_nonbonded_energy_from_atom_pairs(
@@ -57,6 +51,7 @@ def nonbonded_pair_energy(
         atom_types,
         shifts,
         lj_scale,
+        offsets,
     )
 
 
@@ -68,10 +63,11 @@ def nonbonded_exception_energy(
     epsilon: Tensor,
     charge_products: Tensor,
     coul_constant: float,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """Coulomb plus Lennard-Jones at any distance, from (P,) parameters that each pair owns."""
     return torch.ops.torchff.compute_nonbonded_exception_energy(
-        coords, pairs, box, sigma, epsilon, charge_products, coul_constant
+        coords, pairs, box, sigma, epsilon, charge_products, coul_constant, offsets
     )
 
 
@@ -88,6 +84,7 @@ def nonbonded_energy(
     switch_distance: float | None = None,
     ewald_alpha: float | None = None,
     dielectric: float | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The fast path, over a list from `cluster_list`.
 
@@ -107,4 +104,5 @@ def nonbonded_energy(
         switch_distance,
         ewald_alpha,
         dielectric,
+        offsets,
     )

@@ -23,6 +23,7 @@ def pme_energy(
     order: int = 5,
     coulomb_constant: float = 1.0,
     max_spacing: float | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The reciprocal, self and net-charge parts of the Ewald sum, in a conducting medium.
 
@@ -30,5 +31,5 @@ def pme_energy(
     `max_spacing`, a box for which the mesh is coarser than that is refused.
     """
     return torch.ops.torchff.compute_pme_energy(
-        coords, box, charges, mesh, alpha, order, coulomb_constant, max_spacing
+        coords, box, charges, mesh, alpha, order, coulomb_constant, max_spacing, offsets
     )

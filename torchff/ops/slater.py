@@ -26,8 +26,9 @@ def slater_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of A·(1 + u + u²/3)·exp(−u), with u = B·r."""
     return torch.ops.torchff.compute_slater_energy(
-        coords, pairs, box, A, B, cutoff, atom_types, shifts
+        coords, pairs, box, A, B, cutoff, atom_types, shifts, offsets
     )

@@ -15,9 +15,11 @@ register_energy("compute_harmonic_torsion_energy", reference.harmonic_torsion_en
 register_forces("compute_periodic_torsion_forces")
 
 
-def torsions(coords: Tensor, torsions: Tensor, box: Tensor | None = None) -> Tensor:
+def torsions(
+    coords: Tensor, torsions: Tensor, box: Tensor | None = None, offsets: Tensor | None = None
+) -> Tensor:
     """ψ for each row, from −π to π."""
-    return torch.ops.torchff.compute_torsion(coords, torsions, box)
+    return torch.ops.torchff.compute_torsion(coords, torsions, box, offsets)
 
 
 def periodic_torsion_energy(
@@ -27,13 +29,23 @@ def periodic_torsion_energy(
     per: Tensor,
     phase: Tensor,
     box: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of fc·(1 + cos(per·ψ − phase)). `per` is int64."""
-    return torch.ops.torchff.compute_periodic_torsion_energy(coords, torsions, fc, per, phase, box)
+    return torch.ops.torchff.compute_periodic_torsion_energy(
+        coords, torsions, fc, per, phase, box, offsets
+    )
 
 
 def harmonic_torsion_energy(
-    coords: Tensor, torsions: Tensor, psi0: Tensor, k: Tensor, box: Tensor | None = None
+    coords: Tensor,
+    torsions: Tensor,
+    psi0: Tensor,
+    k: Tensor,
+    box: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of ½·k·(ψ − psi0)², with the difference taken the short way round."""
-    return torch.ops.torchff.compute_harmonic_torsion_energy(coords, torsions, psi0, k, box)
+    return torch.ops.torchff.compute_harmonic_torsion_energy(
+        coords, torsions, psi0, k, box, offsets
+    )

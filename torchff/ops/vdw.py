@@ -30,10 +30,11 @@ def lennard_jones_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of 4ε·((σ/r)¹² − (σ/r)⁶)."""
     return torch.ops.torchff.compute_lennard_jones_energy(
-        coords, pairs, box, sigma, epsilon, cutoff, atom_types, shifts
+        coords, pairs, box, sigma, epsilon, cutoff, atom_types, shifts, offsets
     )
 
 
@@ -46,10 +47,11 @@ def buffered_14_7_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The sum of ε·(1.07/(ρ + 0.07))⁷·(1.12/(ρ⁷ + 0.12) − 2), with ρ = r/radius."""
     return torch.ops.torchff.compute_vdw_14_7_energy(
-        coords, pairs, box, radius, epsilon, cutoff, atom_types, shifts
+        coords, pairs, box, radius, epsilon, cutoff, atom_types, shifts, offsets
     )
 
 
@@ -60,6 +62,7 @@ def lennard_jones_tail_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     switch_distance: float | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """What the cutoff and the switch remove from a uniform fluid's Lennard-Jones energy.
 
@@ -67,5 +70,5 @@ def lennard_jones_tail_energy(
     OpenMM, the mean runs over the N(N + 1)/2 pairs that include each atom with itself.
     """
     return torch.ops.torchff.compute_lennard_jones_tail_energy(
-        box, sigma, epsilon, cutoff, atom_types, switch_distance
+        box, sigma, epsilon, cutoff, atom_types, switch_distance, offsets
     )

@@ -13,7 +13,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
   using Inputs = ClusteredInputs<S, Main, Sparse>;
 
  public:
-  using Inputs::atom_types, Inputs::type_count;
+  using Inputs::atom_types, Inputs::table_shape;
   using Inputs::kParameters, Inputs::kTyped, Inputs::kColumns, Inputs::source, Inputs::column;
   using Inputs::system, Inputs::values, Inputs::d_parameters, Inputs::wants_parameters;
 
@@ -21,62 +21,61 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
   static constexpr int kPart = kColumns * kClusterSize, kRecord = kParts<S> * kPart;
 
   const ClusterList list;
-  const Mat3<Like<S, double>> box;
+  std::vector<Mat3<Like<S, double>>> boxes;  // for each system, if there is a box
   Buffer<T> records;
   Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
   Buffer<int32_t> types;        // for each slot
   Buffer<T> tables[kParameters][kParts<S>];
 
   ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
-      : Inputs(call, results, main, sparse),
-        list(checked_list(call, "clusters")),
-        box(this->given_box.box_with(checked_box(system.box))) {
-    if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, type_count);
+      : Inputs(call, results, main, sparse), list(checked_list(call, "clusters")) {
+    if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, table_shape.types);
     for (int k = 0; k < kParameters; ++k) {
       if (source(k) != Source::kTable) continue;
-      for (Buffer<T>& table : tables[k]) table = Buffer<T>(square(type_count));
-      for (int64_t entry = 0; entry < square(type_count); ++entry) {
-        const S value = symmetric_entry(values[k], type_count, entry);
+      for (Buffer<T>& table : tables[k]) table = Buffer<T>(table_shape.entries());
+      for (int64_t entry = 0; entry < table_shape.entries(); ++entry) {
+        const S value = symmetric_entry(values[k], table_shape, entry);
         for (int part = 0; part < kParts<S>; ++part) tables[k][part][entry] = part_of(value, part);
       }
     }
-    check_finite_coords(system);
-    if (!list.fits(system, value_of(box), positive_number(call, "cutoff"))) refuse_outdated_list();
+    check_atoms(system);
+    if (!list.fits(system, positive_number(call, "cutoff"))) refuse_outdated_list();
+    for (int64_t s = 0; system.box && s < system.systems; ++s)
+      boxes.push_back(this->given_box.from(9 * s).box_with(load_box(system.box_of(s), kAllAxes)));
     gather();
   }
 
-  // Sums the tasks' records, of `record` values for each cluster. Returns Σ wrap ⊗ gradient.
+  Mat3<Like<S, double>> box_of(int64_t own_system) const {
+    return boxes.empty() ? Mat3<Like<S, double>>{} : boxes[own_system];
+  }
+
+  // Sums the tasks' results. Their records have `record` values for each cluster.
   template <class Tasks>
-  Mat3<double> scatter(const Tasks& tasks, int record, T* d_coords, bool wants_box) const {
-    const auto parts =
+  void scatter(const Tasks& tasks, int record, T* d_coords, T* d_box) const {
+    const auto moments =
         map_ranges(list.header->clusters, kAtomsPerTask / kClusterSize, [&](Range clusters) {
-          Mat3<double> d_box{};
           T* total = tasks[0].gradients.data();
           for (size_t task = 1; task < tasks.size(); ++task) {
             const T* part = tasks[task].gradients.data();
             for (int64_t i = clusters.begin * record; i < clusters.end * record; ++i)
               total[i] += part[i];
           }
-          for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
-            for (int lane = 0; lane < kClusterSize; ++lane) {
-              const Slot& slot = list.slots[cluster * kClusterSize + lane];
-              if (slot.atom < 0) continue;
-              const T* own = total + cluster * record + lane;
-              const Vec3<T> gradient{own[0], own[kClusterSize], own[2 * kClusterSize]};
-              if (d_coords) gradient.store(d_coords + 3 * int64_t(slot.atom));
-              if (wants_box) d_box += outer(slot.wrap.as<double>(), gradient.template as<double>());
-              if (wants_parameters)
-                scatter_shares(own, records.data() + cluster * kRecord + lane, slot.atom);
-            }
-          }
-          return d_box;
+          auto own = Buffer<Mat3<double>>::zeros(d_box ? system.systems : 0);
+          list.for_runs(clusters, [&](int64_t s, Range run) {
+            const Mat3<double> moment = scatter_run(run, total, record, d_coords, d_box);
+            if (d_box) own[s] = moment;
+          });
+          return own;
         });
     for (int k = 0; k < kParameters; ++k) {
       if (source(k) == Source::kTable && d_parameters[k]) scatter_table(tasks, k);
     }
-    Mat3<double> d_box{};
-    for (const Mat3<double>& part : parts) d_box += part;
-    return d_box;
+    for (int64_t s = 0; d_box && s < system.systems; ++s) {
+      Mat3<double> total{};
+      for (const auto& part : moments) total += part[s];
+      for (const auto& task : tasks) total += task.d_box[s];
+      total.store(d_box + 9 * s);
+    }
   }
 
  private:
@@ -86,29 +85,33 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     sparse_rows = Buffer<uint8_t>(count);
     if (kTyped) types = Buffer<int32_t>(count * kClusterSize);
     // A table's zeros have gradients and tangents, so then no type can be skipped.
+    const int64_t type_count = table_shape.types;
     std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0,
                                            wants_parameters || kIsDual<S>);
-    for (int64_t i = 0; Sparse::kTyped && i < square(type_count); ++i) {
-      type_needs_sparse[i / type_count] |= tables[kParameters - 1][0][i] != 0;
+    for (int64_t i = 0; Sparse::kTyped && i < table_shape.entries(); ++i) {
+      type_needs_sparse[i / type_count % type_count] |= tables[kParameters - 1][0][i] != 0;
     }
-    for_ranges(count, kAtomsPerTask / kClusterSize, [&](Range clusters) {
+    const auto gather_run = [&](int64_t own_system, Range clusters) {
+      const auto box = box_of(own_system);
       for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
         const Slot* slots = list.slots + cluster * kClusterSize;
         int rows = 0;
         for (int lane = 0; lane < kClusterSize; ++lane) {
           // An empty slot is masked out, but must hold numbers: it repeats the first.
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
-          gather_slot(slot, cluster, lane);
+          gather_slot(slot, box, cluster, lane);
           const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types[slot.atom]]
                                              : value_of(values[kParameters - 1][slot.atom]) != 0;
           rows = needed ? lane + 1 : rows;
         }
         sparse_rows[cluster] = uint8_t(rows);
       }
-    });
+    };
+    for_ranges(count, kAtomsPerTask / kClusterSize,
+               [&](Range clusters) { list.for_runs(clusters, gather_run); });
   }
 
-  void gather_slot(const Slot& slot, int64_t cluster, int lane) {
+  void gather_slot(const Slot& slot, const Mat3<Like<S, double>>& box, int64_t cluster, int lane) {
     const int64_t atom = slot.atom;
     if (atom < 0 || atom >= system.atoms) refuse_list();
     T* own = records.data() + cluster * kRecord + lane;
@@ -119,6 +122,25 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
         own[part * kPart + c * kClusterSize] = part_of(columns[c], part);
     }
     if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types[atom]);
+  }
+
+  // Returns Σ wrap ⊗ gradient.
+  Mat3<double> scatter_run(Range clusters, const T* total, int record, T* d_coords,
+                           bool wants_box) const {
+    Mat3<double> d_box{};
+    for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
+      for (int lane = 0; lane < kClusterSize; ++lane) {
+        const Slot& slot = list.slots[cluster * kClusterSize + lane];
+        if (slot.atom < 0) continue;
+        const T* own = total + cluster * record + lane;
+        const Vec3<T> gradient{own[0], own[kClusterSize], own[2 * kClusterSize]};
+        if (d_coords) gradient.store(d_coords + 3 * int64_t(slot.atom));
+        if (wants_box) d_box += outer(slot.wrap.as<double>(), gradient.template as<double>());
+        if (wants_parameters)
+          scatter_shares(own, records.data() + cluster * kRecord + lane, slot.atom);
+      }
+    }
+    return d_box;
   }
 
   void scatter_shares(const T* gradients, const T* shares, int64_t atom) const {
@@ -132,14 +154,11 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
 
   template <class Tasks>
   void scatter_table(const Tasks& tasks, int k) const {
-    for (int64_t a = 0; a < type_count; ++a) {
-      for (int64_t b = 0; b < type_count; ++b) {
-        double total = 0;
-        for (const auto& task : tasks) {
-          total += task.d_tables[k][a * type_count + b] + task.d_tables[k][b * type_count + a];
-        }
-        d_parameters[k][a * type_count + b] = T(total / 2);
-      }
+    for (int64_t entry = 0; entry < table_shape.entries(); ++entry) {
+      const int64_t mirrored = table_shape.mirrored(entry);
+      double total = 0;
+      for (const auto& task : tasks) total += task.d_tables[k][entry] + task.d_tables[k][mirrored];
+      d_parameters[k][entry] = T(total / 2);
     }
   }
 };

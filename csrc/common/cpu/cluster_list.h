@@ -1,8 +1,11 @@
 // The cluster-pair list: its layout in a tensor of bytes, and the test that it still fits.
 //
 // Atoms are sorted in space into clusters of four. A group is one cluster, moved by one lattice
-// shift, with the clusters near it. The layout is the same for every instruction set.
+// shift, with the clusters near it. The systems of a batch follow one another. The layout is the
+// same for every instruction set.
 #pragma once
+
+#include <atomic>
 
 #include "common/cpu/value_checks.h"
 #include "common/list_rules.h"
@@ -20,7 +23,7 @@ struct Neighbor {
 };
 
 struct Group {
-  int32_t cluster;
+  int32_t system, cluster;
   Vec3<int32_t> shift;
   // Among the list's words. A neighbor before `masked` has all its pairs, and is one word: its
   // cluster. After that each is two, the cluster and the pairs.
@@ -35,16 +38,20 @@ struct Group {
   }
 };
 
+struct ListSystem {
+  ListScope scope;
+  int64_t end;  // of its clusters
+};
+
 struct ListHeader {
   static constexpr uint64_t kTag = 0x3174736c66666374;
 
   uint64_t tag = kTag;
-  ListScope scope;
   uint64_t exclusions_hash;
-  int64_t clusters, groups = 0, words = 0;
+  int64_t systems, atoms, clusters = 0, groups = 0, words = 0;
 
   int64_t bytes() const {
-    return sizeof(ListHeader) + scope.atoms * sizeof(Vec3<double>) +
+    return sizeof(ListHeader) + systems * sizeof(ListSystem) + atoms * sizeof(Vec3<double>) +
            clusters * kClusterSize * sizeof(Slot) + groups * sizeof(Group) +
            words * sizeof(int32_t);
   }
@@ -52,6 +59,7 @@ struct ListHeader {
 
 struct ClusterList {
   ListHeader* header;
+  ListSystem* systems;
   Vec3<double>* origins;  // where the atoms were when the list was built
   Slot* slots;            // a cluster's first is never empty
   Group* groups;
@@ -59,16 +67,38 @@ struct ClusterList {
 
   explicit ClusterList(uint8_t* bytes)
       : header(reinterpret_cast<ListHeader*>(bytes)),
-        origins(reinterpret_cast<Vec3<double>*>(header + 1)),
-        slots(reinterpret_cast<Slot*>(origins + header->scope.atoms)),
+        systems(reinterpret_cast<ListSystem*>(header + 1)),
+        origins(reinterpret_cast<Vec3<double>*>(systems + header->systems)),
+        slots(reinterpret_cast<Slot*>(origins + header->atoms)),
         groups(reinterpret_cast<Group*>(slots + header->clusters * kClusterSize)),
         words(reinterpret_cast<int32_t*>(groups + header->groups)) {}
 
-  // Whether every pair within `cutoff` is on the list. The coordinates must be finite.
+  // Whether every pair within `cutoff` is on the list. The atoms must have been checked.
   template <class T>
-  bool fits(const System<T>& system, const Mat3<double>& box, double cutoff) const {
-    const Leeway leeway = header->scope.leeway(system.atoms, system.box, box, cutoff);
-    return leeway.distance >= 0 && two_longest_moves(system, leeway) <= leeway.distance;
+  bool fits(const System<T>& batch, double cutoff) const {
+    std::atomic<bool> all = batch.systems == header->systems && batch.atoms == header->atoms;
+    for_systems(batch, kAtomsPerTask, [&](int64_t s) {
+      const System<T> system = batch.part(s);
+      const Mat3<double> box = checked_box(system.box);
+      if (!all) return;
+      const Leeway leeway = systems[s].scope.leeway(system.atoms, system.box, box, cutoff);
+      if (leeway.distance == kInfinity) return;
+      if (!(leeway.distance >= 0 &&
+            two_longest_moves(system, origins + batch.begin(s), leeway) <= leeway.distance)) {
+        all = false;
+      }
+    });
+    return all;
+  }
+
+  // Calls `body(system, clusters)` on the runs of `range` that belong to one system.
+  template <class Body>
+  void for_runs(Range range, const Body& body) const {
+    const ListSystem* own =
+        std::partition_point(systems, systems + header->systems,
+                             [&](const ListSystem& system) { return system.end <= range.begin; });
+    for (; range.size() > 0; range.begin = own++->end)
+      body(own - systems, Range{range.begin, std::min(range.end, own->end)});
   }
 
  private:
@@ -83,7 +113,8 @@ struct ClusterList {
   };
 
   template <class T>
-  double two_longest_moves(const System<T>& system, const Leeway& leeway) const {
+  static double two_longest_moves(const System<T>& system, const Vec3<double>* origins,
+                                  const Leeway& leeway) {
     const auto parts = map_ranges(system.atoms, kAtomsPerTask, [&](Range atoms) {
       Longest longest;
       for (int64_t atom = atoms.begin; atom < atoms.end; ++atom) {
@@ -105,16 +136,24 @@ inline ClusterList checked_list(const Call& call, std::string_view name) {
   if (size < int64_t(sizeof(ListHeader)) || reinterpret_cast<uintptr_t>(bytes) % 8)
     refuse_list(name);
   const ListHeader& header = *reinterpret_cast<ListHeader*>(bytes);
-  for (const int64_t count : {header.scope.atoms, header.clusters, header.groups, header.words}) {
+  for (const int64_t count :
+       {header.systems, header.atoms, header.clusters, header.groups, header.words}) {
     if (count < 0 || count > size) refuse_list(name);
   }
   if (header.tag != ListHeader::kTag || header.bytes() != size) refuse_list(name);
-  return ClusterList(bytes);
+  const ClusterList list(bytes);
+  int64_t end = 0;
+  for (int64_t s = 0; s < header.systems; end = list.systems[s++].end) {
+    if (list.systems[s].end < end) refuse_list(name);
+  }
+  if (end != header.clusters) refuse_list(name);
+  return list;
 }
 
 inline void check_group(const ListHeader& header, const Group& group) {
-  if (group.cluster < 0 || group.cluster >= header.clusters || group.begin < 0 ||
-      group.masked < group.begin || group.end < group.masked || group.end > header.words) {
+  if (group.system < 0 || group.system >= header.systems || group.cluster < 0 ||
+      group.cluster >= header.clusters || group.begin < 0 || group.masked < group.begin ||
+      group.end < group.masked || group.end > header.words) {
     refuse_list();
   }
 }

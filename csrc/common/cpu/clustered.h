@@ -13,8 +13,8 @@ namespace torchff::TORCHFF_ISA {
 
 template <class T>
 struct ClusterSums {
-  double energy = 0;
-  Mat3<double> d_box{};  // from the groups' shifts
+  Partial<double> energies;
+  Buffer<Mat3<double>> d_box;  // from the groups' shifts, if there is a box
   Buffer<T> gradients;
   std::vector<Buffer<double>> d_tables;
 };
@@ -56,10 +56,12 @@ class ClusterKernel {
   __attribute__((noinline)) void run(const Group& group) const {
     check_group(*data_.list.header, group);
     const Vec3<double> steps = group.shift.as<double>();
-    const Vec3<S> shift = (steps.as<Like<S, double>>() * data_.box).template as<S>();
+    const Vec3<S> shift =
+        (steps.as<Like<S, double>>() * data_.box_of(group.system)).template as<S>();
     const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
     Own own;
     own.cluster = group.cluster;
+    own.table = group.system * data_.table_shape.stride;
     own.sparse_rows = data_.sparse_rows[group.cluster];
     own.energy = Row(0);
     TORCHFF_UNROLL
@@ -103,8 +105,8 @@ class ClusterKernel {
         if (c < 3) total[c] += value;
       }
     }
-    sums_.energy += sum(own.energy);
-    sums_.d_box += outer(steps, total.template as<double>());
+    sums_.energies[group.system] += sum(own.energy);
+    if (data_.system.box) sums_.d_box[group.system] += outer(steps, total.template as<double>());
   }
 
  private:
@@ -113,7 +115,7 @@ class ClusterKernel {
     TileNumber columns[Data::kColumns];
     Tile gradients[kGradients];
     Row energy;
-    int64_t cluster;
+    int64_t cluster, table;
     int sparse_rows;
   };
 
@@ -264,7 +266,8 @@ class ClusterKernel {
     const int32_t* types = data_.types.data();
     for (int row = 0; row < kCount / kLanes; ++row) {
       const int64_t start =
-          types[own.cluster * kClusterSize + part * (kCount / kLanes) + row] * data_.type_count;
+          own.table + types[own.cluster * kClusterSize + part * (kCount / kLanes) + row] *
+                          data_.table_shape.types;
       TORCHFF_UNROLL
       for (int lane = 0; lane < kLanes; ++lane) {
         entries[row * kLanes + lane] =
@@ -294,9 +297,11 @@ void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, cons
   constexpr int64_t kWordsPerTask = 2048;
   const auto tasks = map_ranges(header.words, kWordsPerTask, [&](Range words) {
     ClusterSums<T> sums;
+    sums.energies = Partial<double>({0, header.systems});
+    sums.d_box = Buffer<Mat3<double>>::zeros(data.boxes.size());
     sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
     for (int k = 0; kWantsParameters && k < data.kParameters; ++k) {
-      sums.d_tables.push_back(Buffer<double>::zeros(square(data.type_count)));
+      sums.d_tables.push_back(Buffer<double>::zeros(data.table_shape.entries()));
     }
     const Kernel kernel(data, main, sparse, cutoff, sums);
     const Group* group =
@@ -305,13 +310,10 @@ void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, cons
     return sums;
   });
 
-  T* d_box = results.gradient<T>("box");
-  Mat3<double> box_total =
-      data.scatter(tasks, Kernel::kGradientRecord, results.gradient<T>("coords"), d_box);
-  double energy = 0;
-  for (const ClusterSums<T>& task : tasks) energy += task.energy, box_total += task.d_box;
-  *results.energy() = energy;
-  if (d_box) box_total.store(d_box);
+  data.scatter(tasks, Kernel::kGradientRecord, results.gradient<T>("coords"),
+               results.gradient<T>("box"));
+  sum_partials(results.energy(), header.systems, int(tasks.size()),
+               [&](int task) -> auto& { return tasks[task].energies; });
 }
 
 template <class S, class Main, class Sparse>

@@ -15,30 +15,40 @@ class ListedTask {
  public:
   static constexpr int kAtoms = Term::kAtoms, kLinks = kAtoms - 1, kParameters = Term::kParameters;
 
-  double energy = 0;
+  Partial<double> energies;
   Partial<T> d_coords;
-  Mat3<double> d_basis{};
+  Partial<Mat3<double>> d_basis;
   Partial<double> d_shared[kParameters];  // for parameters that several rows read
 
-  void run(const ListedInputs<S, Term>& inputs, const LinkCell<S>& cell, const Term& term,
+  // `cells` has one for each system, if there is a box.
+  void run(const ListedInputs<S, Term>& inputs, const LinkCell<S>* cells, const Term& term,
            const char* rows_name, Range rows) {
     const Range touched = check_rows(inputs, rows_name, rows);
+    Range systems;
+    if (touched.size()) {
+      systems = {inputs.system.system_of(touched.begin),
+                 inputs.system.system_of(touched.end - 1) + 1};
+    }
+    energies = Partial<double>(systems);
+    if (inputs.d_box) d_basis = Partial<Mat3<double>>(systems);
     if (inputs.d_coords) d_coords = Partial<T>({3 * touched.begin, 3 * touched.end});
+    const int64_t stride = inputs.tables.stride;
     for (int k = 0; k < kParameters; ++k) {
       const BoundParameter<S>& parameter = inputs.parameters[k];
       if (!parameter.gradient) continue;
       if (parameter.source == Source::kRow) {
         std::fill(parameter.gradient + rows.begin, parameter.gradient + rows.end, T(0));
       } else {
-        d_shared[k] =
-            Partial<double>(is_per_atom(parameter.source) ? touched : Range{0, parameter.size});
+        const Range entries =
+            stride ? Range{systems.begin * stride, systems.end * stride} : Range{0, parameter.size};
+        d_shared[k] = Partial<double>(is_per_atom(parameter.source) ? touched : entries);
       }
     }
     Block block;
     while (rows.size() > 0) {
-      choose_rows(inputs, rows, block);
+      choose_rows(inputs, rows_name, rows, block);
       gather(inputs, block);
-      evaluate(inputs, cell, term, block);
+      evaluate(inputs, cells, term, block);
       scatter(inputs, block);
     }
   }
@@ -54,44 +64,83 @@ class ListedTask {
     T links[kParts<S>][kLinks][3][kBlock], steps[kLinks][3][kBlock];
     T parameters[kParameters][kParts<S>][kBlock];
     T energies[kBlock];
-    int64_t rows[kBlock];
+    int64_t rows[kBlock], atoms[kBlock][kAtoms];  // numbered through all the frames
     int count, padded;
+    // Runs of rows that belong to one system. The last ends at `count`.
+    struct Run {
+      int64_t system;
+      int begin;
+    } runs[kBlock + 1];
+    int run_count;
+
+    // Calls `body(system, n)` for each row.
+    template <class Body>
+    void for_rows(const Body& body) const {
+      for (const Run* run = runs; run < runs + run_count; ++run) {
+        for (int n = run->begin; n < run[1].begin; ++n) body(run->system, n);
+      }
+    }
   };
 
   // Returns the range of the atoms that the rows touch.
   static Range check_rows(const ListedInputs<S, Term>& inputs, const char* name, Range rows) {
-    int64_t lowest = inputs.system.atoms, highest = -1;
+    if (rows.size() == 0) return {};
+    const int64_t limit = inputs.system.frame_atoms, size = inputs.frame_rows;
+    const int64_t first = rows.begin / size, last = (rows.end - 1) / size;
+    rows =
+        first < last ? Range{0, size} : Range{rows.begin - first * size, rows.end - first * size};
+    int64_t lowest = limit, highest = -1;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t* atoms = inputs.rows + row * kAtoms;
       if (inputs.is_padding(atoms)) continue;
       for (int a = 0; a < kAtoms; ++a) {
-        if (uint64_t(atoms[a]) >= uint64_t(inputs.system.atoms)) {
-          refuse_index(name, inputs.system.atoms, atoms[a], row);
-        }
+        if (uint64_t(atoms[a]) >= uint64_t(limit)) refuse_index(name, limit, atoms[a], row);
         lowest = std::min(lowest, atoms[a]);
         highest = std::max(highest, atoms[a]);
       }
     }
-    return highest < 0 ? Range() : Range{lowest, highest + 1};
+    return highest < 0 ? Range() : Range{first * limit + lowest, last * limit + highest + 1};
   }
 
-  // Spare lanes repeat the first row, and are never scattered.
-  static void choose_rows(const ListedInputs<S, Term>& inputs, Range& rows, Block& block) {
-    int count = 0;
-    int64_t row = rows.begin;
-    for (; row < rows.end && count < kBlock; ++row) {
-      block.rows[count] = row;
-      count += !inputs.is_padding(inputs.rows + row * kAtoms);
+  // A block may hold rows of many systems, so that small ones fill the lanes too. Spare lanes
+  // repeat the last row, and are never scattered.
+  static void choose_rows(const ListedInputs<S, Term>& inputs, const char* name, Range& rows,
+                          Block& block) {
+    const Batch& batch = inputs.system;
+    int count = 0, runs = 0;
+    Range own;  // the atoms of the last row's system
+    while (rows.size() > 0 && count < kBlock) {
+      const int64_t frame = rows.begin / inputs.frame_rows, first = frame * inputs.frame_rows;
+      const int64_t end = std::min(rows.end, first + inputs.frame_rows);
+      const int64_t base = frame * batch.frame_atoms;
+      int64_t row = rows.begin;
+      for (; row < end && count < kBlock; ++row) {
+        const int64_t* given = inputs.rows + (row - first) * kAtoms;
+        if (inputs.is_padding(given)) continue;
+        if (!own.holds(base + given[0])) {
+          const int64_t system = batch.system_of(base + given[0]);
+          own = {batch.begin(system), batch.begin(system + 1)};
+          block.runs[runs++] = {system, count};
+        }
+        for (int a = 0; a < kAtoms; ++a) {
+          if (a > 0 && !own.holds(base + given[a])) refuse_mixed_row(name, given[0], given[a], row);
+          block.atoms[count][a] = base + given[a];
+        }
+        block.rows[count++] = row;
+      }
+      rows.begin = row;
     }
-    rows.begin = row;
-    block.count = count;
+    block.count = block.runs[runs].begin = count, block.run_count = runs;
     block.padded = (count + N::kLanes - 1) / N::kLanes * N::kLanes;
-    std::fill(block.rows + count, block.rows + block.padded, block.rows[0]);
+    for (int n = count; n < block.padded; ++n) {
+      block.rows[n] = block.rows[n - 1];
+      std::copy_n(block.atoms[n - 1], kAtoms, block.atoms[n]);
+    }
   }
 
   static void gather(const ListedInputs<S, Term>& inputs, Block& block) {
     for (int n = 0; n < block.padded; ++n) {
-      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+      const int64_t* atoms = block.atoms[n];
       for (int link = 0; link < kLinks; ++link) {
         const Vec3<S> d = inputs.coords.template row<T>(atoms[link + 1]) -
                           inputs.coords.template row<T>(atoms[link]);
@@ -112,22 +161,22 @@ class ListedTask {
   static void gather_parameter(const ListedInputs<S, Term>& inputs,
                                const BoundParameter<S> parameter, const Block& block,
                                T (&column)[kParts<S>][kBlock]) {
-    const auto fill = [&](const auto& read) {
-      for (int n = 0; n < block.padded; ++n) {
-        const S value = read(block.rows[n], inputs.rows + block.rows[n] * kAtoms);
-        for (int part = 0; part < kParts<S>; ++part) column[part][n] = part_of(value, part);
-      }
+    const auto put = [&](int n, const S& value) {
+      for (int part = 0; part < kParts<S>; ++part) column[part][n] = part_of(value, part);
     };
     const Reals<S> values = parameter.values;
     const Source source = parameter.source;
     if (source == Source::kRow) {
-      fill([&](int64_t row, const int64_t*) { return values[row]; });
+      for (int n = 0; n < block.padded; ++n) put(n, values[block.rows[n]]);
     } else if (source == Source::kIntegerRow) {
-      fill([&](int64_t row, const int64_t*) { return T(parameter.integers[row]); });
+      for (int n = 0; n < block.padded; ++n) put(n, T(parameter.integers[block.rows[n]]));
     } else if (source == Source::kTable) {
-      fill([&](int64_t, const int64_t* atoms) { return values[inputs.table_index(atoms)]; });
+      block.for_rows([&](int64_t system, int n) {
+        put(n, values[inputs.table_index(system, block.atoms[n])]);
+      });
+      for (int n = block.count; n < block.padded; ++n) put(n, S(1));
     } else {
-      fill([&](int64_t, const int64_t* atoms) { return parameter.combined(atoms); });
+      for (int n = 0; n < block.padded; ++n) put(n, parameter.combined(block.atoms[n]));
     }
   }
 
@@ -141,16 +190,32 @@ class ListedTask {
     return {columns[0][n], columns[1][n], columns[2][n]};
   }
 
-  static void evaluate(const ListedInputs<S, Term>& inputs, const LinkCell<S>& cell,
+  // Each run that reaches the pack at `n` overwrites the lanes from its own first one on.
+  static TORCHFF_INLINE void to_images(const LinkCell<S>* cells, const Block& block, int n,
+                                       int& run, bool shifted, Vec3<Number>& link, Vec3<N>& steps) {
+    static constexpr T kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    while (block.runs[run + 1].begin <= n) ++run;
+    const Vec3<Number> given_link = link;
+    const Vec3<N> given_steps = steps;
+    for (int r = run; r < block.run_count && block.runs[r].begin < n + N::kLanes; ++r) {
+      Vec3<Number> own_link = given_link;
+      Vec3<N> own_steps = given_steps;
+      cells[block.runs[r].system].to_image(own_link, own_steps, shifted);
+      const auto own = N(T(block.runs[r].begin - n)) <= N::load(kLaneNumbers);
+      link = select(own, own_link, link), steps = select(own, own_steps, steps);
+    }
+  }
+
+  static void evaluate(const ListedInputs<S, Term>& inputs, const LinkCell<S>* cells,
                        const Term& term, Block& block) {
-    for (int n = 0; n < block.padded; n += N::kLanes) {
+    for (int n = 0, run = 0; n < block.padded; n += N::kLanes) {
       Vec3<Number> links[kLinks], d_links[kLinks];
       Number p[kParameters], dp[kParameters];
       for (int link = 0; link < kLinks; ++link) {
         links[link] = from_parts<S>([&](int part) { return load(block.links[part][link], n); });
         if (!inputs.system.box) continue;
         Vec3<N> steps = inputs.shifts ? load(block.steps[link], n) : Vec3<N>{};
-        cell.to_image(links[link], steps, inputs.shifts);
+        to_images(cells, block, n, run, inputs.shifts, links[link], steps);
         store(steps, block.steps[link], n);
       }
       for (int k = 0; k < kParameters; ++k) {
@@ -167,13 +232,15 @@ class ListedTask {
   }
 
   void scatter(const ListedInputs<S, Term>& inputs, const Block& block) {
-    double total = 0;
-    for (int n = 0; n < block.count; ++n) total += block.energies[n];
-    energy += total;
+    for (const auto* run = block.runs; run < block.runs + block.run_count; ++run) {
+      double total = 0;
+      for (int n = run->begin; n < run[1].begin; ++n) total += block.energies[n];
+      energies[run->system] += total;
+    }
 
     T* gradient = d_coords.values.data();
     for (int n = 0; inputs.d_coords && n < block.count; ++n) {
-      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+      const int64_t* atoms = block.atoms[n];
       for (int a = 0; a < kAtoms; ++a) {
         T* own = gradient + (3 * atoms[a] - d_coords.range.begin);
         Vec3<T> value = Vec3<T>::load(own);
@@ -183,10 +250,10 @@ class ListedTask {
       }
     }
     for (int link = 0; inputs.d_box && link < kLinks; ++link) {
-      for (int n = 0; n < block.count; ++n) {
-        d_basis += outer(row_of(block.steps[link], n).template as<double>(),
-                         row_of(block.links[0][link], n).template as<double>());
-      }
+      block.for_rows([&](int64_t system, int n) {
+        d_basis[system] += outer(row_of(block.steps[link], n).template as<double>(),
+                                 row_of(block.links[0][link], n).template as<double>());
+      });
     }
     for (int k = 0; k < kParameters; ++k) {
       if (inputs.parameters[k].gradient) scatter_parameter(inputs, block, k);
@@ -196,49 +263,61 @@ class ListedTask {
   void scatter_parameter(const ListedInputs<S, Term>& inputs, const Block& block, int k) {
     const BoundParameter<S> parameter = inputs.parameters[k];
     const Source source = parameter.source;
-    for (int n = 0; n < block.count; ++n) {
-      const int64_t* atoms = inputs.rows + block.rows[n] * kAtoms;
+    block.for_rows([&](int64_t system, int n) {
+      const int64_t* atoms = block.atoms[n];
       const S derivative = from_parts<S>([&](int part) { return block.parameters[k][part][n]; });
       if (source == Source::kRow) {
         parameter.gradient[block.rows[n]] = result_of(derivative);
       } else if (source == Source::kTable) {
-        d_shared[k].values[inputs.table_index(atoms)] += result_of(derivative);
+        d_shared[k][inputs.table_index(system, atoms)] += result_of(derivative);
       } else {
-        for (int a = 0; a < 2; ++a) {
-          d_shared[k].values[atoms[a] - d_shared[k].range.begin] +=
-              parameter.chain(derivative, atoms[a], atoms[1 - a]);
-        }
+        for (int a = 0; a < 2; ++a)
+          d_shared[k][atoms[a]] += parameter.chain(derivative, atoms[a], atoms[1 - a]);
       }
-    }
+    });
   }
 };
+
+template <class S>
+std::vector<LinkCell<S>> checked_cells(const System<Real<S>>& system, const Reals<S>& box,
+                                       bool shifted) {
+  std::vector<LinkCell<S>> cells(system.box ? system.systems : 0);
+  for_ranges(cells.size(), 256, [&](Range own) {
+    for (int64_t s = own.begin; s < own.end; ++s) {
+      const Cell<double> cell = shifted ? checked_shift_cell(system.box_of(s))
+                                        : reduce_cell(checked_box(system.box_of(s)), kAllAxes);
+      cells[s] = LinkCell<S>::of(cell, box.from(9 * s));
+    }
+  });
+  return cells;
+}
 
 template <class S, class Term>
 void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
               const std::array<Parameter, Term::kParameters>& parameters) {
   const ListedInputs<S, Term> inputs(call, results, rows_name, parameters);
   const auto& system = inputs.system;
-  check_finite_coords(system);
-  if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.type_count);
-  const Cell<double> cell = call.has("shifts") && system.box
-                                ? checked_shift_cell(system.box)
-                                : reduce_cell(checked_box(system.box), system.box ? kAllAxes : 0);
-
-  const auto lattice = LinkCell<S>::of(cell, inputs.box);
+  check_atoms(system);
+  if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.tables.types);
+  const auto cells = checked_cells(system, inputs.box, call.has("shifts"));
 
   constexpr int64_t kRowsPerTask = 1024;
   const auto tasks = map_ranges(inputs.count, kRowsPerTask, [&](Range rows) {
     ListedTask<S, Term> task;
-    task.run(inputs, lattice, term, rows_name, rows);
+    task.run(inputs, cells.data(), term, rows_name, rows);
     return task;
   });
 
-  double energy = 0;
-  Mat3<double> d_basis{};
-  for (const auto& task : tasks) energy += task.energy, d_basis += task.d_basis;
-  *results.energy() = energy;
-  if (inputs.d_box) lattice.box_gradient(d_basis).store(inputs.d_box);
   const int count = int(tasks.size());
+  sum_partials(results.energy(), system.systems, count,
+               [&](int task) -> auto& { return tasks[task].energies; });
+  for (int64_t s = 0; inputs.d_box && s < system.systems; ++s) {
+    Mat3<double> d_basis{};
+    for (const auto& task : tasks) {
+      if (task.d_basis.range.holds(s)) d_basis += task.d_basis[s];
+    }
+    cells[s].box_gradient(d_basis).store(inputs.d_box + 9 * s);
+  }
   if (inputs.d_coords) {
     sum_partials(inputs.d_coords, 3 * system.atoms, count,
                  [&](int task) -> auto& { return tasks[task].d_coords; });

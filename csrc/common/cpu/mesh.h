@@ -29,14 +29,13 @@ SourceSums<Wide> sum_sources(const Reals<S>& sources, int64_t atoms) {
   return sums;
 }
 
+// Writes the gradients, and returns the energy.
 template <class S, int kOrder, class LatticeSum>
-void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
-                   const char* sources_name) {
+double mesh_of_system(const Tensor& like, const MeshInputs<S>& inputs,
+                      const LatticeSum& lattice_sum) {
   using T = Real<S>;
   using Wide = Like<S, double>;
-  const MeshInputs<S> inputs(call, results, sources_name);
   const int64_t count = inputs.system.atoms;
-  check_finite_coords(inputs.system);
   const Mat3<Wide> box = inputs.box.box_with(checked_box(inputs.system.box)),
                    inverse_box = inverse(box);
 
@@ -47,7 +46,7 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
 
   const auto atoms = sort_onto_mesh(inputs.coords, inputs.sources, count, inverse_box, inputs.mesh);
   Stencils<S, kOrder> stencils(atoms.data(), count, inputs.mesh);
-  Grid<S> grid(call.first(), inputs.mesh);
+  Grid<S> grid(like, inputs.mesh);
   stencils.spread(grid.values());
   grid.to_spectrum();
   const WaveSums<Wide> waves =
@@ -57,8 +56,8 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   const SourceSums<Wide> sums = sum_sources(inputs.sources, count);
   const Wide background = lattice_sum.background * sums.total / abs(determinant(box));
   const Wide per_volume = waves.energy + background * sums.total;
-  *results.energy() = result_of(per_volume + lattice_sum.self * sums.squares);
-  if (!inputs.wants_gradients()) return;
+  const double energy = result_of(per_volume + lattice_sum.self * sums.squares);
+  if (!inputs.wants_gradients()) return energy;
 
   grid.from_spectrum();
   const Mat3<S> to_cartesian = mesh_to_cartesian(inverse_box, inputs.mesh).template as<S>();
@@ -81,10 +80,22 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
           outer(inputs.coords.template row<double>(index), gradient.template as<Wide>());
     }
   });
-  if (!inputs.d_box) return;
+  if (!inputs.d_box) return energy;
   Mat3<Wide> strain = waves.strain;
   for (const Moment& moment : moments) strain = strain - moment.value;
   mesh_box_gradient(inverse_box, strain, per_volume).store(inputs.d_box);
+  return energy;
+}
+
+template <class S, int kOrder, class LatticeSum>
+void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
+                   const char* sources_name) {
+  const MeshInputs<S> inputs(call, results, sources_name);
+  check_atoms(inputs.system);
+  double* energies = results.energy();
+  for_systems(inputs.system, 1, [&](int64_t s) {
+    energies[s] = mesh_of_system<S, kOrder>(call.first(), inputs.part(s), lattice_sum);
+  });
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -10,7 +10,7 @@
 #include <new>
 #include <vector>
 
-#include "common/number.h"
+#include "common/batch.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -18,12 +18,17 @@ struct Range {
   int64_t begin = 0, end = 0;
 
   int64_t size() const { return end - begin; }
+  bool holds(int64_t index) const { return uint64_t(index - begin) < uint64_t(size()); }
 };
 
 // Below about this many atoms, a simple pass over them is not worth waking a thread for.
 inline constexpr int64_t kAtomsPerTask = 4096;
 
+// Set while a thread works through its own share of a batch's systems.
+inline thread_local bool works_alone = false;
+
 inline int task_count(int64_t work, int64_t least_per_task) {
+  if (works_alone) return 1;
   return int(std::clamp<int64_t>(work / least_per_task, 1, torch::stable::get_num_threads()));
 }
 
@@ -33,6 +38,7 @@ inline Range share_of(int64_t count, int task, int tasks) {
 
 template <class Body>
 void run_tasks(int tasks, const Body& body) {
+  if (tasks == 1) return body(0);
   // An exception that crosses torch's parallel_for loses its message.
   std::vector<std::exception_ptr> errors(tasks);
   const auto run = [&](int64_t begin, int64_t end) {
@@ -66,6 +72,29 @@ auto map_ranges(int64_t count, int64_t least_per_task, const Body& body) {
   return parts;
 }
 
+// Calls `body(system)` for each. If they are many or small, each thread takes whole ones, which
+// hold about the same number of atoms in all. Otherwise the threads share each system in turn.
+template <class Body>
+void for_systems(const Batch& batch, int64_t least_atoms_per_task, const Body& body) {
+  const int tasks = task_count(batch.atoms + batch.systems, least_atoms_per_task);
+  int64_t largest = 0;
+  for (int64_t s = 0; s < batch.systems; ++s) largest = std::max(largest, batch.size(s));
+  const bool alone =
+      tasks > 1 && batch.systems > 1 && (largest * tasks <= batch.atoms || largest < kAtomsPerTask);
+  run_tasks(alone ? tasks : 1, [&](int task) {
+    struct Restore {
+      bool before = works_alone;
+      ~Restore() { works_alone = before; }
+    } restore;
+    works_alone |= alone;
+    const Range share = share_of(batch.atoms + batch.systems, task, alone ? tasks : 1);
+    for (int64_t s = 0; s < batch.systems; ++s) {
+      const int64_t middle = batch.begin(s) + batch.size(s) / 2 + s;
+      if (middle >= share.begin && middle < share.end) body(s);
+    }
+  });
+}
+
 // Uninitialised memory that starts on a cache line.
 template <class T>
 class Buffer {
@@ -96,6 +125,8 @@ struct Partial {
 
   Partial() = default;
   explicit Partial(Range touched) : range(touched), values(Buffer<T>::zeros(touched.size())) {}
+
+  T& operator[](int64_t index) const { return values[index - range.begin]; }
 };
 
 // Overwrites `total` with the sum of `partial(task)` over the tasks.

@@ -9,15 +9,24 @@
 
 namespace torchff::TORCHFF_ISA {
 
+inline void check_offsets(const Batch& batch) {
+  for (int64_t index = 0; batch.offsets && index <= batch.systems; ++index) {
+    if (!batch.offset_is_valid(index)) refuse_offset(batch.atoms, batch.offsets[index], index);
+  }
+}
+
+// The offsets, and that the coordinates are finite.
 template <class T>
-void check_finite_coords(const System<T>& system) {
+void check_atoms(const System<T>& system) {
+  check_offsets(system);
   using N = Pack<T, 4 * kNativeLanes<T>>;
   for_ranges(3 * system.atoms, 64 * kAtomsPerTask, [&](Range range) {
     N poison(0);  // zero times anything but a finite number is NaN
     int64_t i = range.begin;
     for (; i + N::kLanes <= range.end; i += N::kLanes) poison += N::load(system.coords + i) * N(0);
     for (i = sum(poison) == 0 ? i : range.begin; i < range.end; ++i) {
-      if (!std::isfinite(system.coords[i])) refuse_coordinate(system.coords[i], i / 3);
+      if (std::isfinite(system.coords[i])) continue;
+      refuse_coordinate(system.coords[i], i / 3, system.frames, system.frame_atoms);
     }
   });
 }

@@ -6,26 +6,37 @@
 namespace torchff::TORCHFF_ISA {
 
 template <class S>
-__global__ void prepare_tiles(ListBytes bytes, System<Real<S>> system, Reals<S> given_box,
-                              double cutoff, TileFrame<S>* frame, double* sums, int64_t sum_count,
+__global__ void prepare_tiles(ListBytes bytes, System<Real<S>> batch, Reals<S> boxes, double cutoff,
+                              TileFrame* frame, TileCell<S>* cells, double* sums, int64_t sum_count,
                               Status status) {
   clear(sums, sum_count);
-  if (thread_index() != 0) return;
-  *status.failed = 0;
-  frame->usable = false;
-  const Mat3<double> box = status.checked_box(system.box);
-  frame->box = given_box.box_with(box);
+  const auto check_header = [&] {
+    const TileHeader& header = *bytes.header;
+    if (!bytes.agrees_with(header)) {
+      status.fail(Problem::kNotAList, bytes.name);
+    } else if (header.failed || header.shape.atoms != batch.atoms ||
+               header.shape.systems != batch.systems) {
+      status.fail(Problem::kOutdatedList, nullptr);
+    } else {
+      return true;
+    }
+    return false;
+  };
+  status.begin(batch, [&](int64_t system) {
+    const Mat3<double> box = status.checked_box(batch.box_of(system));
+    if (!check_header()) return;
+    const TileSystem& listed = bytes.view().systems[system];
+    const auto given = boxes.from(9 * system).box_with(box);
+    const Leeway leeway = listed.scope.leeway(batch.size(system), batch.box, box, cutoff);
+    if (!(leeway.distance >= 0)) status.fail(Problem::kOutdatedList, nullptr);
+    cells[system] = {given,
+                     (listed.brick.cell.transform.as<Like<S, double>>() * given).template as<S>(),
+                     leeway};
+  });
+  if (thread_index() != 0 || !check_header()) return;
   const TileHeader& header = *bytes.header;
-  if (!bytes.agrees_with(header)) return status.fail(Problem::kNotAList, bytes.name);
-  if (header.failed || header.shape.atoms != system.atoms)
-    return status.fail(Problem::kOutdatedList, nullptr);
-  frame->leeway = header.scope.leeway(system.atoms, system.box, box, cutoff);
-  if (!(frame->leeway.distance >= 0)) return status.fail(Problem::kOutdatedList, nullptr);
-  frame->list = bytes.view();
-  frame->overflowed = header.tiles > uint64_t(header.shape.capacity);
-  frame->tiles = frame->overflowed ? 0 : header.tiles;
-  frame->basis = (header.brick.cell.transform.as<Like<S, double>>() * frame->box).template as<S>();
-  frame->usable = true;
+  const bool overflowed = header.tiles > uint64_t(header.shape.capacity);
+  *frame = {bytes.view(), overflowed, overflowed ? 0 : int64_t(header.tiles)};
 }
 
 // Puts the atoms in the order of the list, and checks that it still fits them.
@@ -34,29 +45,31 @@ __global__ void gather_tile_atoms(const __grid_constant__ Kernel kernel, Indices
                                   const char* list_name, Status status) {
   using Inputs = typename Kernel::Inputs;
   const Inputs& inputs = kernel.inputs;
-  const auto& frame = *kernel.frame;
-  if (!frame.usable) return;
+  if (*status.failed) return;
   TORCHFF_UNROLL
   for (int k = 0; k < Kernel::kParameters; ++k) {
-    TORCHFF_EACH_ITEM(entry, kernel.tables[k] ? square(inputs.type_count) : 0) {
-      kernel.tables[k][entry] = symmetric_entry(inputs.values[k], inputs.type_count, entry);
+    TORCHFF_EACH_ITEM(entry, kernel.tables[k] ? inputs.table_shape.entries() : 0) {
+      kernel.tables[k][entry] = symmetric_entry(inputs.values[k], inputs.table_shape, entry);
     }
   }
-  const TileList& list = frame.list;
+  const TileList& list = kernel.frame->list;
   TORCHFF_EACH_ITEM(index, list.shape.slots()) {
-    typename Kernel::Atom own{};
-    kernel.atoms[index] = own;
-    if (index >= list.shape.atoms) continue;
-    const Slot slot = list.slots[index];
-    const int64_t atom = slot.atom;
-    if (uint64_t(atom) >= uint64_t(list.shape.atoms) || list.slot_of_atom[atom] != index) {
+    const int64_t atom = list.slots[index].atom;
+    if (uint64_t(atom) >= uint64_t(list.shape.atoms) || list.slot_of_atom[atom] != index)
+      kernel.atoms[index] = {};
+  }
+  TORCHFF_EACH_ITEM(atom, list.shape.atoms) {
+    const uint32_t index = list.slot_of_atom[atom];
+    if (index >= list.shape.slots() || list.slots[index].atom != atom) {
       return status.fail(Problem::kNotAList, list_name);
     }
-    if (!status.is_finite(inputs.system.coords, atom)) return;
+    if (!status.is_finite(inputs.system, atom)) return;
+    const auto& cell = kernel.cells[inputs.system.system_of(atom)];
     const Vec3<double> position = Vec3<double>::load(inputs.system.coords + 3 * atom);
-    if (!stays_within(frame.leeway, list.origins[atom], position))
+    if (!stays_within(cell.leeway, list.origins[atom], position))
       status.fail(Problem::kOutdatedList, nullptr);
-    inputs.load_atom(atom, slot.wrap, frame.box, own.columns);
+    typename Kernel::Atom own{};
+    inputs.load_atom(atom, list.slots[index].wrap, cell.box, own.columns);
     if (Inputs::kTyped && status.in_range(types, types.values[atom], atom))
       own.type = int32_t(types.values[atom]);
     kernel.atoms[index] = own;
@@ -74,12 +87,12 @@ __global__ void __launch_bounds__(kBlockSize)
   const TileList& list = kernel.frame->list;
   const Tile& tile = list.tiles[warp_index()];
   const TileEntry entry = tile.entries[lane_index()];
-  const int block = tile.block;
-  if (ballot(uint32_t(entry.slot) >= list.shape.slots() ||
-             uint32_t(block) >= list.shape.blocks())) {
+  const int block = tile.block, system = tile.system;
+  if (ballot(uint32_t(entry.slot) >= list.shape.slots() || uint32_t(block) >= list.shape.blocks() ||
+             uint32_t(system) >= list.shape.systems)) {
     return status.fail(Problem::kNotAList, list_name);
   }
-  kernel.template run<kWantsParameters>(block, entry, adder);
+  kernel.template run<kWantsParameters>(system, block, entry, adder);
 }
 
 // Until the host learns that a list is too small, its tiles are found again and used at once. They
@@ -91,13 +104,14 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   if (*status.failed || !kernel.frame->overflowed) return;
   const TileList& list = kernel.frame->list;
   if (warp_index() >= list.shape.blocks()) return;
-  const int block = int(warp_index());
+  const int block = int(warp_index()), system = list.system_of(block);
   search_own_block(list, [&](TileEntry entry) {
     entry.pairs = without_exclusions(list, block, entry);
     if constexpr (!Kernel::kAlwaysParameters) {
-      if (!kernel.inputs.wants_parameters) return kernel.template run<false>(block, entry, adder);
+      if (!kernel.inputs.wants_parameters)
+        return kernel.template run<false>(system, block, entry, adder);
     }
-    kernel.template run<true>(block, entry, adder);
+    kernel.template run<true>(system, block, entry, adder);
   });
 }
 
@@ -109,8 +123,8 @@ struct TileReader {
 
   Kernel kernel;
 
-  TORCHFF_DEVICE double energy(const double* scalars) const { return scalars[kEnergy]; }
-  TORCHFF_DEVICE Mat3<double> d_box(const double* scalars) const {
+  TORCHFF_DEVICE double energy(int64_t, const double* scalars) const { return scalars[kEnergy]; }
+  TORCHFF_DEVICE Mat3<double> d_box(int64_t, const double* scalars) const {
     return Mat3<double>::load(scalars + kBoxSums);
   }
 
@@ -124,7 +138,7 @@ struct TileReader {
     } else if (Inputs::source(k) == Source::kTable) {
       const Segment& table = kernel.d_tables[k];
       place = T((table.total(sums, index) +
-                 table.total(sums, mirrored_entry(kernel.inputs.type_count, index))) /
+                 table.total(sums, kernel.inputs.table_shape.mirrored(index))) /
                 2);
     } else {
       const int32_t slot = list.slot_of_atom[index], c = Inputs::column(k);
@@ -143,10 +157,12 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
   const Inputs inputs(call, results, main, sparse);
   const ListBytes bytes = ListBytes::checked_from(call, "clusters");
   const double cutoff = positive_number(call, "cutoff");
-  const TileShape shape{inputs.system.atoms, 0, 0};
-  const int64_t entries = square(inputs.type_count);
+  const TileShape shape{inputs.system.atoms, inputs.system.systems, 0, 0};
+  const ScalarSums scalars = ScalarSums::of(inputs.system);
+  const int64_t entries = inputs.table_shape.entries();
 
-  Outputs<T, 1 + Kernel::kParameters> outputs{results.energy(),
+  Outputs<T, 1 + Kernel::kParameters> outputs{scalars,
+                                              results.energy(),
                                               results.gradient<T>("box"),
                                               {results.gradient<T>("coords")},
                                               {3 * shape.atoms}};
@@ -155,12 +171,13 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
                 sparse,
                 T(square(cutoff)),
                 outputs.d_box != nullptr,
-                work.allocate<TileFrame<S>>(1),
+                work.allocate<TileFrame>(1),
+                work.allocate<TileCell<S>>(shape.systems),
                 work.allocate<typename Kernel::Atom>(shape.slots()),
                 {},
                 {},
                 {}};
-  int64_t sum_count = kScalarSums;
+  int64_t sum_count = scalars.size();
   for (int axis = 0; outputs.arrays[0] && axis < 3; ++axis)
     kernel.columns[axis] = Segment::append(sum_count, shape.slots());
   for (int k = 0; k < Kernel::kParameters; ++k) {
@@ -174,15 +191,16 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
   }
 
   double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status();
+  const Status status = work.new_status(inputs.system);
   work.over_items(prepare_tiles<S>, sum_count, bytes, inputs.system, inputs.given_box, cutoff,
-                  kernel.frame, sums, sum_count, status);
+                  kernel.frame, kernel.cells, sums, sum_count, status);
   work.over_items(gather_tile_atoms<Kernel>, shape.slots(), kernel,
-                  Indices{inputs.atom_types, inputs.type_count, "atom_types"}, bytes.name, status);
+                  Indices{inputs.atom_types, inputs.table_shape.types, "atom_types"}, bytes.name,
+                  status);
   // The host does not know the exclusions' share of the bytes, so a few warps too many are started.
   const int64_t most_tiles =
       std::max<int64_t>(0, bytes.size - TileList(nullptr, shape).fixed_bytes) / sizeof(Tile);
-  accumulate(work, sums, sum_count, [&](const Adder<double>& adder) {
+  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
     work.over_warps(inputs.wants_parameters ? pair_tiles<Kernel, true>
                                             : pair_tiles<Kernel, Kernel::kAlwaysParameters>,
                     most_tiles, kernel, adder, bytes.name, status);

@@ -15,6 +15,8 @@ enum class Problem : int32_t {
   kFarAtom,
   kBox,
   kIndex,
+  kOffset,
+  kMixedRow,
   kRowStarts,
   kNotAList,
   kOutdatedList,
@@ -36,7 +38,11 @@ struct Fault {
   [[noreturn]] void raise(Problem problem) const {
     const Value* v = values;
     const char* argument = name ? name : "";
-    if (problem == Problem::kCoordinate) refuse_coordinate(v[0].real, v[1].integer);
+    if (problem == Problem::kCoordinate)
+      refuse_coordinate(v[0].real, v[1].integer, v[2].integer, v[3].integer);
+    if (problem == Problem::kOffset) refuse_offset(v[0].integer, v[1].integer, v[2].integer);
+    if (problem == Problem::kMixedRow)
+      refuse_mixed_row(argument, v[0].integer, v[1].integer, v[2].integer);
     if (problem == Problem::kFarAtom) refuse_far_atom(v[0].integer, v[1].real);
     if (problem == Problem::kIndex)
       refuse_index(argument, v[0].integer, v[1].integer, v[2].integer);
@@ -77,7 +83,7 @@ struct Indices {
 
 // What a kernel reports through.
 struct Status {
-  int* failed;  // for this call. Its first kernel clears it.
+  int* failed;  // for this call
   Mailbox* mailbox;
 
   // Only the first fault of a call is noted, and it never replaces one that the host has yet to
@@ -92,13 +98,30 @@ struct Status {
     mailbox->problem = problem;
   }
 
+  // For a call's first kernel, in blocks of kBlockSize. It clears the flag, checks the offsets, and
+  // calls `prepare(system)` for each. Afterwards the threads of block 0 may report faults too.
+  template <class Prepare>
+  TORCHFF_DEVICE void begin(const Batch& batch, const Prepare& prepare) const {
+    if (batch.systems <= kBlockSize && blockIdx.x == 0) {
+      if (threadIdx.x == 0) *failed = 0;
+      __syncthreads();
+    }
+    TORCHFF_EACH_ITEM(system, batch.systems) {
+      for (int64_t index = system; batch.offsets && index <= system + 1; ++index) {
+        if (batch.offset_is_valid(index)) continue;
+        fail(Problem::kOffset, nullptr, batch.atoms, batch.offsets[index], index);
+      }
+      prepare(system);
+    }
+  }
+
   template <class T>
-  TORCHFF_DEVICE bool is_finite(const T* coords, int64_t atom) const {
+  TORCHFF_DEVICE bool is_finite(const System<T>& system, int64_t atom) const {
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      const T value = coords[3 * atom + axis];
+      const T value = system.coords[3 * atom + axis];
       if (value - value == 0) continue;
-      fail(Problem::kCoordinate, nullptr, value, atom);
+      fail(Problem::kCoordinate, nullptr, value, atom, system.frames, system.frame_atoms);
       return false;
     }
     return true;
@@ -156,7 +179,10 @@ class Work : public Stream {
     fault.raise(problem);
   }
 
-  Status new_status() { return {allocate<int>(1), mailbox_}; }
+  // A kernel can clear the flag itself, which saves a launch, if one block covers the systems.
+  Status new_status(const Batch& batch) {
+    return {batch.systems <= kBlockSize ? allocate<int>(1) : zeros<int>(1), mailbox_};
+  }
 
  private:
   Mailbox* const mailbox_;

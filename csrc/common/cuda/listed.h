@@ -12,12 +12,12 @@ struct ListedReader {
   using T = Real<S>;
   using Scalar = double;
 
-  const LinkCell<S>* frame;
+  const LinkCell<S>* cells;  // for each system, if there is a box
   Segment segments[kArrays];
 
-  TORCHFF_DEVICE double energy(const double* scalars) const { return scalars[kEnergy]; }
-  TORCHFF_DEVICE Mat3<double> d_box(const double* scalars) const {
-    return frame->box_gradient(Mat3<double>::load(scalars + kBoxSums));
+  TORCHFF_DEVICE double energy(int64_t, const double* scalars) const { return scalars[kEnergy]; }
+  TORCHFF_DEVICE Mat3<double> d_box(int64_t system, const double* scalars) const {
+    return cells[system].box_gradient(Mat3<double>::load(scalars + kBoxSums));
   }
   // The gradient for a row's own parameter is already in its place.
   TORCHFF_DEVICE void write(const double* sums, int array, int64_t index, T& place) const {
@@ -26,20 +26,18 @@ struct ListedReader {
 };
 
 template <class S>
-__global__ void prepare_rows(Reals<S> given_box, bool shifted, LinkCell<S>* frame, double* sums,
-                             int64_t sum_count, Status status) {
+__global__ void prepare_rows(Batch batch, Reals<S> boxes, bool shifted, LinkCell<S>* cells,
+                             double* sums, int64_t sum_count, Status status) {
   clear(sums, sum_count);
-  if (thread_index() != 0) return;
-  *status.failed = 0;
-  const Real<S>* box = given_box.parts[0];
-  Cell<double> cell;
-  if (shifted) {
-    cell = periodic_rows(load_box(box, kAllAxes), kAllAxes);
+  status.begin(batch, [&](int64_t system) {
+    const Reals<S> given = boxes.from(9 * system);
+    const Real<S>* box = given.parts[0];
+    if (!box) return;
+    const Cell<double> cell = shifted ? periodic_rows(load_box(box, kAllAxes), kAllAxes)
+                                      : reduce_cell(status.checked_box(box), kAllAxes);
     if (!is_finite(cell.basis)) status.fail_box(box);
-  } else if (box) {
-    cell = reduce_cell(status.checked_box(box), kAllAxes);
-  }
-  *frame = LinkCell<S>::of(cell, given_box);
+    cells[system] = LinkCell<S>::of(cell, given);
+  });
 }
 
 template <class S, class Term>
@@ -54,13 +52,14 @@ struct RowKernel {
   Status status;
 
   TORCHFF_DEVICE void check_atom(int64_t atom) const {
-    status.is_finite(inputs.system.coords, atom);
+    status.is_finite(inputs.system, atom);
     if (inputs.types) status.in_range(type_indices, inputs.types[atom], atom);
   }
 
-  TORCHFF_DEVICE double run(int64_t row, const Adder<double>& adder, Mat3<double>& d_basis) const {
+  TORCHFF_DEVICE double run(int64_t row, const Adder<double>& adder, int& system,
+                            Mat3<double>& d_basis) const {
     int64_t atoms[kAtoms];
-    if (!load_row(row, atoms)) return 0;
+    if (!load_row(row, atoms, system)) return 0;
     Vec3<S> links[kLinks], d_links[kLinks];
     Vec3<T> steps[kLinks]{};
     TORCHFF_UNROLL
@@ -68,11 +67,12 @@ struct RowKernel {
       links[link] = inputs.coords.template row<T>(atoms[link + 1]) -
                     inputs.coords.template row<T>(atoms[link]);
       if (inputs.shifts) steps[link] = Vec3<T>::load(inputs.shifts + 3 * row);
-      if (inputs.system.box) layout.frame->to_image(links[link], steps[link], inputs.shifts);
+      if (inputs.system.box) layout.cells[system].to_image(links[link], steps[link], inputs.shifts);
     }
     S p[kParameters], dp[kParameters];
     TORCHFF_UNROLL
-    for (int k = 0; k < kParameters; ++k) p[k] = parameter_of(inputs.parameters[k], row, atoms);
+    for (int k = 0; k < kParameters; ++k)
+      p[k] = parameter_of(inputs.parameters[k], system, row, atoms);
     const T energy = result_of(term(links, p, d_links, dp));
 
     TORCHFF_UNROLL
@@ -90,15 +90,18 @@ struct RowKernel {
       }
     }
     TORCHFF_UNROLL
-    for (int k = 0; k < kParameters; ++k) add_parameter(k, row, atoms, dp[k], adder);
+    for (int k = 0; k < kParameters; ++k) add_parameter(k, system, row, atoms, dp[k], adder);
     return energy;
   }
 
  private:
   // False for a row that is padding, or is not safe to follow.
-  TORCHFF_DEVICE bool load_row(int64_t row, int64_t* atoms) const {
+  TORCHFF_DEVICE bool load_row(int64_t row, int64_t* atoms, int& system) const {
+    const Batch& batch = inputs.system;
+    const int64_t frame = batch.frames > 1 ? row / inputs.frame_rows : 0,
+                  given = row - frame * inputs.frame_rows;
     TORCHFF_UNROLL
-    for (int a = 0; a < kAtoms; ++a) atoms[a] = inputs.rows[row * kAtoms + a];
+    for (int a = 0; a < kAtoms; ++a) atoms[a] = inputs.rows[given * kAtoms + a];
     if (inputs.is_padding(atoms)) {
       TORCHFF_UNROLL
       for (const BoundParameter<S>& parameter : inputs.parameters) {
@@ -108,30 +111,37 @@ struct RowKernel {
     }
     TORCHFF_UNROLL
     for (int a = 0; a < kAtoms; ++a) {
-      if (!status.in_range(atom_indices, atoms[a], row)) return false;
+      if (!status.in_range(atom_indices, atoms[a], given)) return false;
+      atoms[a] += frame * batch.frame_atoms;
+      if (a == 0) system = int(batch.offsets ? batch.system_of(atoms[0]) : frame);
+      if (a > 0 && batch.offsets && !batch.holds(system, atoms[a])) {
+        status.fail(Problem::kMixedRow, atom_indices.name, atoms[0], atoms[a], row);
+        return false;
+      }
       if (inputs.types && !status.in_range(type_indices, inputs.types[atoms[a]], atoms[a]))
         return false;
     }
     return true;
   }
 
-  TORCHFF_DEVICE S parameter_of(const BoundParameter<S>& parameter, int64_t row,
+  TORCHFF_DEVICE S parameter_of(const BoundParameter<S>& parameter, int system, int64_t row,
                                 const int64_t* atoms) const {
     if (parameter.source == Source::kRow) return parameter.values[row];
     if (parameter.source == Source::kIntegerRow) return T(parameter.integers[row]);
-    if (parameter.source == Source::kTable) return parameter.values[inputs.table_index(atoms)];
+    if (parameter.source == Source::kTable)
+      return parameter.values[inputs.table_index(system, atoms)];
     return parameter.combined(atoms);
   }
 
-  TORCHFF_DEVICE void add_parameter(int k, int64_t row, const int64_t* atoms, const S& derivative,
-                                    const Adder<double>& adder) const {
+  TORCHFF_DEVICE void add_parameter(int k, int system, int64_t row, const int64_t* atoms,
+                                    const S& derivative, const Adder<double>& adder) const {
     const BoundParameter<S>& parameter = inputs.parameters[k];
     const Segment& segment = layout.segments[1 + k];
     if (!parameter.gradient) return;
     if (parameter.source == Source::kRow) {
       parameter.gradient[row] = result_of(derivative);
     } else if (parameter.source == Source::kTable) {
-      adder.add(segment.at(inputs.table_index(atoms), row), result_of(derivative));
+      adder.add(segment.at(inputs.table_index(system, atoms), row), result_of(derivative));
     } else {
       adder.add(segment.at(atoms[0]), parameter.chain(derivative, atoms[0], atoms[1]));
       adder.add(segment.at(atoms[1]), parameter.chain(derivative, atoms[1], atoms[0]));
@@ -143,12 +153,13 @@ template <class Kernel>
 __global__ void __launch_bounds__(kBlockSize)
     listed_rows(const __grid_constant__ Kernel kernel, Adder<double> adder) {
   TORCHFF_EACH_ITEM(atom, kernel.inputs.system.atoms) kernel.check_atom(atom);
-  double energy = 0;
-  Mat3<double> d_basis{};
-  TORCHFF_EACH_ITEM(row, kernel.inputs.count) energy += kernel.run(row, adder, d_basis);
-  if (warp_index() * kWarpSize >= kernel.inputs.count) return;
-  adder.add_over_warp(kEnergy, warp_index(), energy);
-  if (kernel.inputs.d_box) adder.add_box_over_warp(warp_index(), d_basis);
+  TORCHFF_EACH_ITEM_IN_WARPS(row, kernel.inputs.count) {
+    int system = 0;
+    Mat3<double> d_basis{};
+    const double energy = row < kernel.inputs.count ? kernel.run(row, adder, system, d_basis) : 0;
+    adder.add_over_warp(system, kEnergy, warp_index(), energy);
+    if (kernel.inputs.d_box) adder.add_box_over_warp(system, warp_index(), d_basis);
+  }
 }
 
 template <class S, class Term>
@@ -160,11 +171,12 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   const ListedInputs<S, Term> inputs(call, results, rows_name, parameters);
   const System<T>& system = inputs.system;
 
-  LinkCell<S>* frame = work.allocate<LinkCell<S>>(1);
-  ListedReader<S, kArrays> layout{frame, {}};
+  LinkCell<S>* cells = work.allocate<LinkCell<S>>(system.box ? system.systems : 0);
+  ListedReader<S, kArrays> layout{cells, {}};
+  const ScalarSums scalars = ScalarSums::of(system);
   Outputs<T, kArrays> outputs{
-      results.energy(), inputs.d_box, {inputs.d_coords}, {3 * system.atoms}};
-  int64_t sum_count = kScalarSums;
+      scalars, results.energy(), inputs.d_box, {inputs.d_coords}, {3 * system.atoms}};
+  int64_t sum_count = scalars.size();
   if (inputs.d_coords) layout.segments[0] = Segment::append(sum_count, 3 * system.atoms);
   for (int k = 0; k < Term::kParameters; ++k) {
     const BoundParameter<S>& parameter = inputs.parameters[k];
@@ -175,17 +187,17 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   }
 
   double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status();
+  const Status status = work.new_status(system);
   using Kernel = RowKernel<S, Term>;
   const Kernel kernel{inputs,
                       term,
-                      {inputs.rows, system.atoms, rows_name},
-                      {inputs.types, inputs.type_count, "atom_types"},
+                      {inputs.rows, system.frame_atoms, rows_name},
+                      {inputs.types, inputs.tables.types, "atom_types"},
                       layout,
                       status};
-  work.over_items(prepare_rows<S>, sum_count, inputs.box, system.box && call.has("shifts"), frame,
+  work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,
                   sums, sum_count, status);
-  accumulate(work, sums, sum_count, [&](const Adder<double>& adder) {
+  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
     work.over_items(listed_rows<Kernel>, std::max(inputs.count, system.atoms), kernel, adder);
   });
   finish(work, outputs, layout, sums, status);

@@ -20,48 +20,53 @@ struct MeshFrame {
   Wide volume;
 };
 
-// Boxes of mesh cells, to sort by.
+// Boxes of one system's mesh cells, to sort by.
 struct MeshBins {
   Vec3<int32_t> counts;
   int shift = 2;
 
-  explicit MeshBins(const Vec3<int64_t>& mesh) {
+  MeshBins(const Vec3<int64_t>& mesh, int64_t systems) {
     constexpr int64_t kMostBins = 8192;
     for (;; ++shift) {
       for (int axis = 0; axis < 3; ++axis)
         counts[axis] = int32_t(divide_up(mesh[axis], 1 << shift));
-      if (size() <= kMostBins) break;
+      if (size() == 1 || size() * systems <= kMostBins) break;
     }
   }
 
   TORCHFF_INLINE int64_t size() const { return int64_t(counts.x) * counts.y * counts.z; }
-  TORCHFF_INLINE int of(const Vec3<int32_t>& cell) const {
-    return ((cell.x >> shift) * counts.y + (cell.y >> shift)) * counts.z + (cell.z >> shift);
+  TORCHFF_INLINE int of(int system, const Vec3<int32_t>& cell) const {
+    return ((system * counts.x + (cell.x >> shift)) * counts.y + (cell.y >> shift)) * counts.z +
+           (cell.z >> shift);
   }
 };
 
 template <class S>
 struct MeshSort : MeshInputs<S> {
   MeshBins bins;
-  MeshFrame<Like<S, double>>* frame;
+  MeshFrame<Like<S, double>>* frames;
   int *bin_starts, *ranks;
   MeshAtom<S>* unsorted;
   MeshAtom<S>* sorted;
+
+  TORCHFF_DEVICE int system_of(int64_t atom) const { return int(this->system.system_of(atom)); }
+  TORCHFF_INLINE int64_t points() const { return this->mesh.x * this->mesh.y * this->mesh.z; }
 };
 
 // The order within a bin varies from run to run. No sum depends on it in the reproducible mode.
 template <class S>
 __global__ void locate_atoms(MeshSort<S> sort, Status status) {
   TORCHFF_EACH_ITEM(index, sort.system.atoms) {
-    auto turns = sort.coords.template row<double>(index) * sort.frame->inverse_box;
+    const int system = sort.system_of(index);
+    auto turns = sort.coords.template row<double>(index) * sort.frames[system].inverse_box;
     if (!is_near_enough(value_of(turns))) {
-      if (status.is_finite(sort.system.coords, index))
+      if (status.is_finite(sort.system, index))
         status.fail(Problem::kFarAtom, nullptr, index, norm(value_of(turns)));
       turns = {};
     }
     const auto atom = MeshAtom<S>::at(turns, sort.mesh, sort.sources[index], index);
     sort.unsorted[index] = atom;
-    sort.ranks[index] = atomicAdd(sort.bin_starts + sort.bins.of(atom.cell), 1);
+    sort.ranks[index] = atomicAdd(sort.bin_starts + sort.bins.of(system, atom.cell), 1);
   }
 }
 
@@ -69,7 +74,8 @@ template <class S>
 __global__ void place_atoms(MeshSort<S> sort) {
   TORCHFF_EACH_ITEM(index, sort.system.atoms) {
     const MeshAtom<S> atom = sort.unsorted[index];
-    sort.sorted[sort.bin_starts[sort.bins.of(atom.cell)] + sort.ranks[index]] = atom;
+    sort.sorted[sort.bin_starts[sort.bins.of(sort.system_of(index), atom.cell)] +
+                sort.ranks[index]] = atom;
   }
 }
 
@@ -79,6 +85,7 @@ struct StencilLane {
   static constexpr int kLanes = kOrder <= 4 ? 4 : 8;
 
   MeshAtom<S> atom;
+  int system;
   bool active;
   Vec3<S> weight, slope;
   Vec3<int32_t> offset;
@@ -88,6 +95,7 @@ struct StencilLane {
     const int64_t index = thread_index() / kLanes;
     const int point = lane_index() % kLanes;
     atom = sort.sorted[std::min(index, sort.system.atoms - 1)];
+    system = sort.system_of(atom.atom);
     active = index < sort.system.atoms && point < kOrder;
     const Vec3<int32_t> mesh = sort.mesh.template as<int32_t>(),
                         strides{mesh.y * mesh.z, mesh.z, 1};
@@ -98,6 +106,7 @@ struct StencilLane {
           slope[axis]);
       offset[axis] = (atom.cell[axis] + point) % mesh[axis] * strides[axis];
     }
+    offset.z += system * int32_t(sort.points());
   }
 
   static TORCHFF_DEVICE bool warp_is_idle(const MeshSort<S>& sort) {
@@ -167,7 +176,7 @@ __global__ void __launch_bounds__(kBlockSize)
 
   const int64_t index = lane.atom.atom;
   const Mat3<S> to_cartesian =
-      mesh_to_cartesian(sort.frame->inverse_box, sort.mesh).template as<S>();
+      mesh_to_cartesian(sort.frames[lane.system].inverse_box, sort.mesh).template as<S>();
   const Vec3<S> gradient = slope * to_cartesian * lane.atom.source;
   if (sort.d_coords) result_of(gradient).store(sort.d_coords + 3 * index);
   if (sort.d_sources) sort.d_sources[index] = result_of(potential);
@@ -175,7 +184,8 @@ __global__ void __launch_bounds__(kBlockSize)
   const auto moment =
       outer(sort.coords.template row<double>(index), gradient.template as<Like<S, double>>());
   TORCHFF_UNROLL
-  for (int i = 0; i < 9; ++i) adder.add_scalar(kBoxSums + i, index, -moment[i / 3][i % 3]);
+  for (int i = 0; i < 9; ++i)
+    adder.add_scalar(lane.system, kBoxSums + i, index, -moment[i / 3][i % 3]);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -31,15 +31,45 @@ struct ExactSum {
   }
 };
 
-// The sums of a call begin with copies of its scalars, so that warps seldom meet at one address.
-// The first is the energy, and the next nine are for the box. A driver that needs both parts of
-// dual numbers has a second such run for their tangents.
-inline constexpr int kScalars = 16, kCopies = 32, kScalarSums = kScalars * kCopies;
-inline constexpr int kEnergy = 0, kBoxSums = 1;
+// The first scalar is the energy, and the next nine are for the box.
+inline constexpr int kScalars = 16, kEnergy = 0, kBoxSums = 1;
+
+// The sums of a call begin with copies of each system's scalars, so that warps seldom meet at one
+// address. A driver that needs both parts of dual numbers has a second such run for their tangents.
+struct ScalarSums {
+  static constexpr int kMostCopies = 32;
+
+  int64_t systems = 0;
+  int copies = kMostCopies;
+
+  static ScalarSums of(const Batch& batch) {
+    ScalarSums sums{batch.systems};
+    while (sums.copies > 1 && sums.copies * sums.systems > 1024) sums.copies /= 2;
+    return sums;
+  }
+
+  TORCHFF_INLINE int64_t size() const { return systems * copies * kScalars; }
+  TORCHFF_DEVICE int64_t at(int part, int64_t system, int64_t copy, int scalar) const {
+    return part * size() + (system * copies + (copy & (copies - 1))) * kScalars + scalar;
+  }
+
+  template <class Wide>
+  TORCHFF_DEVICE Wide total(const double* sums, int64_t system, int scalar) const {
+    return from_parts<Wide>([&](int part) {
+      const double* first = sums + at(part, system, 0, scalar);
+      double sum = 0;
+      TORCHFF_UNROLL
+      for (int copy = 0; copy < kMostCopies; ++copy)
+        sum += copy < copies ? first[copy * kScalars] : 0;
+      return sum;
+    });
+  }
+};
 
 template <class A>
 struct Adder {
   A* values;
+  ScalarSums scalars;
   ExactSum* exact;  // null unless the result must be reproducible
   bool measuring;
 
@@ -56,24 +86,24 @@ struct Adder {
 
   // For reproducible sums, a term's `copy` must not depend on the order in which threads run.
   template <class S>
-  TORCHFF_DEVICE void add_scalar(int scalar, int64_t copy, const S& term) const {
+  TORCHFF_DEVICE void add_scalar(int system, int scalar, int64_t copy, const S& term) const {
     TORCHFF_UNROLL
-    for (int part = 0; part < kParts<S>; ++part) {
-      add(part * kScalarSums + copy % kCopies * kScalars + scalar, part_of(term, part));
-    }
+    for (int part = 0; part < kParts<S>; ++part)
+      add(scalars.at(part, system, copy, scalar), part_of(term, part));
   }
 
-  // All lanes take part.
+  // All lanes take part. They may belong to different systems.
   template <class S>
-  TORCHFF_DEVICE void add_over_warp(int scalar, int64_t copy, const S& term) const {
-    const auto total = warp_sum(Like<S, A>(term));
-    if (lane_index() == 0) add_scalar(scalar, copy, total);
+  TORCHFF_DEVICE void add_over_warp(int system, int scalar, int64_t copy, const S& term) const {
+    const bool mixed = scalars.systems > 1 && ballot(system != from_lane(system, 0));
+    const Like<S, A> own(term), total = mixed ? own : warp_sum(own);
+    if (mixed || lane_index() == 0) add_scalar(system, scalar, copy, total);
   }
 
   template <class S>
-  TORCHFF_DEVICE void add_box_over_warp(int64_t copy, const Mat3<S>& term) const {
+  TORCHFF_DEVICE void add_box_over_warp(int system, int64_t copy, const Mat3<S>& term) const {
     TORCHFF_UNROLL
-    for (int i = 0; i < 9; ++i) add_over_warp(kBoxSums + i, copy, term[i / 3][i % 3]);
+    for (int i = 0; i < 9; ++i) add_over_warp(system, kBoxSums + i, copy, term[i / 3][i % 3]);
   }
 };
 
@@ -85,33 +115,18 @@ __global__ void settle_sums(A* values, const ExactSum* exact, int64_t count) {
 // Adds to `values` what `launch(adder)` adds. It may be called twice, and must do the same each
 // time.
 template <class A, class Launch>
-void accumulate(Work& work, A* values, int64_t count, const Launch& launch) {
-  if (!wants_determinism()) return launch(Adder<A>{values, nullptr, false});
+void accumulate(Work& work, A* values, int64_t count, const ScalarSums& scalars,
+                const Launch& launch) {
+  if (!wants_determinism()) return launch(Adder<A>{values, scalars, nullptr, false});
   ExactSum* exact = work.zeros<ExactSum>(count);
-  launch(Adder<A>{values, exact, true});
-  launch(Adder<A>{values, exact, false});
+  launch(Adder<A>{values, scalars, exact, true});
+  launch(Adder<A>{values, scalars, exact, false});
   work.over_items(settle_sums<A>, count, values, exact, count);
 }
 
 template <class A>
 TORCHFF_DEVICE void clear(A* values, int64_t count) {
   TORCHFF_EACH_ITEM(i, count) values[i] = 0;
-}
-
-TORCHFF_DEVICE double scalar_total(const double* sums, int scalar) {
-  double total = 0;
-  TORCHFF_UNROLL
-  for (int copy = 0; copy < kCopies; ++copy) total += sums[copy * kScalars + scalar];
-  return total;
-}
-
-// One warp's first lanes add up a scalar each, and all lanes get them all.
-template <class Wide>
-TORCHFF_DEVICE void load_scalars(const double* sums, Wide* scalars) {
-  const Wide own = from_parts<Wide>(
-      [&](int part) { return scalar_total(sums + part * kScalarSums, lane_index() % kScalars); });
-  TORCHFF_UNROLL
-  for (int k = 0; k < kScalars; ++k) scalars[k] = from_lane(own, k);
 }
 
 // A place among a call's sums for an array. A small one that all threads add to gets several
@@ -141,27 +156,34 @@ struct Segment {
 // Gradients that are not wanted are null.
 template <class T, int kArrays>
 struct Outputs {
+  ScalarSums scalars;
   double* energy;
   T* d_box;
   T* arrays[kArrays];
   int64_t sizes[kArrays];
 };
 
-// A `Reader` names its `Scalar` type, and gives `energy(scalars)`, `d_box(scalars)`, and
-// `write(sums, array, index, place)`.
+// A `Reader` names its `Scalar` type, and gives `energy(system, scalars)`,
+// `d_box(system, scalars)`, and `write(sums, array, index, place)`.
 template <class T, int kArrays, class Reader>
 __global__ void write_results(Outputs<T, kArrays> outputs, Reader reader, const double* sums,
                               const int* failed) {
   const bool poisoned = *failed;
   const T poison = std::numeric_limits<T>::quiet_NaN();
-  if (warp_index() == 0) {
-    typename Reader::Scalar scalars[kScalars];
-    load_scalars(sums, scalars);
-    if (lane_index() == 0) {
-      *outputs.energy = poisoned ? poison : reader.energy(scalars);
-      if (outputs.d_box) {
-        (poisoned ? Mat3<double>::identity() * poison : reader.d_box(scalars)).store(outputs.d_box);
-      }
+  // A warp for each system, whose first lanes add up a scalar each.
+  TORCHFF_EACH_ITEM(item, outputs.scalars.systems * kWarpSize) {
+    using Scalar = typename Reader::Scalar;
+    const int64_t system = item / kWarpSize;
+    const Scalar own =
+        outputs.scalars.template total<Scalar>(sums, system, lane_index() % kScalars);
+    Scalar scalars[kScalars];
+    TORCHFF_UNROLL
+    for (int k = 0; k < kScalars; ++k) scalars[k] = from_lane(own, k);
+    if (lane_index() != 0) continue;
+    outputs.energy[system] = poisoned ? poison : reader.energy(system, scalars);
+    if (outputs.d_box) {
+      (poisoned ? Mat3<double>::identity() * poison : reader.d_box(system, scalars))
+          .store(outputs.d_box + 9 * system);
     }
   }
   TORCHFF_UNROLL
@@ -177,7 +199,7 @@ __global__ void write_results(Outputs<T, kArrays> outputs, Reader reader, const 
 template <class T, int kArrays, class Reader>
 void finish(const Work& work, const Outputs<T, kArrays>& outputs, const Reader& reader,
             const double* sums, const Status& status) {
-  int64_t longest = 0;
+  int64_t longest = outputs.scalars.systems * kWarpSize;
   for (int k = 0; k < kArrays; ++k)
     longest = std::max(longest, outputs.arrays[k] ? outputs.sizes[k] : 0);
   work.over_items(write_results<T, kArrays, Reader>, longest, outputs, reader, sums, status.failed);

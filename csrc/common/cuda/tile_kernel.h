@@ -18,11 +18,15 @@ struct alignas(16) TileAtom {
 };
 
 // What the first kernel of a call works out.
-template <class S>
 struct TileFrame {
   TileList list;
-  bool usable, overflowed;
+  bool overflowed;
   int64_t tiles;
+};
+
+// The same for each system.
+template <class S>
+struct TileCell {
   Mat3<Like<S, double>> box;
   Mat3<S> basis;
   Leeway leeway;
@@ -42,19 +46,22 @@ struct TileKernel {
   Sparse sparse;
   T cutoff2;
   bool wants_box;
-  TileFrame<S>* frame;
+  TileFrame* frame;
+  TileCell<S>* cells;
   Atom* atoms;
   S* tables[kParameters];
   Segment columns[kColumns], d_tables[kParameters];  // gradients, the former by slot
 
   template <bool kWantsParameters>
-  TORCHFF_DEVICE void run(int block, const TileEntry& entry, const Adder<double>& adder) const {
+  TORCHFF_DEVICE void run(int system, int block, const TileEntry& entry,
+                          const Adder<double>& adder) const {
     constexpr int kGradients = kWantsParameters ? kColumns : 3;
     const int lane = lane_index(), own_slot = block * kWarpSize + lane;
     const Atom own = atoms[own_slot];
-    Pair<kWantsParameters> pair{{}, atoms[entry.slot], {}, {}, adder, own_slot};
+    Pair<kWantsParameters> pair{
+        {}, atoms[entry.slot], {}, {}, adder, own_slot, system * inputs.table_shape.stride};
     const Vec3<S> position =
-        Vec3<S>::load(pair.neighbor.columns) + entry.steps.as<S>() * frame->basis;
+        Vec3<S>::load(pair.neighbor.columns) + entry.steps.as<S>() * cells[system].basis;
     T energy = 0;
     TORCHFF_UNROLL_TWICE
     for (int step = 0; step < kWarpSize; ++step) {
@@ -91,10 +98,10 @@ struct TileKernel {
       adder.add(columns[c].start + own_slot, pair.d_visitor[c]);
       adder.add(columns[c].start + entry.slot, pair.d_neighbor[c]);
     }
-    adder.add_over_warp(kEnergy, block, energy);
+    adder.add_over_warp(system, kEnergy, block, energy);
     if (wants_box)
-      add_box(own_slot, entry, Vec3<T>::load(pair.d_visitor), Vec3<T>::load(pair.d_neighbor),
-              adder);
+      add_box(system, own_slot, entry, Vec3<T>::load(pair.d_visitor),
+              Vec3<T>::load(pair.d_neighbor), adder);
   }
 
  private:
@@ -104,6 +111,7 @@ struct TileKernel {
     T d_visitor[kColumns], d_neighbor[kColumns];
     const Adder<double>& adder;
     int copy;
+    int64_t table;
   };
 
   // One interaction, whose parameters are numbered from kFirst.
@@ -113,7 +121,9 @@ struct TileKernel {
     constexpr int kCount = Interaction::kParameters;
     const S *mine = pair.visitor.columns, *theirs = pair.neighbor.columns;
     const int64_t entry =
-        Interaction::kTyped ? pair.visitor.type * inputs.type_count + pair.neighbor.type : 0;
+        Interaction::kTyped
+            ? pair.table + pair.visitor.type * inputs.table_shape.types + pair.neighbor.type
+            : 0;
     S p[kCount], dp[kCount];
     TORCHFF_UNROLL
     for (int k = 0; k < kCount; ++k) {
@@ -139,16 +149,18 @@ struct TileKernel {
     return radial;
   }
 
-  TORCHFF_DEVICE void add_box(int own_slot, const TileEntry& entry, const Vec3<T>& d_own,
-                              const Vec3<T>& d_neighbor, const Adder<double>& adder) const {
+  TORCHFF_DEVICE void add_box(int system, int own_slot, const TileEntry& entry,
+                              const Vec3<T>& d_own, const Vec3<T>& d_neighbor,
+                              const Adder<double>& adder) const {
     const TileList& list = frame->list;
-    const Vec3<int32_t> own = list.slots[own_slot].wrap, other = shift_of(list, entry);
+    const Vec3<int32_t> own = list.slots[own_slot].wrap,
+                        other = shift_of(list, list.systems[system], entry);
     if (!ballot(!(own == Vec3<int32_t>{} && other == Vec3<int32_t>{}))) return;
     TORCHFF_UNROLL
     for (int i = 0; i < 9; ++i) {
       const double term =
           double(own[i / 3]) * d_own[i % 3] + double(other[i / 3]) * d_neighbor[i % 3];
-      adder.add_over_warp(kBoxSums + i, own_slot / kWarpSize, term);
+      adder.add_over_warp(system, kBoxSums + i, own_slot / kWarpSize, term);
     }
   }
 };

@@ -3,6 +3,7 @@
 // Atoms are sorted along a space-filling curve into blocks of 32. A tile is one block with 32
 // neighbors, each chosen singly. The host cannot know how many tiles there are without waiting, so
 // the tensor has spare room, and a tree of bounding boxes from which tiles can be found again.
+// Each system of a batch has a run of blocks to itself.
 #pragma once
 
 #include "common/brick_frame.h"
@@ -28,7 +29,7 @@ struct alignas(16) TileEntry {
 
 struct Tile {
   TileEntry entries[kWarpSize];
-  int32_t block;
+  int32_t block, system;
 };
 
 // An atom's exclusions form a chain. Links 2n and 2n + 1 are the two ends of row n.
@@ -41,12 +42,14 @@ inline constexpr int kTreeLevels = 3;
 
 // What fixes the size of each array.
 struct TileShape {
-  int64_t atoms, exclusions, capacity;
+  int64_t atoms, systems, exclusions, capacity;
 
-  TORCHFF_INLINE int64_t nodes(int level) const {
-    return divide_up(atoms, int64_t(kWarpSize) << 5 * level);
+  // With a spare block for each system, its place follows from its first atom alone.
+  static TORCHFF_INLINE int64_t first_block(const Batch& batch, int64_t system) {
+    return batch.begin(system) / kWarpSize + system;
   }
-  TORCHFF_INLINE int64_t blocks() const { return nodes(0); }
+  TORCHFF_INLINE int64_t blocks() const { return atoms / kWarpSize + systems; }
+  TORCHFF_INLINE int64_t nodes(int level) const { return divide_up(blocks(), 1 << 5 * level); }
   TORCHFF_INLINE int64_t slots() const { return blocks() * kWarpSize; }
 };
 
@@ -58,8 +61,12 @@ struct alignas(16) TileHeader {
   TileShape shape;
   unsigned long long tiles;  // that are needed. Beyond the capacity, none of those stored is used.
   int32_t most_steps;        // along one lattice vector
-  int32_t failed;            // if so, nothing below holds
+  int32_t failed;            // if so, the rest of the list means nothing
+};
+
+struct alignas(16) TileSystem {
   ListScope scope;
+  int64_t first_block;
   BrickFrame brick;
   double scale;          // from lengths to the units of the search
   Mat3<double> lattice;  // the brick's, in those units
@@ -75,9 +82,10 @@ TORCHFF_DEVICE bool stays_within(const Leeway& leeway, const Vec3<double>& origi
 struct TileList {
   TileShape shape;
   TileHeader* header;
+  TileSystem* systems;
   Vec3<double>* origins;  // where the atoms were when they were sorted
-  Slot* slots;            // only the last block has empty ones
-  int32_t* slot_of_atom;
+  Slot* slots;            // the empty ones follow each system's atoms
+  int32_t *slot_of_atom, *system_of_block;
   SearchPoint* points;
   SearchBox* boxes[kTreeLevels];
   int32_t* first_links;
@@ -91,13 +99,18 @@ struct TileList {
                                                                          fixed_bytes);
       fixed_bytes += divide_up(count * sizeof *array, 16) * 16;
     };
-    place(header, 1), place(origins, shape.atoms), place(slots, shape.slots());
-    place(slot_of_atom, shape.atoms), place(points, shape.slots());
+    place(header, 1), place(systems, shape.systems), place(origins, shape.atoms),
+        place(slots, shape.slots());
+    place(slot_of_atom, shape.atoms), place(system_of_block, shape.blocks()),
+        place(points, shape.slots());
     TORCHFF_UNROLL
     for (int level = 0; level < kTreeLevels; ++level) place(boxes[level], shape.nodes(level));
     place(first_links, shape.atoms), place(links, 2 * shape.exclusions), place(tiles, 0);
   }
 
+  TORCHFF_DEVICE int system_of(int block) const {
+    return int(std::min(uint32_t(system_of_block[block]), uint32_t(shape.systems - 1)));
+  }
   TORCHFF_INLINE int64_t bytes() const { return fixed_bytes + shape.capacity * sizeof(Tile); }
 };
 
@@ -119,8 +132,10 @@ struct ListBytes {
   TORCHFF_INLINE bool agrees_with(const TileHeader& own) const {
     const uint64_t limit = size;
     return own.tag == TileHeader::kTag && own.most_steps == TileHeader::kMostSteps &&
-           uint64_t(own.shape.atoms) <= limit && uint64_t(own.shape.exclusions) <= limit &&
-           uint64_t(own.shape.capacity) <= limit && TileList(header, own.shape).bytes() == size;
+           uint64_t(own.shape.atoms) <= limit && uint64_t(own.shape.systems) <= limit &&
+           (own.shape.systems > 0 || own.shape.atoms == 0) &&
+           uint64_t(own.shape.exclusions) <= limit && uint64_t(own.shape.capacity) <= limit &&
+           TileList(header, own.shape).bytes() == size;
   }
 
   TORCHFF_DEVICE TileList view() const { return {header, header->shape}; }

@@ -16,14 +16,22 @@ class TileSearch {
   };
 
   TORCHFF_DEVICE TileSearch(const TileList& list, int block, Memory& memory)
-      : list_(list), memory_(memory), block_(block), own_(list.boxes[0][block]) {}
+      : list_(list),
+        system_(list.systems[list.system_of(block)]),
+        memory_(memory),
+        block_(block),
+        own_(list.boxes[0][block]),
+        first_block_(int(std::min(uint64_t(system_.first_block), uint64_t(block)))),
+        end_slot_(int(std::min(uint64_t(first_block_) * kWarpSize + system_.scope.atoms,
+                               uint64_t(list.shape.slots())))) {}
 
   // All lanes call `visit(entry)` together, once for each tile. Exclusions are still in it.
   template <class Visit>
   TORCHFF_DEVICE void run(const Visit& visit) {
+    if (block_ * kWarpSize >= end_slot_) return;
     memory_.own[lane_index()] = list_.points[block_ * kWarpSize + lane_index()];
     __syncwarp();
-    const Mat3<double>& lattice = list_.header->lattice;
+    const Mat3<double>& lattice = system_.lattice;
     for (int z = first_step(2, 0), last_z = last_step(2, 0); z <= last_z; ++z) {
       const Vec3<double> layer = lattice[2] * double(z);
       for (int y = first_step(1, layer.y), last_y = last_step(1, layer.y); y <= last_y; ++y) {
@@ -31,8 +39,9 @@ class TileSearch {
         for (int x = first_step(0, line.x), last_x = last_step(0, line.x); x <= last_x; ++x) {
           steps_ = {int16_t(x), int16_t(y), int16_t(z)};
           offset_ = (line + lattice[0] * double(x)).as<float>();
-          for (int first = 0; first < list_.shape.nodes(kTreeLevels - 1); first += kWarpSize) {
-            descend<kTreeLevels - 1>(first, visit);
+          constexpr int kTop = kTreeLevels - 1;
+          for (int first = first_node(kTop); first <= last_node(kTop); first += kWarpSize) {
+            descend<kTop>(first, visit);
           }
         }
       }
@@ -44,12 +53,17 @@ class TileSearch {
 
  private:
   const TileList& list_;
+  const TileSystem& system_;
   Memory& memory_;
   const int block_;
   const SearchBox own_;
+  const int first_block_, end_slot_;  // of the block's system
   Vec3<int16_t> steps_;
   Vec3<float> offset_;
   int waiting_ = 0;
+
+  TORCHFF_DEVICE int first_node(int level) const { return first_block_ >> 5 * level; }
+  TORCHFF_DEVICE int last_node(int level) const { return (end_slot_ - 1) >> 5 * (level + 1); }
 
   static TORCHFF_DEVICE float largest(const Vec3<float>& v) {
     return fmaxf(abs(v.x), fmaxf(abs(v.y), abs(v.z)));
@@ -71,8 +85,8 @@ class TileSearch {
 
   TORCHFF_DEVICE int steps_to(int axis, double distance) const {
     const TileHeader& header = *list_.header;
-    if (axis >= header.brick.cell.rank) return 0;
-    const double steps = std::floor((distance + 1.00001) / header.lattice[axis][axis] + 0.500001);
+    if (axis >= system_.brick.cell.rank) return 0;
+    const double steps = std::floor((distance + 1.00001) / system_.lattice[axis][axis] + 0.500001);
     return int(fmax(-1.0 * header.most_steps, fmin(steps, 1.0 * header.most_steps)));
   }
 
@@ -95,7 +109,8 @@ class TileSearch {
   template <int kLevel, class Visit>
   TORCHFF_DEVICE void descend(int first, const Visit& visit) {
     const int node = first + lane_index();
-    bool near = node < list_.shape.nodes(kLevel) && (kLevel > 0 || owns(node));
+    bool near =
+        node >= first_node(kLevel) && node <= last_node(kLevel) && (kLevel > 0 || owns(node));
     if (near) {
       const SearchBox box = list_.boxes[kLevel][node];
       near = is_near(box.low + offset_, box.high + offset_,
@@ -116,13 +131,13 @@ class TileSearch {
     const Vec3<float> unmoved = list_.points[slot].position, position = unmoved + offset_;
     const float limit = reach2(largest(unmoved));
     uint32_t pairs = 0;
-    if (slot < list_.shape.atoms && is_near(position, position, limit)) {
+    if (slot < end_slot_ && is_near(position, position, limit)) {
       TORCHFF_UNROLL
       for (int i = 0; i < kWarpSize; ++i) {
         if (squared_norm(position - memory_.own[i].position) <= limit) pairs |= 1u << i;
       }
     }
-    const int64_t size = list_.shape.atoms - block_ * kWarpSize;
+    const int size = end_slot_ - block_ * kWarpSize;
     if (size < kWarpSize) pairs &= (1u << size) - 1;
     if (slot / kWarpSize == block_ && steps_ == Vec3<int16_t>{}) pairs &= lower_lanes();
 
@@ -141,9 +156,10 @@ class TileSearch {
 };
 
 // The box's vectors that are added to an entry's atom.
-TORCHFF_DEVICE Vec3<int32_t> shift_of(const TileList& list, const TileEntry& entry) {
+TORCHFF_DEVICE Vec3<int32_t> shift_of(const TileList& list, const TileSystem& system,
+                                      const TileEntry& entry) {
   return list.slots[entry.slot].wrap +
-         (entry.steps.as<double>() * list.header->brick.cell.transform).as<int32_t>();
+         (entry.steps.as<double>() * system.brick.cell.transform).as<int32_t>();
 }
 
 // An entry's bits, less those of the pairs that are excluded.
@@ -151,6 +167,7 @@ TORCHFF_DEVICE uint32_t without_exclusions(const TileList& list, int block,
                                            const TileEntry& entry) {
   const uint32_t atoms = uint32_t(list.shape.atoms), links = uint32_t(2 * list.shape.exclusions);
   const uint32_t atom = list.slots[entry.slot].atom;
+  const TileSystem& system = list.systems[list.system_of(block)];
   uint32_t pairs = entry.pairs, link = pairs && atom < atoms ? list.first_links[atom] : links;
   for (uint32_t walked = 0; link < links && walked < links;
        ++walked, link = list.links[link].next) {
@@ -158,9 +175,9 @@ TORCHFF_DEVICE uint32_t without_exclusions(const TileList& list, int block,
     if (partner >= atoms) break;
     const uint32_t slot = list.slot_of_atom[partner];
     if (slot / kWarpSize != uint32_t(block)) continue;
-    if (list.header->scope.excluded == Excluded::kNearestImage &&
-        !(shift_of(list, entry) - list.slots[slot].wrap ==
-          nearest_shift(&list.origins->x, list.header->brick.cell, partner, atom))) {
+    if (system.scope.excluded == Excluded::kNearestImage &&
+        !(shift_of(list, system, entry) - list.slots[slot].wrap ==
+          nearest_shift(&list.origins->x, system.brick.cell, partner, atom))) {
       continue;
     }
     pairs &= ~(1u << slot % kWarpSize);

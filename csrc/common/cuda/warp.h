@@ -16,6 +16,10 @@
 #define TORCHFF_EACH_ITEM(index, count) \
   for (int64_t index = thread_index(); index < (count); index += int64_t(gridDim.x) * blockDim.x)
 
+// The same for whole warps, so that all lanes can exchange values. The last indices are too large.
+#define TORCHFF_EACH_ITEM_IN_WARPS(index, count) \
+  TORCHFF_EACH_ITEM(index, divide_up(count, kWarpSize) * kWarpSize)
+
 namespace torchff::TORCHFF_ISA {
 
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;

@@ -1,6 +1,7 @@
 // Builds and refreshes cluster lists.
 #pragma once
 
+#include "common/dual.h"
 #include "nblist/cpu/cluster_search.h"
 #include "nblist/pair_rule.h"
 
@@ -30,18 +31,82 @@ struct ListPart {
     std::memmove(front, back, (stop - back) * sizeof(int32_t));
     words.resize(end);
     if (end > begin)
-      groups.push_back({cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});
+      groups.push_back({0, cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});
   }
 };
 
+// With the system's atoms and clusters numbered from zero.
+struct SystemList {
+  ListScope scope;
+  std::vector<Slot> slots;
+  std::vector<ListPart> parts;
+  int64_t first_cluster = 0, first_group = 0, first_word = 0;
+};
+
 template <class T>
-Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
-                 const std::vector<Slot>& slots, const std::vector<ListPart>& parts) {
-  std::vector<std::pair<int64_t, int64_t>> starts;
-  for (const ListPart& part : parts) {
-    starts.emplace_back(header.groups, header.words);
-    header.groups += part.groups.size();
-    header.words += part.words.size();
+SystemList search_system(const System<T>& system, const SystemExclusions& exclusions, bool excludes,
+                         double cutoff, double skin, const bool* leading) {
+  const Mat3<double> box = checked_box(system.box);
+  const Cell<double> cell = reduce_cell(box, system.box ? kAllAxes : 0);
+  const Excluded excluded = exclusion_rule(excludes, cell, cutoff);
+  const ListScope scope{system.atoms, excluded, system.box != nullptr,
+                        list_radius(excluded, cutoff, skin), box};
+  const SearchOptions options{scope.radius, excluded, false, leading};
+  return with_search(system, cell, exclusions, options, [&](const auto& search) {
+    return SystemList{
+        scope, search.grid.slots,
+        search.template run<ListPart>([](ListPart& part, auto... found) { part.add(found...); })};
+  });
+}
+
+inline void pack_part(const ListPart& part, int32_t system, int32_t first_cluster, Group* groups,
+                      int32_t first_word, int32_t* words) {
+  std::copy(part.words.begin(), part.words.end(), words + first_word);
+  for (const Group& own : part.groups) {
+    const Group& group = *groups++ = {system,
+                                      own.cluster + first_cluster,
+                                      own.shift,
+                                      own.begin + first_word,
+                                      own.masked + first_word,
+                                      own.end + first_word};
+    if (first_cluster == 0) continue;
+    for (int32_t i = group.begin; i < group.end; i += i < group.masked ? 1 : 2)
+      words[i] += first_cluster;
+  }
+}
+
+inline void pack_system(const SystemList& own, int64_t system, int64_t first_atom,
+                        const ClusterList& list) {
+  list.systems[system] = {own.scope, own.first_cluster + int64_t(own.slots.size()) / kClusterSize};
+  Slot* slots = list.slots + own.first_cluster * kClusterSize;
+  for (const Slot& slot : own.slots)
+    *slots++ = {slot.atom < 0 ? -1 : int32_t(slot.atom + first_atom), slot.wrap};
+  for_ranges(own.parts.size(), 8, [&](Range parts) {
+    int64_t group = own.first_group, word = own.first_word;
+    for (int64_t index = 0; index < parts.end; ++index) {
+      const ListPart& part = own.parts[index];
+      if (index >= parts.begin) {
+        pack_part(part, int32_t(system), int32_t(own.first_cluster), list.groups + group,
+                  int32_t(word), list.words);
+      }
+      group += part.groups.size(), word += part.words.size();
+    }
+  });
+}
+
+// Searching costs this much more than a simple pass over the atoms.
+inline constexpr int64_t kSearchedAtomsPerTask = kAtomsPerTask / 32;
+
+template <class T>
+Tensor pack_list(const Call& call, const System<T>& batch, uint64_t hash,
+                 std::vector<SystemList>& systems) {
+  ListHeader header{ListHeader::kTag, hash, batch.systems, batch.atoms};
+  for (SystemList& own : systems) {
+    own.first_cluster = header.clusters, own.first_group = header.groups,
+    own.first_word = header.words;
+    header.clusters += own.slots.size() / kClusterSize;
+    for (const ListPart& part : own.parts)
+      header.groups += part.groups.size(), header.words += part.words.size();
   }
   if (header.words > std::numeric_limits<int32_t>::max()) {
     refuse("cutoff must reach at most 2^31 pairs of clusters, got ", header.words);
@@ -49,49 +114,34 @@ Tensor pack_list(const Call& call, const System<T>& system, ListHeader header,
   const Tensor bytes = empty_beside<uint8_t>(call.first(), {header.bytes()});
   *data_of<ListHeader>(bytes) = header;
   const ClusterList list(data_of<uint8_t>(bytes));
-  std::copy(slots.begin(), slots.end(), list.slots);
-  for (int64_t atom = 0; atom < system.atoms; ++atom)
-    list.origins[atom] = Vec3<double>::load(system.coords + 3 * atom);
-  for_ranges(parts.size(), 8, [&](Range own) {
-    for (int64_t index = own.begin; index < own.end; ++index) {
-      const int32_t offset = int32_t(starts[index].second);
-      Group* group = list.groups + starts[index].first;
-      for (const Group& g : parts[index].groups) {
-        *group++ = {g.cluster, g.shift, g.begin + offset, g.masked + offset, g.end + offset};
-      }
-      std::copy(parts[index].words.begin(), parts[index].words.end(), list.words + offset);
-    }
-  });
+  for (int64_t atom = 0; atom < batch.atoms; ++atom)
+    list.origins[atom] = Vec3<double>::load(batch.coords + 3 * atom);
+  for_systems(batch, kSearchedAtomsPerTask,
+              [&](int64_t s) { pack_system(systems[s], s, batch.begin(s), list); });
   return bytes;
 }
 
 template <class T>
 Tensor refresh_cluster_list(const Call& call) {
-  const System<T> system = checked_system<T>(call);
+  const System<T> batch = checked_system<T>(call);
   const double cutoff = positive_number(call, "cutoff"), skin = checked_skin(call);
-  const bool* leading = checked_or_null<bool>(call, "leading", {system.atoms});
-  check_finite_coords(system);
-  const Mat3<double> box = checked_box(system.box);
-  const uint64_t hash = hash_exclusions(call);
+  const bool* leading = checked_by_frame<bool>(call, "leading", {batch.frame_atoms});
+  check_atoms(batch);
+  const uint64_t hash = hash_exclusions(call, batch);
   if (call.has("previous")) {
     const ClusterList previous = checked_list(call, "previous");
-    if (previous.header->exclusions_hash == hash && previous.fits(system, box, cutoff)) {
+    if (previous.header->exclusions_hash == hash && previous.fits(batch, cutoff)) {
       return empty_beside<uint8_t>(call.first(), {0});
     }
   }
 
-  const Cell<double> cell = reduce_cell(box, system.box ? kAllAxes : 0);
-  const Exclusions exclusions(call, system.atoms);
-  const Excluded excluded = exclusion_rule(!exclusions.empty(), cell, cutoff);
-  const ListScope scope{system.atoms, excluded, system.box != nullptr,
-                        list_radius(excluded, cutoff, skin), box};
-  const SearchOptions options{scope.radius, excluded, false, leading};
-  return with_search(system, cell, exclusions, options, [&](const auto& search) {
-    const auto parts =
-        search.template run<ListPart>([](ListPart& part, auto... found) { part.add(found...); });
-    const ListHeader header{ListHeader::kTag, scope, hash, search.grid.size()};
-    return pack_list(call, system, header, search.grid.slots, parts);
+  const Exclusions exclusions(call, batch);
+  std::vector<SystemList> systems(batch.systems);
+  for_systems(batch, kSearchedAtomsPerTask, [&](int64_t s) {
+    systems[s] = search_system(batch.part(s), exclusions.of(s), !exclusions.empty(), cutoff, skin,
+                               advanced(leading, batch.begin(s)));
   });
+  return pack_list(call, batch, hash, systems);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -27,7 +27,7 @@ class ClusterSearch {
  public:
   const ClusterGrid<S> grid;
 
-  ClusterSearch(const System<T>& system, Brick& brick, const Exclusions& exclusions,
+  ClusterSearch(const System<T>& system, Brick& brick, const SystemExclusions& exclusions,
                 const SearchOptions& options)
       : grid(brick, system.atoms, options.radius, options.leading),
         system_(system),
@@ -83,7 +83,7 @@ class ClusterSearch {
 
   const System<T>& system_;
   const Brick& brick_;
-  const Exclusions& exclusions_;
+  const SystemExclusions exclusions_;
   const SearchOptions options_;
   S radius_;
 
@@ -217,8 +217,9 @@ class ClusterSearch {
 
 // Calls `body(search)`, in single precision unless the atoms are too far apart for it.
 template <class T, class Body>
-auto with_search(const System<T>& system, const Cell<double>& cell, const Exclusions& exclusions,
-                 const SearchOptions& options, const Body& body) {
+auto with_search(const System<T>& system, const Cell<double>& cell,
+                 const SystemExclusions& exclusions, const SearchOptions& options,
+                 const Body& body) {
   if (!options.nearest_only && !is_searchable(cell, system.atoms, options.radius)) {
     refuse_search(options.radius, cell.shortest);
   }

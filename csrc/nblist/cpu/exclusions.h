@@ -7,24 +7,43 @@
 
 namespace torchff::TORCHFF_ISA {
 
+// Those of one system, whose atoms are numbered from zero.
+struct SystemExclusions {
+  const int64_t* offsets;
+  const int32_t* partners;
+
+  const int32_t* begin(int64_t atom) const { return partners + offsets[atom]; }
+  const int32_t* end(int64_t atom) const { return begin(atom + 1); }
+};
+
 class Exclusions {
  public:
   // From `exclusions`, (X, 2), or from the compressed rows `excl_row_ptr` and `excl_col_indices`.
-  Exclusions(const Call& call, int64_t atoms) : offsets_(atoms + 2) {
+  Exclusions(const Call& call, const Batch& batch)
+      : batch_(batch), offsets_(batch.frame_atoms + 2) {
+    const int64_t atoms = batch.frame_atoms;
     for_each_pair(call, atoms, [&](int64_t a, int64_t b) { ++offsets_[a + 2], ++offsets_[b + 2]; });
     std::partial_sum(offsets_.begin(), offsets_.end(), offsets_.begin());
     partners_.resize(offsets_.back());
+    int64_t row = 0;
+    Range own{0, batch.offsets ? 0 : atoms};
     for_each_pair(call, atoms, [&](int64_t a, int64_t b) {
-      partners_[offsets_[a + 1]++] = int32_t(b);
-      partners_[offsets_[b + 1]++] = int32_t(a);
+      if (!own.holds(a))
+        own = {batch.begin(batch.system_of(a)), batch.begin(batch.system_of(a) + 1)};
+      if (!own.holds(b)) refuse_mixed_row("exclusions", a, b, row);
+      partners_[offsets_[a + 1]++] = int32_t(b - own.begin);
+      partners_[offsets_[b + 1]++] = int32_t(a - own.begin);
+      ++row;
     });
   }
 
   bool empty() const { return partners_.empty(); }
-  const int32_t* begin(int64_t atom) const { return partners_.data() + offsets_[atom]; }
-  const int32_t* end(int64_t atom) const { return begin(atom + 1); }
+  SystemExclusions of(int64_t system) const {
+    return {offsets_.data() + (batch_.offsets ? batch_.begin(system) : 0), partners_.data()};
+  }
 
  private:
+  Batch batch_;
   std::vector<int64_t> offsets_;
   std::vector<int32_t> partners_;
 
@@ -51,7 +70,7 @@ class Exclusions {
 };
 
 // Lets a list notice that the exclusions have changed, without keeping a copy of them.
-inline uint64_t hash_exclusions(const Call& call) {
+inline uint64_t hash_exclusions(const Call& call, const Batch& batch) {
   const int64_t* pairs = checked_or_null<int64_t>(call, "exclusions", {kAny, 2});
   if (!pairs) return 0;
   const auto mix = [](uint64_t x) {
@@ -65,7 +84,8 @@ inline uint64_t hash_exclusions(const Call& call) {
     }
     return hash;
   });
-  return std::accumulate(parts.begin(), parts.end(), uint64_t(0));
+  // Frames repeat the table, so it means something else for them.
+  return std::accumulate(parts.begin(), parts.end(), uint64_t(batch.frames));
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -12,15 +12,15 @@ template <class T>
 PairParts find_pairs(const Call& call, int axes, bool nearest_only) {
   const System<T> system = checked_system<T>(call);
   const double cutoff = positive_number(call, "cutoff");
-  check_finite_coords(system);
+  check_atoms(system);
   const Mat3<double> box = checked_box(system.box, axes);
   const Cell<double> cell = reduce_cell(box, system.box ? axes : 0);
-  const Exclusions exclusions(call, system.atoms);
+  const Exclusions exclusions(call, system);
 
   const PairRule rule = PairRule::of(cell, cutoff, nearest_only);
   const SearchOptions options{rule.radius, exclusion_rule(!exclusions.empty(), cell, cutoff),
                               nearest_only};
-  return with_search(system, cell, exclusions, options, [&](const auto& search) {
+  return with_search(system, cell, exclusions.of(0), options, [&](const auto& search) {
     return search.template run<std::vector<AtomPair>>(
         [&](auto& found, int32_t cluster, const Vec3<int32_t>& step, const Candidate* other,
             const Candidate* last) {

@@ -30,13 +30,15 @@ TORCHFF_DEVICE uint64_t hilbert_index(Vec3<uint32_t> cell, int bits) {
   return index;
 }
 
-// A key ends with the atom's number, which makes it distinct.
+// A key begins with the system's number. It ends with the atom's, which makes it distinct.
 struct KeyFormat {
   int atom_bits = 1, axis_bits;
 
-  explicit KeyFormat(int64_t atoms) {
-    while (int64_t(1) << atom_bits < atoms) ++atom_bits;
-    axis_bits = std::min(16, (64 - atom_bits) / 3);
+  explicit KeyFormat(const Batch& batch) {
+    int system_bits = 0;
+    while (int64_t(1) << system_bits < batch.systems) ++system_bits;
+    while (int64_t(1) << atom_bits < batch.atoms) ++atom_bits;
+    axis_bits = std::min(16, (64 - system_bits - atom_bits) / 3);
   }
 
   TORCHFF_DEVICE int32_t atom_of(uint64_t key) const {
@@ -46,22 +48,22 @@ struct KeyFormat {
   // A periodic edge spans a power of two of cells, so that the curve stays inside the brick. An
   // open axis wraps around after many radii, so that no bounds are needed and outliers cost
   // nothing.
-  TORCHFF_DEVICE uint64_t key(const TileHeader& header, const Vec3<float>& point,
+  TORCHFF_DEVICE uint64_t key(const TileSystem& own, uint64_t system, const Vec3<float>& point,
                               int64_t atom) const {
     constexpr float kCellsPerRadius = 16;
     Vec3<uint32_t> cell;
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
       float place = fmodf(floorf(point[axis] * kCellsPerRadius), 65536);
-      if (axis < header.brick.cell.rank) {
-        const float edge = float(header.lattice[axis][axis]);
+      if (axis < own.brick.cell.rank) {
+        const float edge = float(own.lattice[axis][axis]);
         const float cells =
             exp2f(fminf(fmaxf(rintf(log2f(edge * kCellsPerRadius)), 0), float(axis_bits)));
         place = fminf(fmaxf((point[axis] / edge + 0.5f) * cells, 0), cells - 1);
       }
       cell[axis] = uint32_t(int32_t(place)) & ((1u << axis_bits) - 1);
     }
-    return hilbert_index(cell, axis_bits) << atom_bits | uint64_t(atom);
+    return (system << 3 * axis_bits | hilbert_index(cell, axis_bits)) << atom_bits | uint64_t(atom);
   }
 };
 

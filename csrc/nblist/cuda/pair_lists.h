@@ -24,15 +24,16 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   const int block = int(warp_index());
   int64_t next = kWrites ? search.starts[block] : 0;
   if (!header.failed) {
-    const PairRule rule = PairRule::of(header.brick.cell, search.cutoff, search.nearest_only);
+    const TileSystem& system = list.systems[list.system_of(block)];
+    const PairRule rule = PairRule::of(system.brick.cell, search.cutoff, search.nearest_only);
     const Slot* own = list.slots + block * kWarpSize;
     search_own_block(list, [&](const TileEntry& entry) {
       uint32_t pairs = without_exclusions(list, block, entry);
       const int32_t other = list.slots[entry.slot].atom;
-      const Vec3<int32_t> shift = shift_of(list, entry);
+      const Vec3<int32_t> shift = shift_of(list, system, entry);
       for (uint32_t left = search.exact ? pairs : 0; left; left &= left - 1) {
         const int bit = lowest_bit(left);
-        if (!rule.accepts(&list.origins->x, header.scope.box, header.brick.cell, own[bit].atom,
+        if (!rule.accepts(&list.origins->x, system.scope.box, system.brick.cell, own[bit].atom,
                           other, shift - own[bit].wrap)) {
           pairs ^= 1u << bit;
         }
@@ -120,8 +121,7 @@ inline std::vector<Tensor> expand_cluster_list(const Call& call) {
   if (!bytes.agrees_with(header)) refuse_list();
   if (header.failed) refuse_outdated_list();
   const TileList list(bytes.header, header.shape);
-  return pairs_and_shifts(work, call, count_pairs(work, list, false, header.scope.radius, false),
-                          false);
+  return pairs_and_shifts(work, call, count_pairs(work, list, false, kInfinity, false), false);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -14,7 +14,9 @@ static __global__ void __launch_bounds__(kBlockSize, 1)
     const int64_t index = from_lane(lane_index() ? 0 : atomicAdd(&list.header->tiles, 1ull), 0);
     if (index >= list.shape.capacity) return;
     list.tiles[index].entries[lane_index()] = entry;
-    if (lane_index() == 0) list.tiles[index].block = int32_t(warp_index());
+    if (lane_index() != 0) return;
+    list.tiles[index].block = int32_t(warp_index());
+    list.tiles[index].system = list.system_of(int(warp_index()));
   });
 }
 
@@ -67,10 +69,12 @@ Tensor refresh_cluster_list(const Call& call) {
   Work work(call);
   SearchRequest<T> request(call);
   request.skin = checked_skin(call);
-  checked_or_null<bool>(call, "leading", {request.system.atoms});
+  if (call.has("leading"))
+    check_shape<bool>(call, "leading", {request.system.frame_atoms}, frame_count(call));
   if (call.has("previous")) request.previous = ListBytes::checked_from(call, "previous");
 
-  const TileShape shape{request.system.atoms, request.exclusions.count, 0};
+  const TileShape shape{request.system.atoms, request.system.systems, request.exclusions.total(),
+                        0};
   const auto with_room = [&](int64_t tiles) { return tiles + tiles / 4 + shape.blocks() + 4; };
   const bool can_grow = !work.capturing();
   // The capacity is in the key, so that a list which took another's request cannot do so again.

@@ -8,9 +8,9 @@
 namespace torchff::TORCHFF_ISA {
 
 // Points too far out for float32 are drawn in. That brings none of them farther apart.
-TORCHFF_DEVICE Vec3<float> search_point(const TileHeader& header, const Vec3<double>& origin,
+TORCHFF_DEVICE Vec3<float> search_point(const TileSystem& system, const Vec3<double>& origin,
                                         Vec3<double>& steps) {
-  Vec3<double> point = header.brick.wrap(origin, steps) * header.scale;
+  Vec3<double> point = system.brick.wrap(origin, steps) * system.scale;
   TORCHFF_UNROLL
   for (int axis = 0; axis < 3; ++axis) point[axis] = fmax(-1e18, fmin(point[axis], 1e18));
   return point.as<float>();
@@ -23,7 +23,7 @@ TORCHFF_DEVICE void copy_list(const TileList& from, const TileList& to, int64_t 
   const int64_t chunks =
       (to.fixed_bytes - sizeof(TileHeader) + tiles * sizeof(Tile)) / sizeof(Chunk);
   TORCHFF_EACH_ITEM(i, chunks)
-  reinterpret_cast<Chunk*>(to.origins)[i] = reinterpret_cast<const Chunk*>(from.origins)[i];
+  reinterpret_cast<Chunk*>(to.systems)[i] = reinterpret_cast<const Chunk*>(from.systems)[i];
 }
 
 template <class T>
@@ -31,11 +31,14 @@ __global__ void copy_or_key_atoms(SearchRequest<T> request, TileList list, const
                                   KeyFormat format, uint64_t* keys, Status status) {
   if (plan->copies) copy_list(request.previous.view(), list, list.header->tiles);
   if (!plan->sorts) return;
+  if (*status.failed) return void(list.header->failed = true);
   TORCHFF_EACH_ITEM(atom, list.shape.atoms) {
     const Vec3<double> origin = list.origins[atom] =
         Vec3<double>::load(request.system.coords + 3 * atom);
     Vec3<double> steps;
-    keys[atom] = format.key(*list.header, search_point(*list.header, origin, steps), atom);
+    const int64_t system = request.system.system_of(atom);
+    const TileSystem& own = list.systems[system];
+    keys[atom] = format.key(own, system, search_point(own, origin, steps), atom);
     list.first_links[atom] = -1;
     if (norm(steps) < kMostCells) continue;
     status.fail(Problem::kFarAtom, nullptr, atom, norm(steps));
@@ -57,17 +60,27 @@ TORCHFF_DEVICE void store_joint_box(SearchBox box, SearchBox& joint) {
 static __global__ void fill_blocks(TileList list, ExclusionTable exclusions, const Plan* plan,
                                    KeyFormat format, const uint64_t* sorted_keys) {
   if (!plan->sorts || list.header->failed) return;
+  const Batch& batch = exclusions.batch;
   TORCHFF_EACH_ITEM(slot, list.shape.slots()) {
-    // An empty slot repeats the last atom's point.
-    const int32_t atom = format.atom_of(sorted_keys[std::min(slot, list.shape.atoms - 1)]);
-    Vec3<double> steps;
-    const Vec3<float> point = search_point(*list.header, list.origins[atom], steps);
-    list.points[slot] = {point};
-    list.slots[slot] = slot < list.shape.atoms ? Slot{atom, steps.as<int32_t>()} : Slot{-1, {}};
-    if (slot < list.shape.atoms) list.slot_of_atom[atom] = int32_t(slot);
-    store_joint_box({point, point}, list.boxes[0][slot / kWarpSize]);
+    const int64_t block = slot / kWarpSize;
+    const int64_t system = last_at_most(
+        block, list.shape.systems, [&](int64_t s) { return TileShape::first_block(batch, s); });
+    const int64_t place = slot - TileShape::first_block(batch, system) * kWarpSize;
+    constexpr float kFar = std::numeric_limits<float>::max();
+    SearchBox box{{kFar, kFar, kFar}, {-kFar, -kFar, -kFar}};
+    list.system_of_block[block] = int32_t(system);
+    list.slots[slot] = {-1, {}}, list.points[slot] = {};
+    if (place < batch.size(system)) {
+      const int32_t atom = format.atom_of(sorted_keys[batch.begin(system) + place]);
+      Vec3<double> steps;
+      box.low = box.high = search_point(list.systems[system], list.origins[atom], steps);
+      list.points[slot] = {box.low};
+      list.slots[slot] = {atom, steps.as<int32_t>()};
+      list.slot_of_atom[atom] = int32_t(slot);
+    }
+    store_joint_box(box, list.boxes[0][block]);
   }
-  TORCHFF_EACH_ITEM(end, 2 * exclusions.count) {
+  TORCHFF_EACH_ITEM(end, 2 * exclusions.total()) {
     const int32_t next = atomicExch(list.first_links + exclusions.atom(end), int32_t(end));
     list.links[end] = {int32_t(exclusions.atom(end ^ 1)), next};
   }
@@ -89,18 +102,20 @@ struct SortedAtoms {
 template <class T>
 SortedAtoms sort_atoms(Work& work, const Call& call, const SearchRequest<T>& request,
                        int64_t capacity) {
-  const TileShape shape{request.system.atoms, request.exclusions.count, capacity};
+  const TileShape shape{request.system.atoms, request.system.systems, request.exclusions.total(),
+                        capacity};
   const Tensor bytes = empty_beside<uint8_t>(call.first(), {TileList(nullptr, shape).bytes()});
   const TileList list(data_of<uint8_t>(bytes), shape);
   Plan* plan = work.allocate<Plan>(1);
+  SystemPlan* systems = work.allocate<SystemPlan>(shape.systems);
   uint64_t* keys = work.allocate<uint64_t>(shape.atoms);
-  const Status status = work.new_status();
-  const KeyFormat format(shape.atoms);
+  const Status status = work.new_status(request.system);
+  const KeyFormat format(request.system);
   const int64_t items = std::max(shape.slots(), 2 * shape.exclusions);
 
-  work.launch(compare_boxes<T>, 1, 1, request, plan, status);
-  work.over_items(compare_atoms<T>, items, request, plan, status);
-  work.launch(decide<T>, 1, 1, request, list, plan, status);
+  work.over_items(compare_boxes<T>, shape.systems, request, plan, systems, status);
+  work.over_items(compare_atoms<T>, items, request, plan, systems, status);
+  work.over_items(decide<T>, shape.systems, request, list, plan, systems, status);
   work.over_items(copy_or_key_atoms<T>, std::max(shape.atoms, request.previous.size / 64), request,
                   list, plan, format, keys, status);
   const uint64_t* sorted = sort_keys(work, keys, shape.atoms, &plan->sorts);
