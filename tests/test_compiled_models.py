@@ -86,3 +86,58 @@ def test_a_list_is_kept_between_calls_and_goes_with_its_buffer(monkeypatch):
     count = len(traced_lists._kept)
     del exclusions
     assert len(traced_lists._kept) == count - 1
+
+
+@pytest.fixture(params=["frames", "concatenated"])
+def batch_call(request, water):
+    """A model, its inputs, and a second batch of the same shapes."""
+    model, coords, box, _ = water
+    boxes = torch.stack([box, 1.01 * box])
+    first, second = (torch.stack([coords, 1.01 * frame]) for frame in frames(coords)[::2])
+    if request.param == "frames":
+        return model, (first, boxes), (second, boxes)
+    model, batch = torchff.concatenate([model, model])
+    return model, (first.flatten(0, 1), boxes, batch), (second.flatten(0, 1), boxes, batch)
+
+
+def test_training_on_a_batch(batch_call):
+    model, *inputs = batch_call
+    parameters = [each for each in model.parameters() if each.numel()]
+
+    def loss(x, boxes, batch=None):
+        energy, forces = model.energy_and_forces(x, boxes, True, batch)
+        return energy[0] - 3 * energy[1] + forces.square().mean()
+
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    for each in inputs:
+        found, expected = (torch.autograd.grad(f(*each), parameters) for f in (compiled, loss))
+        torch.testing.assert_close(found, expected)
+
+
+def test_an_exported_batch(batch_call):
+    model, first, second = batch_call
+    exported = torch.export.export(model, first).module()
+    torch.testing.assert_close(exported(*second), model(*second))
+
+
+def test_a_graph_cannot_count_the_systems(water):
+    model, coords, box, _ = water
+    batch = torch.zeros(len(coords), dtype=torch.int64)
+    with pytest.raises(ValueError, match="systems must be given under torch"):
+        torch.export.export(model, (coords, box, batch))
+    exported = torch.export.export(model, (coords, box, batch, 1)).module()
+    torch.testing.assert_close(exported(coords, box, batch, 1), model(coords, box)[None])
+
+
+def test_training_on_atom_energies_and_stress(water):
+    model, coords, box, _ = water
+    parameters = [each for each in model.parameters() if each.numel()]
+
+    def loss(x):
+        return (
+            model.atom_energies(x, box).square().sum() + model.stress(x, box, True).square().sum()
+        )
+
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    found, expected = (torch.autograd.grad(f(coords), parameters) for f in (compiled, loss))
+    torch.testing.assert_close(found, expected)

@@ -1,7 +1,7 @@
 """Fast, differentiable force fields for PyTorch."""
 
 from . import _startup, io, ops, reference, terms  # noqa: F401
-from .io import MolecularSystem, from_openmm, load, load_model, save_model, water_box
+from .io import MolecularSystem, concatenate, from_openmm, load, load_model, save_model, water_box
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -14,6 +14,7 @@ from .terms import (
     HarmonicAngle,
     HarmonicBond,
     HarmonicTorsion,
+    Interactions,
     MorseBond,
     Nonbonded,
     ParameterTypes,
@@ -37,6 +38,7 @@ __all__ = [
     "HarmonicAngle",
     "HarmonicBond",
     "HarmonicTorsion",
+    "Interactions",
     "Model",
     "MolecularSystem",
     "MorseBond",
@@ -49,6 +51,7 @@ __all__ = [
     "Slater",
     "TangToennies",
     "Term",
+    "concatenate",
     "from_openmm",
     "io",
     "load",

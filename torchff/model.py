@@ -1,7 +1,5 @@
 """A force field for one system: a sum of named terms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import cast
 
@@ -13,6 +11,8 @@ from .terms import Term, arrays
 from .terms.arrays import Array
 from .terms.base import add_up
 from .terms.hessian import MAX_ATOMS
+from .terms.inputs import shape_text
+from .terms.systems import Interactions, Systems
 from .vibrations import NormalModes, normal_modes
 
 
@@ -66,17 +66,35 @@ class Model(Term):
         with torch.device("cpu"):
             self.to(arrays.choose_device(*(list(self.parameters()) or self.buffers())))
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
-        if not self.terms:
-            nothing = coords * 0
-            return [nothing.sum().to(widest(coords)), nothing][: 1 + gradient]
-        terms = (cast(Term, term) for term in self.terms.values())
-        return add_up(term.evaluate(coords, box, gradient) for term in terms)
+    def evaluate(
+        self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
+    ) -> list[Tensor]:
+        parts: list[list[Tensor]] = []
+        for term in self.terms.values():
+            parts.append(term.evaluate_batch(coords, box, gradient, offsets))  # type: ignore[operator]
+        if len(parts) > 0:
+            return add_up(parts)
+        nothing = coords * 0
+        energy = nothing.sum((-2, -1), dtype=widest(coords))
+        if offsets is not None:
+            energy = energy.repeat(len(offsets) - 1)
+        return [energy, nothing][: 1 + int(gradient)]
 
-    def energy_terms(self, coords: Tensor, box: Tensor | None = None) -> dict[str, Tensor]:
+    @torch.jit.export
+    def energy_terms(
+        self,
+        coords: Tensor,
+        box: Tensor | None = None,
+        batch: Tensor | None = None,
+        systems: int | None = None,
+    ) -> dict[str, Tensor]:
         """The energy of each term, by name."""
-        self.check_inputs(coords, box)
-        return {name: term(coords, box) for name, term in self.terms.items()}
+        offsets = self._checked_offsets(coords, box, batch, systems)
+        energies: dict[str, Tensor] = {}
+        for name, term in self.terms.items():
+            energy = term.evaluate_batch(coords, box, False, offsets)[0]  # type: ignore[operator]
+            energies[name] = energy.to(coords.dtype)
+        return energies
 
     def normal_modes(
         self,
@@ -103,10 +121,23 @@ class Model(Term):
         hessian = self.hessian(coords, box, max_atoms=max_atoms)
         return normal_modes(hessian, coords, self.masses, remove_translations, remove_rotations)
 
-    def check_inputs(self, coords: Tensor, box: Tensor | None) -> None:
-        super().check_inputs(coords, box)
-        if self.masses is not None and coords.shape[-2] != len(self.masses):
+    def _interactions(self, systems: Systems) -> dict[str, Interactions]:
+        found = {}
+        for name, term in self.terms.items():
+            rows = cast(Term, term)._interactions(systems)
+            if isinstance(rows, Interactions):
+                found[name] = rows
+            else:
+                found |= {f"{name}.{part}": each for part, each in rows.items()}
+        return found
+
+    def _atom_energies(self, systems: Systems) -> Tensor:
+        shares = [cast(Term, term)._atom_energies(systems) for term in self.terms.values()]
+        return sum(shares[1:], shares[0]) if shares else systems.coords[..., 0] * 0
+
+    def _check_atoms(self, coords: Tensor) -> None:
+        masses = self.masses
+        if masses is not None and coords.shape[-2] != len(masses):
             raise ValueError(
-                f"coords must hold the model's {len(self.masses)} atoms,"
-                f" got shape {tuple(coords.shape)}"
+                f"coords must hold the model's {len(masses)} atoms, got shape {shape_text(coords)}"
             )

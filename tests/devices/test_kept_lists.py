@@ -23,7 +23,7 @@ def call(monkeypatch):
     """`call(term)` gives the list that the operator got and the one that the term returned."""
     given = []
 
-    def cluster_list(coords, box, cutoff, skin, exclusions, previous, leading):
+    def cluster_list(coords, box, cutoff, skin, exclusions, previous, leading, offsets):
         given.append(previous)
         return torch.zeros(4, dtype=torch.uint8) if previous is None else previous + 1
 

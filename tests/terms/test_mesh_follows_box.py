@@ -50,12 +50,21 @@ def test_the_tolerance_is_met_in_another_box(water, on_host, change):
     assert error(term_with(water.model, PME(own.alpha, own.mesh, own.order))) > 2e-3
 
 
-def test_the_choice_depends_on_the_box_alone(water, on_host):
+def test_the_choice_depends_on_the_boxes_of_the_call_alone(water, on_host):
     model, coords, box, _ = water
-    own, before = model.terms["nonbonded"].electrostatics, model(coords, box).item()
-    energies = model(torch.stack([coords, coords]), torch.stack([2 * box, box]))
-    assert energies.tolist() == pytest.approx([model(coords, 2 * box).item(), before], rel=1e-12)
-    assert model.terms["nonbonded"].electrostatics is own
+    term = model.terms["nonbonded"]
+    own, before = term.electrostatics, term(coords, box).item()
+    boxes = torch.stack([box.roll(1, 0), box, 0.9 * box])
+    shared = own.for_box(boxes)
+    assert shared.mesh[0] == own.for_box(boxes[0]).mesh[0] > own.mesh[0]
+    assert shared.mesh[2] > own.for_box(boxes[0]).mesh[2]
+    assert all(shared.for_box(each) is shared for each in boxes)
+    expected = [term_with(model, shared)(coords, each).item() for each in boxes]
+    assert term(coords.expand(3, -1, -1), boxes).tolist() == pytest.approx(expected, rel=1e-12)
+    assert term(coords, box).item() == pytest.approx(before, rel=1e-12)
+    assert term.electrostatics is own
+    with pytest.raises(ValueError, match=r"independent lattice vectors, got \[\[0.0, 0.0, 0.0\], "):
+        term(coords.expand(2, -1, -1), torch.stack([box, 0 * box]))
 
 
 @pytest.mark.parametrize("edge", np.linspace(2, 6, 9))
@@ -124,7 +133,7 @@ def test_the_device_and_the_host_agree_on_what_fits(rng, monkeypatch):
     assert [is_accepted(torch.tensor(box)) for box in boxes] == fits
 
 
-def test_the_boxes_of_nested_vmaps_get_a_mesh_only_if_they_agree():
+def test_the_boxes_of_nested_vmaps_share_a_mesh():
     cube = torch.eye(3, device="cpu")
     method, seen = PME.from_tolerance(3 * cube, 0.9, 3000), []
 
@@ -138,4 +147,4 @@ def test_the_boxes_of_nested_vmaps_get_a_mesh_only_if_they_agree():
     boxes[:, 1, :, 3] *= 2
     nested(boxes)
     assert seen[0] == (method.for_box(6 * cube), None) != (method, None)
-    assert seen[1][0] is method and seen[1][1] > method.spacing
+    assert seen[1] == (method.for_box(12 * cube), None) != seen[0]

@@ -1,5 +1,6 @@
 """Models from OpenMM systems, from files and to files. Extras are imported on first use."""
 
+from .concatenation import Concatenation, concatenate
 from .convert import from_openmm
 from .loader import load
 from .saving import load_model, save_model
@@ -9,8 +10,10 @@ from .trajectory import read_frames
 from .water import water_box
 
 __all__ = [
+    "Concatenation",
     "Frame",
     "MolecularSystem",
+    "concatenate",
     "from_openmm",
     "load",
     "load_model",

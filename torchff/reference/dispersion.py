@@ -19,6 +19,10 @@ def _damping_over_sixth_power(u: Tensor) -> Tensor:
     return torch.where(small, torch.exp(-low) * tail, (1 - torch.exp(-high) * head) / high**6)
 
 
+def tang_toennies(distance: Tensor, c6: Tensor, b: Tensor) -> Tensor:
+    return -c6 * b**6 * _damping_over_sixth_power(b * distance)
+
+
 def tang_toennies_energy(
     coords: Tensor,
     pairs: Tensor,
@@ -31,4 +35,4 @@ def tang_toennies_energy(
 ) -> Tensor:
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     c6, b = near.parameter(c6, atom_types), near.parameter(b, atom_types)
-    return total(-c6 * b**6 * _damping_over_sixth_power(b * near.distance))
+    return total(tang_toennies(near.distance, c6, b))

@@ -22,7 +22,7 @@ def safe_sqrt(values: Tensor) -> Tensor:
 
 
 def symmetric(table: Tensor) -> Tensor:
-    return (table + table.T) / 2
+    return (table + table.mT) / 2
 
 
 def length(vectors: Tensor) -> Tensor:

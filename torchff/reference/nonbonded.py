@@ -11,14 +11,36 @@ from .geometry import Pairs, select_pairs, symmetric, total
 from .vdw import lennard_jones, lorentz_berthelot, switch
 
 
-def _lennard_jones(
+def _combined(
     near: Pairs, sigma: Tensor, epsilon: Tensor, atom_types: Tensor | None
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     if atom_types is None:
-        sigma, epsilon = lorentz_berthelot(sigma, epsilon, near.first, near.second)
+        return lorentz_berthelot(sigma, epsilon, near.first, near.second)
+    return near.parameter(sigma, atom_types), near.parameter(epsilon, atom_types)
+
+
+def nonbonded_pairs(
+    r: Tensor,
+    sigma: Tensor,
+    epsilon: Tensor,
+    strength: Tensor,
+    cutoff: float,
+    switch_distance: float | None,
+    ewald_alpha: float | None,
+    dielectric: float | None,
+) -> Tensor:
+    """The energy of each pair. `strength` is the Coulomb constant times both charges."""
+    if ewald_alpha is not None:
+        potential = torch.erfc(ewald_alpha * r) / r
+    elif dielectric is not None:
+        curvature = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
+        potential = 1 / r - 1 / cutoff + curvature * (r**2 - cutoff**2)
     else:
-        sigma, epsilon = near.parameter(sigma, atom_types), near.parameter(epsilon, atom_types)
-    return lennard_jones(near.distance, sigma, epsilon)
+        potential = 1 / r
+    dispersion = lennard_jones(r, sigma, epsilon)
+    if switch_distance is not None:
+        dispersion = dispersion * switch(r, switch_distance, cutoff)
+    return strength * potential + dispersion
 
 
 def nonbonded_pair_energy(
@@ -38,7 +60,8 @@ def nonbonded_pair_energy(
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     potential = 1 / near.distance - (1 / cutoff if do_shift else 0.0)
     coulomb = coul_constant * near.product(charges) * potential
-    return total(coulomb + lj_scale * _lennard_jones(near, sigma, epsilon, atom_types))
+    dispersion = lennard_jones(near.distance, *_combined(near, sigma, epsilon, atom_types))
+    return total(coulomb + lj_scale * dispersion)
 
 
 def nonbonded_exception_energy(
@@ -72,17 +95,9 @@ def nonbonded_energy(
     """`neighbors` is the pairs and their shifts, in place of the operator's cluster list."""
     pairs, shifts = neighbors
     near = select_pairs(coords, pairs, box, cutoff, shifts)
-    r = near.distance
     if atom_types is not None:  # a cluster list gives a pair in either order
         sigma, epsilon = symmetric(sigma), symmetric(epsilon)
-    if ewald_alpha is not None:
-        potential = torch.erfc(ewald_alpha * r) / r
-    elif dielectric is not None:
-        curvature = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
-        potential = 1 / r - 1 / cutoff + curvature * (r**2 - cutoff**2)
-    else:
-        potential = 1 / r
-    dispersion = _lennard_jones(near, sigma, epsilon, atom_types)
-    if switch_distance is not None:
-        dispersion = dispersion * switch(r, switch_distance, cutoff)
-    return total(coul_constant * near.product(charges) * potential + dispersion)
+    sigma, epsilon = _combined(near, sigma, epsilon, atom_types)
+    strength = coul_constant * near.product(charges)
+    options = cutoff, switch_distance, ewald_alpha, dielectric
+    return total(nonbonded_pairs(near.distance, sigma, epsilon, strength, *options))

@@ -8,6 +8,11 @@ from torch import Tensor
 from .geometry import select_pairs, total
 
 
+def slater(distance: Tensor, A: Tensor, B: Tensor) -> Tensor:
+    u = B * distance
+    return A * (1 + u + u**2 / 3) * torch.exp(-u)
+
+
 def slater_energy(
     coords: Tensor,
     pairs: Tensor,
@@ -19,5 +24,6 @@ def slater_energy(
     shifts: Tensor | None = None,
 ) -> Tensor:
     near = select_pairs(coords, pairs, box, cutoff, shifts)
-    u = near.parameter(B, atom_types) * near.distance
-    return total(near.parameter(A, atom_types) * (1 + u + u**2 / 3) * torch.exp(-u))
+    return total(
+        slater(near.distance, near.parameter(A, atom_types), near.parameter(B, atom_types))
+    )

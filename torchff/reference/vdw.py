@@ -17,8 +17,14 @@ def lennard_jones(distance: Tensor, sigma: Tensor, epsilon: Tensor) -> Tensor:
     return 4 * epsilon * sixth * (sixth - 1)
 
 
+def buffered_14_7(r: Tensor, radius: Tensor, epsilon: Tensor) -> Tensor:
+    repulsion = (1.07 * radius / (r + 0.07 * radius)) ** 7
+    attraction = 1.12 * radius**7 / (r**7 + 0.12 * radius**7) - 2
+    return epsilon * repulsion * attraction
+
+
 def lorentz_berthelot(
-    sigma: Tensor, epsilon: Tensor, first: Tensor, second: Tensor
+    sigma: Tensor, epsilon: Tensor, first: Tensor | int, second: Tensor | int
 ) -> tuple[Tensor, Tensor]:
     root = safe_sqrt(epsilon)
     return (sigma[first] + sigma[second]) / 2, root[first] * root[second]
@@ -55,10 +61,8 @@ def buffered_14_7_energy(
     shifts: Tensor | None = None,
 ) -> Tensor:
     near = select_pairs(coords, pairs, box, cutoff, shifts)
-    radius, r = near.parameter(radius, atom_types), near.distance
-    repulsion = (1.07 * radius / (r + 0.07 * radius)) ** 7
-    attraction = 1.12 * radius**7 / (r**7 + 0.12 * radius**7) - 2
-    return total(near.parameter(epsilon, atom_types) * repulsion * attraction)
+    radius, epsilon = near.parameter(radius, atom_types), near.parameter(epsilon, atom_types)
+    return total(buffered_14_7(near.distance, radius, epsilon))
 
 
 def _missing_integral(power: int, cutoff: float, switch_distance: float | None) -> float:

@@ -12,8 +12,10 @@ from .bonded import (
     PeriodicTorsion,
 )
 from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
-from .nonbonded import Exceptions, Nonbonded, ScaledPairs
-from .pairs import Buffered147, Slater, TangToennies
+from .nonbonded import Nonbonded
+from .nonbonded_options import Exceptions, ScaledPairs
+from .systems import Interactions
+from .typed_pairs import Buffered147, Slater, TangToennies
 
 __all__ = [
     "COULOMB_CONSTANT",
@@ -26,6 +28,7 @@ __all__ = [
     "HarmonicAngle",
     "HarmonicBond",
     "HarmonicTorsion",
+    "Interactions",
     "MorseBond",
     "Nonbonded",
     "ParameterTypes",

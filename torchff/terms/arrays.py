@@ -29,6 +29,10 @@ def _copy(name: str, values: Array) -> Tensor:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
 
 
+def axes(name: str, values: Array) -> int:
+    return _copy(name, values).dim()
+
+
 def _shaped(name: str, tensor: Tensor, shape: tuple[int | None, ...]) -> Tensor:
     """None in `shape` is any size. A lone number fills a shape that is known."""
     sizes = [size or 0 for size in shape]
@@ -90,9 +94,11 @@ def check_sign(name: str, values: Tensor, *, allow_zero: bool) -> None:
         raise ValueError(f"{name} must be {expected}, got {float(values.detach().min())}")
 
 
-def type_table(name: str, values: Array, types: int | None, dtype: torch.dtype) -> nn.Parameter:
-    table = parameter(name, values, types, types, dtype=dtype)
-    if table.shape[0] != table.shape[1] or not torch.allclose(table, table.T):
+def type_table(name: str, values: Array, like: Tensor | None, dtype: torch.dtype) -> nn.Parameter:
+    """(T, T), or (B, T, T) with a table for each system of a batch. `like` gives the shape."""
+    free = [None] * (3 if axes(name, values) == 3 else 2)
+    table = parameter(name, values, *(free if like is None else like.shape), dtype=dtype)
+    if table.shape[-2] != table.shape[-1] or not torch.allclose(table, table.mT):
         raise ValueError(
             f"{name} must be a symmetric (T, T) table, got an asymmetric {tuple(table.shape)}"
         )

@@ -3,7 +3,7 @@
 A parameter is one value for each row, or one number for all rows.
 """
 
-from __future__ import annotations
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,16 @@ from ..reference.angle import AMOEBA_CUBIC, AMOEBA_PENTIC, AMOEBA_QUARTIC, AMOEB
 from . import arrays
 from .arrays import Array
 from .base import Term
+from .systems import Interactions, Systems
 
 
 class BondedTerm(Term):
     """`atoms` holds a row of atom indices for each interaction."""
 
     atoms: Tensor
+    k: nn.Parameter
+    # The parameters that scale the energy, by their places among the operator's arguments.
+    _scales: ClassVar[dict[str, int]] = {"k": 3}
 
     def __init__(
         self,
@@ -33,6 +37,25 @@ class BondedTerm(Term):
         for name, values in parameters.items():
             setattr(self, name, arrays.parameter(name, values, len(self.atoms), dtype=dtype))
         self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+
+    def evaluate(
+        self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
+    ) -> list[Tensor]:
+        return self._call(int(gradient), coords, self.k, self.own_box(box), offsets)
+
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
+        raise NotImplementedError
+
+    def _interactions(self, systems: Systems) -> Interactions:
+        """By Euler's theorem, a row's energy is k·∂E/∂k."""
+        coords, box, offsets = systems
+        wanted = sum(1 << place for place in self._scales.values())
+        k = systems.for_frames(self.k)
+        _, *slopes = self._call(wanted, coords, k, self.own_box(box), offsets)
+        parts = [getattr(self, name) * s for name, s in zip(self._scales, slopes, strict=True)]
+        return systems.listed(self.atoms, sum(parts[1:], parts[0]))
 
     def extra_repr(self) -> str:
         return f"{len(self.atoms)} rows"
@@ -55,9 +78,11 @@ class HarmonicBond(BondedTerm):
     ) -> None:
         super().__init__(atoms, 2, periodic, dtype, b0=b0, k=k)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
         return torch.ops.torchff.compute_harmonic_bond_energy_and_gradients(
-            int(gradient), coords, self.atoms, self.b0, self.k, self.own_box(box)
+            wanted, coords, self.atoms, self.b0, k, box, offsets
         )
 
 
@@ -67,6 +92,7 @@ class MorseBond(BondedTerm):
     b0: nn.Parameter
     k: nn.Parameter
     d: nn.Parameter
+    _scales: ClassVar[dict[str, int]] = {"k": 3, "d": 4}
 
     def __init__(
         self,
@@ -82,9 +108,13 @@ class MorseBond(BondedTerm):
         arrays.check_sign("k", self.k, allow_zero=True)
         arrays.check_sign("d", self.d, allow_zero=False)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
+        # Scaling k and d together scales the energy, so both need a gradient for each frame.
+        d = self.d if wanted <= 1 else self.d.expand_as(k)
         return torch.ops.torchff.compute_morse_bond_energy_and_gradients(
-            int(gradient), coords, self.atoms, self.b0, self.k, self.d, self.own_box(box)
+            wanted, coords, self.atoms, self.b0, k, d, box, offsets
         )
 
 
@@ -106,17 +136,14 @@ class AmoebaBond(BondedTerm):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(atoms, 2, periodic, dtype, b0=b0, k=k)
-        self.anharmonicity = (cubic, quartic)
+        self.anharmonicity = (float(cubic), float(quartic))
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
+        cubic, quartic = self.anharmonicity
         return torch.ops.torchff.compute_amoeba_bond_energy_and_gradients(
-            int(gradient),
-            coords,
-            self.atoms,
-            self.b0,
-            self.k,
-            *self.anharmonicity,
-            self.own_box(box),
+            wanted, coords, self.atoms, self.b0, k, cubic, quartic, box, offsets
         )
 
 
@@ -137,9 +164,11 @@ class HarmonicAngle(BondedTerm):
     ) -> None:
         super().__init__(atoms, 3, periodic, dtype, theta0=theta0, k=k)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
         return torch.ops.torchff.compute_harmonic_angle_energy_and_gradients(
-            int(gradient), coords, self.atoms, self.theta0, self.k, self.own_box(box)
+            wanted, coords, self.atoms, self.theta0, k, box, offsets
         )
 
 
@@ -160,9 +189,11 @@ class CosineAngle(BondedTerm):
     ) -> None:
         super().__init__(atoms, 3, periodic, dtype, theta0=theta0, k=k)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
         return torch.ops.torchff.compute_cosine_angle_energy_and_gradients(
-            int(gradient), coords, self.atoms, self.theta0, self.k, self.own_box(box)
+            wanted, coords, self.atoms, self.theta0, k, box, offsets
         )
 
 
@@ -186,17 +217,14 @@ class AmoebaAngle(BondedTerm):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(atoms, 3, periodic, dtype, theta0=theta0, k=k)
-        self.anharmonicity = (cubic, quartic, pentic, sextic)
+        self.anharmonicity = (float(cubic), float(quartic), float(pentic), float(sextic))
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
+        cubic, quartic, pentic, sextic = self.anharmonicity
         return torch.ops.torchff.compute_amoeba_angle_energy_and_gradients(
-            int(gradient),
-            coords,
-            self.atoms,
-            self.theta0,
-            self.k,
-            *self.anharmonicity,
-            self.own_box(box),
+            wanted, coords, self.atoms, self.theta0, k, cubic, quartic, pentic, sextic, box, offsets
         )
 
 
@@ -206,6 +234,7 @@ class PeriodicTorsion(BondedTerm):
     k: nn.Parameter
     phase: nn.Parameter
     periodicity: Tensor
+    _scales: ClassVar[dict[str, int]] = {"k": 2}
 
     def __init__(
         self,
@@ -223,15 +252,11 @@ class PeriodicTorsion(BondedTerm):
         )
         self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
         return torch.ops.torchff.compute_periodic_torsion_energy_and_gradients(
-            int(gradient),
-            coords,
-            self.atoms,
-            self.k,
-            self.periodicity,
-            self.phase,
-            self.own_box(box),
+            wanted, coords, self.atoms, k, self.periodicity, self.phase, box, offsets
         )
 
 
@@ -252,7 +277,9 @@ class HarmonicTorsion(BondedTerm):
     ) -> None:
         super().__init__(atoms, 4, periodic, dtype, psi0=psi0, k=k)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
+    def _call(
+        self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
+    ) -> list[Tensor]:
         return torch.ops.torchff.compute_harmonic_torsion_energy_and_gradients(
-            int(gradient), coords, self.atoms, self.psi0, self.k, self.own_box(box)
+            wanted, coords, self.atoms, self.psi0, k, box, offsets
         )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ COULOMB_CONSTANT = 138.93545764438198  # kJ·nm/(mol·e²), CODATA 2018
 
 ORDERS = range(4, 9)
 
-Vectors = Sequence[Sequence[float]]
+Vectors = Any  # three rows of three floats, or an array (3, 3, B) of many boxes
 
 # Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point.
 _ATOM_COST = {4: 38.0, 5: 60.0, 6: 70.0, 7: 88.0, 8: 100.0}
@@ -105,8 +106,18 @@ class PME:
 
     def for_box(self, box: Array) -> PME:
         """What a model uses in this box: the same parameters, unless they came from a tolerance
-        and the box needs a clearly finer mesh. Then only the mesh differs."""
+        and the box needs a clearly finer mesh. Then only the mesh differs.
+
+        For boxes (B, 3, 3), it is the one mesh that serves them all.
+        """
+        if arrays.axes("box", box) == 3:
+            boxes = arrays.reals_on_cpu("box", box, None, 3, 3, dtype=torch.float64)
+            return self.for_boxes(boxes.numpy())
         return self.for_vectors(_vectors(box))
+
+    def for_boxes(self, boxes: np.ndarray) -> PME:
+        with np.errstate(all="ignore"):  # a box that is not finite is refused by name
+            return self.for_vectors(boxes.transpose(1, 2, 0)) if len(boxes) else self
 
     def for_vectors(self, vectors: Vectors) -> PME:
         """`for_box` from Python numbers, fast enough for every call."""
@@ -138,14 +149,31 @@ def _least_sizes(vectors: Vectors, spacing: float, order: int) -> list[float]:
     a, b, c = vectors
     faces = _cross(b, c), _cross(c, a), _cross(a, b)
     volume = abs(a[0] * faces[0][0] + a[1] * faces[0][1] + a[2] * faces[0][2])
-    edges = math.hypot(*a), math.hypot(*b), math.hypot(*c)
-    if not volume > 1e-9 * math.prod(edges):
-        raise ValueError(f"box must hold independent lattice vectors, got {vectors}")
+    edges = _length(a), _length(b), _length(c)
+    independent = volume > 1e-9 * math.prod(edges)
+    if isinstance(independent, np.ndarray):
+        if not independent.all():
+            _refuse_singular(vectors[..., independent.argmin()].tolist())
+    elif not independent:
+        _refuse_singular(vectors)
     sizes = []
     for edge, face in zip(edges, faces, strict=True):
-        slant = max(edge * math.hypot(*face) / volume / _REDUCED_SLANT, 1)
-        sizes.append(max(edge / spacing * slant ** (1 / (order - 1)), order))
+        slant = edge * _length(face) / volume / _REDUCED_SLANT
+        widest = max(_largest(edge), _largest(edge * slant ** (1 / (order - 1))))
+        sizes.append(max(widest / spacing, order))
     return sizes
+
+
+def _refuse_singular(vectors: Vectors) -> None:
+    raise ValueError(f"box must hold independent lattice vectors, got {vectors}")
+
+
+def _length(u: Sequence[Any]) -> Any:
+    return (u[0] * u[0] + u[1] * u[1] + u[2] * u[2]) ** 0.5
+
+
+def _largest(values: Any) -> float:
+    return values if isinstance(values, float) else float(values.max())
 
 
 def _cross(u: Sequence[float], v: Sequence[float]) -> tuple[float, float, float]:
@@ -154,7 +182,7 @@ def _cross(u: Sequence[float], v: Sequence[float]) -> tuple[float, float, float]
 
 def _check_points(vectors: Vectors, sizes: Sequence[float], most: int) -> None:
     if not math.prod(sizes) <= most:
-        edges = " x ".join(f"{math.hypot(*vector):.4g}" for vector in vectors)
+        edges = " x ".join(f"{_largest(_length(vector)):.4g}" for vector in vectors)
         raise ValueError(
             f"box must need at most {most:,} mesh points to meet PME's tolerance, got edges of"
             f" {edges}, which need {math.prod(sizes):.2g}: check its units, reduce the cell, or"

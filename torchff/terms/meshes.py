@@ -1,21 +1,41 @@
-"""Holds PME to its tolerance in the box of each call, without waiting for a GPU."""
+"""Holds PME to its tolerance in the boxes of each call, without waiting for a GPU."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
 
-from .electrostatics import MESH_SLACK, PME
+from .electrostatics import MESH_SLACK, PME, ReactionField
+from .wrappers import plain_values
 
 
-def fit_mesh(method: PME, box: Tensor) -> tuple[PME, float | None]:
-    """The parameters to use, and if the box cannot be read, a spacing for the kernel to enforce."""
+class Method(NamedTuple):
+    """A term's electrostatics, as the operators take it and as TorchScript can hold it."""
+
+    alpha: float | None
+    dielectric: float | None
+    mesh: tuple[int, int, int]
+    order: int
+    max_spacing: float | None
+
+
+def choose_method(given: PME | ReactionField | None, box: Tensor | None) -> Method:
+    if not isinstance(given, PME):
+        return Method(None, None if given is None else float(given.dielectric), (0, 0, 0), 0, None)
+    fitted, max_spacing = fit_mesh(given, box)
+    return Method(float(fitted.alpha), None, fitted.mesh, int(fitted.order), max_spacing)
+
+
+def fit_mesh(method: PME, box: Tensor | None) -> tuple[PME, float | None]:
+    """The parameters to use, and if no box can be read, a spacing for the kernel to enforce."""
     if method.spacing is None:
         return method, None
-    if is_readable(box) and (chosen := _choose(method, box)):
-        return chosen, None
-    return method, MESH_SLACK * method.spacing
+    if box is None or not is_readable(box):
+        return method, MESH_SLACK * method.spacing
+    if not torch._C._are_functorch_transforms_active():
+        return _choose(method, box), None
+    with torch._C._DisableFuncTorch():
+        return _choose(method, plain_values(box)), None
 
 
 def is_readable(box: Tensor) -> bool:
@@ -23,25 +43,7 @@ def is_readable(box: Tensor) -> bool:
     return not (box.is_cuda or box.is_meta or torch.compiler.is_compiling())
 
 
-def _choose(method: PME, box: Tensor) -> PME | None:
-    """None if the boxes of a vmap need different meshes."""
-    if not torch._C._are_functorch_transforms_active():
+def _choose(method: PME, box: Tensor) -> PME:
+    if box.dim() == 2:
         return method.for_vectors(box.tolist())
-    with torch._C._DisableFuncTorch():
-        choices = {method.for_vectors(plain.tolist()) for plain in _plain_boxes(box)}
-    return choices.pop() if len(choices) == 1 else None
-
-
-def _plain_boxes(box: Tensor) -> list[Tensor]:
-    """The values behind the wrappers of torch.func: one box, or one for each slice of a vmap."""
-    batch_dims = []
-    while _functorch.is_functorch_wrapped_tensor(box):
-        if _functorch.is_functionaltensor(box):
-            torch._sync(box)
-        if _functorch.is_batchedtensor(box):
-            batch_dims.append(_functorch.maybe_get_bdim(box))
-        box = _functorch.get_unwrapped(box)
-    boxes = [box]
-    for dim in reversed(batch_dims):
-        boxes = [piece for each in boxes for piece in each.unbind(dim)]
-    return boxes
+    return method.for_boxes(box.detach().reshape(-1, 3, 3).cpu().double().numpy())

@@ -1,37 +1,19 @@
 """Lennard-Jones and electrostatics between all atoms, with their exceptions."""
 
-from __future__ import annotations
-
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ..reference.geometry import symmetric
-from . import arrays
+from . import arrays, nonbonded_parts
 from .arrays import Array
-from .base import add_up
+from .base import Term, add_up
 from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
-from .meshes import fit_mesh
+from .meshes import Method, choose_method
+from .nonbonded_options import Exceptions, ScaledPairs, check_kind, check_options
 from .pairs import PairTerm
-
-
-class ScaledPairs(NamedTuple):
-    """Pairs, usually 1-4, that interact through the atoms' own parameters, scaled down."""
-
-    pairs: Array
-    coulomb: float = 1 / 1.2
-    lennard_jones: float = 0.5
-
-
-class Exceptions(NamedTuple):
-    """Pairs that have parameters of their own."""
-
-    pairs: Array
-    charge_products: Array
-    sigma: Array
-    epsilon: Array
+from .systems import Interactions, Systems
 
 
 class Nonbonded(PairTerm):
@@ -49,6 +31,7 @@ class Nonbonded(PairTerm):
     scaled_pairs: Tensor
     exception_pairs: Tensor
     has_lennard_jones: Tensor
+    _script_method: Method
 
     def __init__(
         self,
@@ -73,8 +56,8 @@ class Nonbonded(PairTerm):
         dtype = arrays.choose_dtype(dtype, charges, sigma, epsilon)
         charges = arrays.parameter("charges", charges, None, dtype=dtype)
         atoms = len(charges)
-        _check_kind("scaled_pairs", scaled_pairs, ScaledPairs)
-        _check_kind("exceptions", exceptions, Exceptions)
+        check_kind("scaled_pairs", scaled_pairs, ScaledPairs)
+        check_kind("exceptions", exceptions, Exceptions)
         scaled = scaled_pairs or ScaledPairs(())
         exceptions = exceptions or Exceptions((), (), (), ())
         special = {"scaled_pairs": scaled.pairs, "exceptions": exceptions.pairs}
@@ -86,14 +69,14 @@ class Nonbonded(PairTerm):
         if len(arrays.unique_pairs("scaled_pairs and exceptions", replaced)) != len(replaced):
             raise ValueError("scaled_pairs and exceptions must hold each pair once, got a repeat")
 
-        _check_options(cutoff, electrostatics, switch_distance, dispersion_correction, periodic)
+        check_options(cutoff, electrostatics, switch_distance, dispersion_correction, periodic)
         if isinstance(electrostatics, PME) or dispersion_correction:
             periodic = True
         excluded = torch.cat([excluded, replaced.to(excluded.device)])
         super().__init__(atoms, cutoff, excluded, skin, periodic)
 
         self.electrostatics = electrostatics
-        self.switch_distance = switch_distance
+        self.switch_distance = None if switch_distance is None else float(switch_distance)
         self.dispersion_correction = dispersion_correction
         self.coulomb_constant = arrays.number("coulomb_constant", coulomb_constant)
         self.periodic_exceptions = periodic_exceptions
@@ -124,100 +107,122 @@ class Nonbonded(PairTerm):
             attracts = self.epsilon != 0
         else:
             self.sigma = arrays.type_table("sigma", sigma, None, dtype)
-            size = len(self.sigma)
-            self.epsilon = arrays.type_table("epsilon", epsilon, size, dtype)
+            size = self.sigma.shape[-1]
+            self.epsilon = arrays.type_table("epsilon", epsilon, self.sigma, dtype)
             atom_types = arrays.indices("atom_types", atom_types, self.num_atoms, limit=size)
-            attracts = (self.epsilon != 0).any(1).to(atom_types.device)[atom_types]
+            in_any_table = (self.epsilon != 0).movedim(-1, 0).flatten(1).any(1)
+            attracts = in_any_table.to(atom_types.device)[atom_types]
         self.register_buffer("atom_types", atom_types)
         self.register_buffer("has_lennard_jones", attracts, persistent=False)
 
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
-        native, wanted = torch.ops.torchff, int(gradient)
-        box = self.own_box(box)
-        exception_box = box if self.periodic_exceptions else None
-        charges, constant, types = self.charges, self.coulomb_constant, self.atom_types
-        # Symmetric gradients keep the tables symmetric under training.
-        sigma, epsilon = (
-            values if types is None else symmetric(values) for values in (self.sigma, self.epsilon)
-        )
-        method = self.electrostatics
-        alpha = method.alpha if isinstance(method, PME) else None
-        dielectric = method.dielectric if isinstance(method, ReactionField) else None
+    def evaluate(
+        self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
+    ) -> list[Tensor]:
+        box, wanted, charges = self.own_box(box), int(gradient), self.charges
+        sigma, epsilon = self._lennard_jones()
+        method = self._method(box)
+        parts = self._direct(wanted, coords, box, sigma, epsilon, charges, method, offsets)
+        pairs = self.exception_pairs
+        if len(pairs) > 0 or torch.is_grad_enabled():  # no parameter is left unused
+            parts.append(
+                self._listed(
+                    wanted, coords, pairs, box, self.exception_sigma, self.exception_epsilon,
+                    self.exception_charge_products, offsets,
+                )
+            )  # fmt: skip
+        total = add_up(parts + self._ewald(wanted, wanted, coords, box, charges, method, offsets))
+        if self.dispersion_correction:
+            total[0] = total[0] + self._tail(0, coords, box, sigma, epsilon, offsets)[0]
+        return total
 
-        clusters = self.clusters(coords, box, self.has_lennard_jones)
+    def _lennard_jones(self) -> tuple[Tensor, Tensor]:
+        if self.atom_types is None:
+            return self.sigma, self.epsilon
+        # Symmetric gradients keep the tables symmetric under training.
+        return symmetric(self.sigma), symmetric(self.epsilon)
+
+    def _method(self, box: Tensor | None) -> Method:
+        if torch.jit.is_scripting():
+            return self._script_method
+        else:
+            return choose_method(self.electrostatics, box)
+
+    def _direct(
+        self, wanted: int, coords: Tensor, box: Tensor | None, sigma: Tensor, epsilon: Tensor,
+        charges: Tensor, method: Method, offsets: Tensor | None,
+    ) -> list[list[Tensor]]:  # fmt: skip
+        """The pairs within the cutoff, and the scaled pairs."""
+        constant, types, scaled = self.coulomb_constant, self.atom_types, self.scaled_pairs
+        clusters = self.clusters(coords, box, self.has_lennard_jones, offsets)
         parts = [
-            native.compute_nonbonded_energy_from_clusters_and_gradients(
+            torch.ops.torchff.compute_nonbonded_energy_from_clusters_and_gradients(
                 wanted, coords, clusters, box, sigma, epsilon, charges, constant, self.cutoff,
-                types, self.switch_distance, alpha, dielectric,
+                types, self.switch_distance, method.alpha, method.dielectric, offsets,
             ),
         ]  # fmt: skip
-        if len(self.scaled_pairs):  # on a GPU, even an empty call costs several launches
+        if len(scaled) > 0:  # on a GPU, even an empty call costs several launches
             parts.append(
-                native.compute_nonbonded_energy_from_atom_pairs_and_gradients(
-                    wanted, coords, self.scaled_pairs, exception_box, sigma, epsilon, charges,
+                torch.ops.torchff.compute_nonbonded_energy_from_atom_pairs_and_gradients(
+                    wanted, coords, scaled, self._exception_box(box), sigma, epsilon, charges,
                     constant * self.coulomb_scale, math.inf, False, types, None,
-                    self.lennard_jones_scale,
+                    self.lennard_jones_scale, offsets,
                 )
             )  # fmt: skip
-        if len(self.exception_pairs) or torch.is_grad_enabled():  # no parameter is left unused
-            parts.append(
-                native.compute_nonbonded_exception_energy_and_gradients(
-                    wanted, coords, self.exception_pairs, exception_box, self.exception_sigma,
-                    self.exception_epsilon, self.exception_charge_products, constant,
-                )
-            )  # fmt: skip
-        if isinstance(method, PME):
-            if box is None:
-                raise ValueError("box must have shape (3, 3) for PME, got None")
-            method, spacing = fit_mesh(method, box)
-            waves = native.compute_pme_energy_and_gradients(
-                wanted, coords, box, charges, method.mesh, alpha, method.order, constant, spacing
-            )
-            parts += [
-                waves,
-                native.compute_ewald_exclusion_energy_and_gradients(
-                    wanted, coords, self.exclusions, exception_box, charges, constant, alpha
-                ),
-            ]
-        total = add_up(parts)
-        if self.dispersion_correction:
-            (tail,) = native.compute_lennard_jones_tail_energy_and_gradients(
-                0, box, sigma, epsilon, self.cutoff, types, self.switch_distance
-            )
-            total[0] = total[0] + tail
-        return total
+        return parts
+
+    def _listed(
+        self, wanted: int, coords: Tensor, pairs: Tensor, box: Tensor | None, sigma: Tensor,
+        epsilon: Tensor, products: Tensor, offsets: Tensor | None,
+    ) -> list[Tensor]:  # fmt: skip
+        return torch.ops.torchff.compute_nonbonded_exception_energy_and_gradients(
+            wanted, coords, pairs, self._exception_box(box), sigma, epsilon, products,
+            self.coulomb_constant, offsets,
+        )  # fmt: skip
+
+    def _ewald(
+        self, of_mesh: int, of_exclusions: int, coords: Tensor, box: Tensor | None,
+        charges: Tensor, method: Method, offsets: Tensor | None,
+    ) -> list[list[Tensor]]:  # fmt: skip
+        """Under PME, the mesh and what takes the exclusions out of it. Each has its `wanted`."""
+        alpha, constant = method.alpha, self.coulomb_constant
+        if alpha is None:
+            return []
+        if box is None:
+            raise ValueError("box must have shape (3, 3) for PME, got None")
+        waves = torch.ops.torchff.compute_pme_energy_and_gradients(
+            of_mesh, coords, box, charges, method.mesh, alpha, method.order, constant,
+            method.max_spacing, offsets,
+        )  # fmt: skip
+        excluded = torch.ops.torchff.compute_ewald_exclusion_energy_and_gradients(
+            of_exclusions, coords, self.exclusions, self._exception_box(box), charges, constant,
+            alpha, offsets,
+        )  # fmt: skip
+        return [waves, excluded]
+
+    def _tail(
+        self, wanted: int, coords: Tensor, box: Tensor | None, sigma: Tensor, epsilon: Tensor,
+        offsets: Tensor | None,
+    ) -> list[Tensor]:  # fmt: skip
+        if box is None:
+            raise ValueError("box must have shape (3, 3) for the dispersion correction, got None")
+        if coords.dim() == 3:  # the operator knows of frames by their boxes
+            box = box.expand(coords.shape[0], 3, 3)
+        return torch.ops.torchff.compute_lennard_jones_tail_energy_and_gradients(
+            wanted, box, sigma, epsilon, self.cutoff, self.atom_types, self.switch_distance, offsets
+        )
+
+    def _exception_box(self, box: Tensor | None) -> Tensor | None:
+        return box if self.periodic_exceptions else None
+
+    def _interactions(self, systems: Systems) -> dict[str, Interactions]:
+        return nonbonded_parts.interactions(self, systems._replace(box=self.own_box(systems.box)))
+
+    def _atom_energies(self, systems: Systems) -> Tensor:
+        return nonbonded_parts.atom_energies(self, systems._replace(box=self.own_box(systems.box)))
+
+    def __prepare_scriptable__(self) -> Term:
+        self._script_method = choose_method(self.electrostatics, None)
+        return super().__prepare_scriptable__()
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, electrostatics={self.electrostatics}"
-
-
-def _check_kind(name: str, value: object, kind: type) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise TypeError(f"{name} must be a torchff.{kind.__name__}, got {type(value).__name__}")
-
-
-def _check_options(
-    cutoff: float | None,
-    electrostatics: object,
-    switch_distance: float | None,
-    dispersion_correction: bool,
-    periodic: bool | None,
-) -> None:
-    if not isinstance(electrostatics, ReactionField | PME | None):
-        raise ValueError(
-            f"electrostatics must be a ReactionField, a PME or None, got {electrostatics!r}"
-        )
-    options = {
-        "electrostatics": electrostatics is not None,
-        "switch_distance": switch_distance is not None,
-        "dispersion_correction": dispersion_correction,
-    }
-    for name, given in options.items():
-        if given and cutoff is None:
-            raise ValueError(f"cutoff must be a number when {name} is given, got None")
-    if switch_distance is not None and cutoff is not None and not 0 < switch_distance < cutoff:
-        raise ValueError(
-            f"switch_distance must be between 0 and the cutoff, {cutoff}, got {switch_distance}"
-        )
-    if periodic is False and (isinstance(electrostatics, PME) or dispersion_correction):
-        raise ValueError("periodic must be true for PME or the dispersion correction, got False")

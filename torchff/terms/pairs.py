@@ -1,19 +1,19 @@
 """Terms over all pairs within a cutoff, which keep their own neighbor list."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .. import ops
 from . import arrays
 from .arrays import Array
 from .base import Term
+from .inputs import shape_text
 from .lists import KeptLists
+from .scripted_lists import new_state, scripted_cluster_list
 from .traced_lists import kept_cluster_list
 
 # As a share of the cutoff. A wider skin means fewer searches and more pairs to skip.
@@ -47,31 +47,53 @@ class PairTerm(Term):
         self.register_buffer("exclusions", arrays.unique_pairs("exclusions", exclusions))
         self._lists = KeptLists()
 
-    def clusters(self, coords: Tensor, box: Tensor | None, leading: Tensor | None = None) -> Tensor:
+    def clusters(
+        self,
+        coords: Tensor,
+        box: Tensor | None,
+        leading: Tensor | None = None,
+        offsets: Tensor | None = None,
+    ) -> Tensor:
         """A list that fits, made from the one that the last call left."""
-        if coords.shape[0] != self.num_atoms:
+        if coords.shape[-2] != self.num_atoms:
+            frames = "B, " if coords.dim() == 3 else ""
             raise ValueError(
-                f"coords must have shape ({self.num_atoms}, 3), got {tuple(coords.shape)}"
+                f"coords must have shape ({frames}{self.num_atoms}, 3), got {shape_text(coords)}"
             )
         if box is not None and self.cutoff == math.inf:
             raise ValueError(
-                f"box must be None, since {type(self).__name__} has no cutoff, got a box:"
+                f"box must be None, since {self._class_name} has no cutoff, got a box:"
                 " give the term a cutoff, or periodic=False to ignore the box"
             )
+        if torch.jit.is_scripting():
+            return scripted_cluster_list(
+                self._script_state, coords, box, self.cutoff, self.skin, self.exclusions, leading,
+                offsets,
+            )  # fmt: skip
+        else:
+            return self._kept_clusters(coords, box, leading, offsets)
 
+    def _kept_clusters(
+        self, coords: Tensor, box: Tensor | None, leading: Tensor | None, offsets: Tensor | None
+    ) -> Tensor:
         if torch.compiler.is_compiling():
             cell = None if box is None else box.detach()
             return kept_cluster_list(
-                coords.detach(), cell, self.cutoff, self.skin, self.exclusions, leading
+                coords.detach(), cell, self.cutoff, self.skin, self.exclusions, leading, offsets
             )
 
         def refresh(previous: Tensor | None) -> Tensor:
             return ops.cluster_list(
-                coords, box, self.cutoff, self.skin, self.exclusions, previous, leading
+                coords, box, self.cutoff, self.skin, self.exclusions, previous, leading, offsets
             )
 
         with torch.inference_mode(False):  # a later call may save the list for backward
             return self._lists.refreshed(coords, refresh)
+
+    def __prepare_scriptable__(self) -> Term:
+        # Not a copy, which torch.jit.script would put in this term's place in the caller's model.
+        self._script_state = new_state()
+        return self
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Term:
         def places() -> list[tuple[torch.device, torch.dtype]]:
@@ -88,114 +110,3 @@ class PairTerm(Term):
 
     def extra_repr(self) -> str:
         return f"{self.num_atoms} atoms, cutoff={self.cutoff}"
-
-
-class TypedPairTerm(PairTerm):
-    """A pair term whose parameters are symmetric (T, T) tables that `atom_types` indexes."""
-
-    atom_types: Tensor
-
-    def __init__(
-        self,
-        atom_types: Array,
-        cutoff: float | None,
-        exclusions: Array,
-        skin: float | None,
-        periodic: bool | None,
-        dtype: torch.dtype | None,
-        **tables: Array,
-    ) -> None:
-        atom_types = arrays.indices("atom_types", atom_types, None)
-        super().__init__(len(atom_types), cutoff, exclusions, skin, periodic)
-        dtype, size = arrays.choose_dtype(dtype, *tables.values()), None
-        for name, values in tables.items():
-            setattr(self, name, arrays.type_table(name, values, size, dtype))
-            size = len(getattr(self, name))
-        self.register_buffer(
-            "atom_types", arrays.indices("atom_types", atom_types, None, limit=size)
-        )
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
-
-    def _call(
-        self, twin: Any, coords: Tensor, box: Tensor | None, gradient: bool, *tables: Tensor
-    ) -> list[Tensor]:
-        box = self.own_box(box)
-        clusters = self.clusters(coords, box)
-        return twin(int(gradient), coords, clusters, box, *tables, self.cutoff, self.atom_types)
-
-
-class Buffered147(TypedPairTerm):
-    """ε·(1.07/(ρ + 0.07))⁷·(1.12/(ρ⁷ + 0.12) − 2), with ρ = r/radius."""
-
-    radius: nn.Parameter
-    epsilon: nn.Parameter
-
-    def __init__(
-        self,
-        atom_types: Array,
-        radius: Array,
-        epsilon: Array,
-        *,
-        cutoff: float | None = None,
-        exclusions: Array = (),
-        skin: float | None = None,
-        periodic: bool | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        super().__init__(
-            atom_types, cutoff, exclusions, skin, periodic, dtype, radius=radius, epsilon=epsilon
-        )
-
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
-        twin = torch.ops.torchff.compute_vdw_14_7_energy_from_clusters_and_gradients
-        return self._call(twin, coords, box, gradient, self.radius, self.epsilon)
-
-
-class TangToennies(TypedPairTerm):
-    """−c6·f₆(b·r)/r⁶: dispersion with Tang-Toennies damping."""
-
-    c6: nn.Parameter
-    b: nn.Parameter
-
-    def __init__(
-        self,
-        atom_types: Array,
-        c6: Array,
-        b: Array,
-        *,
-        cutoff: float | None = None,
-        exclusions: Array = (),
-        skin: float | None = None,
-        periodic: bool | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        super().__init__(atom_types, cutoff, exclusions, skin, periodic, dtype, c6=c6, b=b)
-
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
-        twin = torch.ops.torchff.compute_tang_tonnies_dispersion_energy_from_clusters_and_gradients
-        return self._call(twin, coords, box, gradient, self.c6, self.b)
-
-
-class Slater(TypedPairTerm):
-    """A·(1 + u + u²/3)·exp(−u), with u = B·r."""
-
-    A: nn.Parameter
-    B: nn.Parameter
-
-    def __init__(
-        self,
-        atom_types: Array,
-        A: Array,
-        B: Array,
-        *,
-        cutoff: float | None = None,
-        exclusions: Array = (),
-        skin: float | None = None,
-        periodic: bool | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        super().__init__(atom_types, cutoff, exclusions, skin, periodic, dtype, A=A, B=B)
-
-    def evaluate(self, coords: Tensor, box: Tensor | None, gradient: bool) -> list[Tensor]:
-        twin = torch.ops.torchff.compute_slater_energy_from_clusters_and_gradients
-        return self._call(twin, coords, box, gradient, self.A, self.B)

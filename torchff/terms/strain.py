@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ..reference.precision import widest
+from .systems import Systems
 
-Evaluate = Callable[[Tensor, Tensor | None, bool], list[Tensor]]  # like `Term.evaluate`
+Evaluate = Callable[[Tensor, Tensor | None, bool, Tensor | None], list[Tensor]]  # evaluate_batch
 
 
 def keeps_graph(create_graph: bool) -> bool:
@@ -18,22 +19,28 @@ def keeps_graph(create_graph: bool) -> bool:
 
 
 def energy_gradient_virial(
-    evaluate: Evaluate, coords: Tensor, box: Tensor | None, create_graph: bool
+    evaluate: Evaluate, systems: Systems, create_graph: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The virial is −∂E/∂ε for a symmetric strain ε. It and the energy are in float64."""
+    coords, box, offsets = systems
     with torch.set_grad_enabled(keeps_graph(create_graph)):
-        # Expanded, so that each frame has a gradient of its own.
-        vectors = [coords] if box is None else [coords, box.expand(*coords.shape[:-2], 3, 3)]
-        if torch._C._are_functorch_transforms_active():  # they hide tensors from torch.autograd
+        # Expanded, so that each system has a gradient of its own.
+        vectors = [coords] if box is None else [coords, box.expand(*systems.shape, 3, 3)]
+        # The transforms hide tensors from torch.autograd, and a compiled graph cannot call it.
+        if torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling():
             energy, pull_back = torch.func.vjp(
-                lambda x, cell=None: evaluate(x, cell, False)[0], *vectors
+                lambda x, cell=None: evaluate(x, cell, False, offsets)[0], *vectors
             )[:2]
             gradients = pull_back(torch.ones_like(energy))
         elif box is None:
-            energy, *gradients = evaluate(coords, None, True)
+            energy, *gradients = evaluate(coords, None, True, offsets)
         else:
-            energy, *gradients = _with_box_gradient(evaluate, coords, vectors[1], create_graph)
-        slope = torch.stack(list(map(_moment, vectors, gradients))).sum(0)
+            energy, *gradients = _with_box_gradient(
+                evaluate, coords, vectors[1], offsets, create_graph
+            )
+        slope = systems.sum_atoms(_moments(coords, gradients[0]))
+        if box is not None:
+            slope = slope + _moments(vectors[1], gradients[1]).sum(-3)
         # The clone leaves behind a graph that was built for the box gradient alone.
         return energy.clone(), gradients[0], -0.5 * (slope + slope.mT)
 
@@ -44,21 +51,23 @@ def stress_from_virial(virial: Tensor, box: Tensor) -> Tensor:
     return -virial / volume[..., None, None]
 
 
-def _moment(vectors: Tensor, gradient: Tensor) -> Tensor:
+def _moments(vectors: Tensor, gradient: Tensor) -> Tensor:
     """In float64, since the atoms' large contributions mostly cancel."""
     wide = widest(vectors)
-    return (vectors.to(wide)[..., :, None] * gradient.to(wide)[..., None, :]).sum(-3)
+    return vectors.to(wide)[..., :, None] * gradient.to(wide)[..., None, :]
 
 
 def _with_box_gradient(
-    evaluate: Evaluate, coords: Tensor, box: Tensor, create_graph: bool
+    evaluate: Evaluate, coords: Tensor, box: Tensor, offsets: Tensor | None, create_graph: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     with torch.inference_mode(False), torch.enable_grad():
         if coords.is_inference():
             coords = coords.clone()
+        if offsets is not None and offsets.is_inference():
+            offsets = offsets.clone()
         # Unlike detach(), adding keeps the caller's graph and forward-mode tangents.
         box = box + torch.zeros(box.shape, dtype=box.dtype, device=box.device, requires_grad=True)
-        energy, gradient = evaluate(coords, box, True)
+        energy, gradient = evaluate(coords, box, True, offsets)
         if not energy.requires_grad:  # no term uses the box
             return energy, gradient, torch.zeros_like(box)
         (box_gradient,) = torch.autograd.grad(

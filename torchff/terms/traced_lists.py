@@ -26,9 +26,10 @@ def kept_cluster_list(
     skin: float,
     exclusions: Tensor,
     leading: Tensor | None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     def refresh(previous: Tensor | None) -> Tensor:
-        return ops.cluster_list(coords, box, cutoff, skin, exclusions, previous, leading)
+        return ops.cluster_list(coords, box, cutoff, skin, exclusions, previous, leading, offsets)
 
     lists = _kept.setdefault(exclusions.untyped_storage(), KeptLists())
     return lists.refreshed(coords, refresh).clone()  # a graph may reuse a result's memory

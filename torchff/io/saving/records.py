@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
@@ -12,12 +10,10 @@ from torch import Tensor, nn
 from ...model import Model
 from ...terms import ParameterTypes, Term, arrays
 from .container import Tensors
-from .kinds import KINDS, Kind
+from .kinds import KINDS, Kind, kind_name, within
 from .values import expect, fields
 
-_KIND_NAMES = {kind.cls: name for name, kind in KINDS.items()}
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
-_DERIVED = ("has_lennard_jones",)  # buffers that a constructor works out again
 
 
 def describe(model: Model) -> tuple[dict[str, Any], Tensors]:
@@ -43,14 +39,6 @@ def rebuild(record: Any, tensors: Tensors, dtype: torch.dtype | None = None) -> 
     return model
 
 
-@contextmanager
-def _within(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"term {name!r}: {error}") from None
-
-
 class _Writer:
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
@@ -58,11 +46,9 @@ class _Writer:
         self._keys: dict[Tensor, str] = {}  # by identity, so that tied parameters stay tied
 
     def term(self, term: nn.Module, prefix: str) -> dict[str, Any]:
-        if type(term) not in _KIND_NAMES:
-            raise ValueError(f"{type(term).__name__} is not a built-in term")
-        term, name = cast(Term, term), _KIND_NAMES[type(term)]
+        term = cast(Term, term)
+        name = kind_name(term)
         kind = KINDS[name]
-        _check_members(term, kind)
         options = kind.read(term)
         present = (each for each in kind.arrays if getattr(term, each) is not None)
         record: dict[str, Any] = {
@@ -73,7 +59,7 @@ class _Writer:
         if isinstance(term, Model):
             record["terms"] = []
             for key, child in term.terms.items():
-                with _within(key):
+                with within(key):
                     described = self.term(child, f"{prefix}terms.{key}.")
                 record["terms"].append({"name": key, "term": described})
         else:
@@ -98,17 +84,6 @@ class _Writer:
             self.tensors[key] = (values if values.is_floating_point() else values.long()).numpy()
             self._keys[tensor] = key
         return self._keys[tensor]
-
-
-def _check_members(term: Term, kind: Kind) -> None:
-    """What was added to a built-in term would otherwise be lost in silence."""
-    members = term._parameters.keys() | term._buffers.keys() | term._modules.keys()
-    known = {*kind.arrays, *_DERIVED, *(["terms"] if isinstance(term, Model) else [])}
-    if extra := sorted(members - known):
-        raise ValueError(f"{extra[0]} is no part of a built-in {type(term).__name__}")
-    for name in kind.parameters:
-        if not isinstance(getattr(term, name, None), nn.Parameter):
-            raise ValueError(f"{name} must be an nn.Parameter")
 
 
 class _Reader:
@@ -155,7 +130,7 @@ class _Reader:
             name = expect("name", fields("an entry of terms", entry, ("name", "term"))["name"], str)
             if name in children:
                 raise ValueError(f"two terms are named {name!r}")
-            with _within(name):
+            with within(name):
                 children[name] = self.term(entry["term"])
         return children
 
@@ -205,6 +180,6 @@ def _stand_in(name: str, values: Tensor) -> Tensor:
     if name != "epsilon":
         return torch.ones_like(values)
     nonzero = values != 0
-    if values.dim() == 2 and values.shape[0] == values.shape[1]:
-        nonzero = nonzero | nonzero.T
+    if values.dim() > 1 and values.shape[-2] == values.shape[-1]:
+        nonzero = nonzero | nonzero.mT
     return nonzero.to(values.dtype)
