@@ -129,6 +129,7 @@ def test_a_graph_cannot_count_the_systems(water):
     torch.testing.assert_close(exported(coords, box, batch, 1), model(coords, box)[None])
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="torch.func.vjp fails on a traced list")
 def test_training_on_atom_energies_and_stress(water):
     model, coords, box, _ = water
     parameters = [each for each in model.parameters() if each.numel()]

@@ -229,7 +229,7 @@ def test_bad_calls(message, joined):
 
 def test_a_bad_index_is_refused(joined, refuses_value):
     batch, bond = joined.options["batch"], joined.model.terms["bond"]
-    with refuses_value("batch"):
+    with refuses_value("batch must be sorted|offsets must"):
         bond(*joined.args, batch.flip(0), 2)
     with refuses_value("system"):
         bond(*joined.args, (torch.arange(11) > 1).long())

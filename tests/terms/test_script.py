@@ -81,7 +81,11 @@ torch.save([script.energy_and_forces(*each) for each in inputs], f"{folder}/resu
 """
 
 
-def test_a_saved_script_needs_the_native_operators_alone(model, coords, box, tmp_path, assert_same):
+def test_a_saved_script_needs_the_native_operators_alone(
+    model, coords, box, tmp_path, assert_same, backend
+):
+    if backend == "emulated":
+        pytest.skip("another process has no emulator")
     batch = torch.zeros(len(coords), dtype=torch.int64)
     inputs = [(coords, box), (coords + 0.001, box), (coords, box, False, batch)]
     torch.jit.save(torch.jit.script(model), tmp_path / "script")
