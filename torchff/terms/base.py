@@ -36,6 +36,17 @@ def add_up(parts: list[list[Tensor]]) -> list[Tensor]:
     return total
 
 
+_MISSES_DOUBLE_BACKWARD = torch.__version__ < "2.13"
+
+
+def _refuse_compiled_double_backward(energy: Tensor, coords: Tensor) -> Tensor:
+    """An older torch raises only if a compiled backward reads an input that requires a gradient.
+    Ours reads none, so its forces would be constants. This adds an empty sum that does read one."""
+    if _MISSES_DOUBLE_BACKWARD and torch.compiler.is_compiling() and coords.requires_grad:
+        return energy + coords.square()[..., :0].sum()
+    return energy
+
+
 class Term(nn.Module):
     """An energy function of coordinates and a box.
 
@@ -90,7 +101,10 @@ class Term(nn.Module):
     ) -> Tensor:
         """The energy: () for one system, or (B,)."""
         offsets = self._checked_offsets(coords, box, batch, systems)
-        return self.evaluate_batch(coords, box, False, offsets)[0].to(coords.dtype)
+        energy = self.evaluate_batch(coords, box, False, offsets)[0].to(coords.dtype)
+        if not torch.jit.is_scripting():
+            energy = _refuse_compiled_double_backward(energy, coords)
+        return energy
 
     @torch.jit.export
     def energy_and_forces(
