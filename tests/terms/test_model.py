@@ -71,6 +71,7 @@ def test_frames(boxes, build, coords, box, assert_same):
 def test_no_frames(model, coords, box):
     energies, forces = model.energy_and_forces(coords[None][:0], box)
     assert (energies.shape, forces.shape) == ((0,), (0, len(coords), 3))
+    assert model.atom_energies(coords[None][:0], box).shape == (0, len(coords))
 
 
 @pytest.mark.parametrize("terms", [0, 1])
