@@ -8,6 +8,7 @@ import itertools
 import sys
 
 import torch
+from ops.batches import concatenated, frames
 from ops.cases import CASES
 from ops.compare import evaluate
 
@@ -31,7 +32,7 @@ def spoiled(arguments):
     """The arguments with one bad value, in each of the ways that could become an address."""
     far = 1 << 40
     values = {"coords": (torch.nan, 1e30), "box": (torch.nan,), "atom_types": (far, -far)}
-    values |= dict.fromkeys(("pairs", "angles", "torsions"), (far, -far))
+    values |= dict.fromkeys(("pairs", "angles", "torsions", "offsets"), (far, -far))
     for name in values.keys() & arguments.keys():
         for value in values[name]:
             changed = arguments[name].clone()
@@ -66,6 +67,10 @@ def main(device):
     searches(coords, None)
     for case in CASES:
         for arguments in spoiled(case.arguments(dtype=torch.float32)):
+            survive(evaluate, case.operator, arguments)
+    for case, make in itertools.product(CASES, (frames, concatenated)):
+        batch = make(case, dtype=torch.float32).arguments
+        for arguments in (batch, *spoiled(batch)):
             survive(evaluate, case.operator, arguments)
     for frame in spoiled({"coords": coords, "box": box}):
         model.energy_and_forces(coords, box)

@@ -29,8 +29,8 @@ FAULTS = {
     "read past the end": (
         "bond",
         "listed.h",
-        "(row, kernel.inputs.count)",
-        "(row, kernel.inputs.count + 1)",
+        "row < kernel.inputs.count",
+        "row <= kernel.inputs.count",
         "read outside device memory, at byte 800 of a tensor of 800 bytes",
     ),
 }

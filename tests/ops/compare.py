@@ -24,7 +24,7 @@ def evaluate(function, arguments, names=None):
     names = real_names(arguments) if names is None else names
     leaves = {name: arguments[name].detach().requires_grad_() for name in names}
     energy = function(**arguments | leaves)
-    gradients = torch.autograd.grad(energy, list(leaves.values()))
+    gradients = torch.autograd.grad(energy.sum(), list(leaves.values()))
     return {"energy": energy.detach(), **dict(zip(names, gradients, strict=True))}
 
 

@@ -33,7 +33,7 @@ def shape_text(tensor):
 @each_case()
 def test_a_wrong_number_of_dimensions(case):
     for name, value in tensors(case.arguments()).items():
-        for wrong in (value[None], value.flatten()[0]):
+        for wrong in (value[None, None], value.flatten()[0]):
             message = rf"^{name} must have shape \(.+\).*, got {shape_text(wrong)}$"
             assert_refused(case, {name: wrong}, message)
 
@@ -221,8 +221,8 @@ def test_bytes_that_are_not_a_list(case, refuses_value):
     [
         (0b10, "pairs has no gradient, but one was wanted"),
         (0b10000, "box has no gradient, but one was wanted"),
-        (0b100000, "wanted must hold one bit for each of 5 arguments, got 32"),
-        (-1, "wanted must hold one bit for each of 5 arguments, got -1"),
+        (0b1000000, "wanted must hold one bit for each of 6 arguments, got 64"),
+        (-1, "wanted must hold one bit for each of 6 arguments, got -1"),
     ],
 )
 def test_a_gradient_that_does_not_exist(wanted, message):

@@ -45,8 +45,8 @@ def refuses(message):
 def test_shapes_and_dtypes(search):
     with refuses("coords must have shape (N, 3), got (4, 2)"):
         call(search, coords=torch.zeros(4, 2))
-    with refuses("coords must have shape (N, 3), got (2, 4, 3)"):
-        call(search, coords=torch.zeros(2, 4, 3))
+    with refuses("coords must have shape (N, 3), got (1, 2, 4, 3)"):
+        call(search, coords=torch.zeros(1, 2, 4, 3))
     with refuses("coords must be float32 or float64, got int64"):
         call(search, coords=torch.zeros(4, 3, dtype=torch.int64))
     with refuses("coords must be float32 or float64, got float16"):

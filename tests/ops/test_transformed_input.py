@@ -21,7 +21,7 @@ MODES = {
     "vmap of grad": lambda f, x: torch.vmap(torch.func.grad(f))(torch.stack([x, x])),
 }
 FAULTS = {
-    r"k must have shape \(2,\), got \(2, 1\)": lambda: {"k": torch.ones(2, 1)},
+    r"k must have shape \(2,\).*, got .*2, 1\)": lambda: {"k": torch.ones(2, 1)},
     "pairs must hold indices from 0 to 2, got -1": lambda: {
         "pairs": torch.tensor([[0, 1], [1, -1]])
     },

@@ -149,7 +149,7 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
         return _Measure.apply(operator, twin, coords, rows, box, offsets)
 
     _library.impl(operator, measure, "Autograd")
-    _library.impl(operator, by_twin, _OTHER_DEVICES)
+    _library.impl(operator, _fallback.value_kernel(operator, by_twin), _OTHER_DEVICES)
     register_vmap(operator, _vmap.over_slices(operator))
     register_fake(name, zeros)
 
