@@ -4,15 +4,16 @@ Files named *_cpu.cpp are compiled once for each instruction set. Ninja runs the
 builds are parallel, incremental and aware of headers. MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
 
 Files named *.cu are compiled if torch has CUDA and nvcc is found, or as TORCHFF_CUDA (1 or 0) says.
-CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply.
+CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply. TORCHFF_CUDA_VERSION=12.6 demands that nvcc,
+and gives the package the local version +cu126.
 
 `build_ext --folder FOLDER` builds into FOLDER alone. Put it first on PYTHONPATH to use the result.
 """
 
 from __future__ import annotations
 
+import functools
 import os
-import platform
 import re
 import runpy
 import shlex
@@ -28,13 +29,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
+WINDOWS = sys.platform == "win32"
 
 TARGET_VERSION = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 COMPILE_FLAGS = [
     "-std=c++17",
     "-O3",
-    "-fPIC",
-    "-fvisibility=hidden",
     "-fno-math-errno",
     "-ffp-contract=fast",
     "-Wall",
@@ -42,19 +42,24 @@ COMPILE_FLAGS = [
     TARGET_VERSION,
     "-DPy_LIMITED_API=0x030A0000",
 ]
+# The SIMD layer needs vector extensions that MSVC lacks, so Windows takes clang, with MSVC's ABI.
+WINDOWS_FLAGS = ["-fms-runtime-lib=dll", "-D_CRT_SECURE_NO_WARNINGS"]
+COMPILE_FLAGS += WINDOWS_FLAGS if WINDOWS else ["-fPIC", "-fvisibility=hidden"]
+# Every reference to it is weak, so a linker might otherwise leave it out.
+LINK_TORCH = ["-Wl,--push-state,--no-as-needed", "-ltorch_cpu", "-Wl,--pop-state"]
 NVCC_FLAGS = [
     "-std=c++17",
     "-O3",
     "--expt-relaxed-constexpr",
     "-Xcompiler=-fPIC,-fvisibility=hidden,-Wno-psabi",
     "-Xptxas=-v",
+    "-Xfatbin=-compress-all",
     TARGET_VERSION,
     "-DTORCHFF_ISA=cuda",
 ]
 
 # The names that torch accepts in TORCH_CUDA_ARCH_LIST, from the first with what the kernels need.
 NAMED_ARCHITECTURES = {
-    "Pascal": "6.0 6.1+PTX",
     "Volta": "7.0+PTX",
     "Volta+Tegra": "7.2",
     "Turing": "7.5+PTX",
@@ -65,15 +70,22 @@ NAMED_ARCHITECTURES = {
     "Blackwell": "10.0 10.3 12.0 12.1+PTX",
     "Blackwell+Tegra": "11.0",
 }
-# Machine code also runs on later cards of the same major version.
+# Machine code also runs on later cards of the same major version. The kernels need 7.0.
 COMMON_ARCHITECTURES = (70, 75, 80, 90, 100, 120)
 
 # In rising order, which is also the link order: of the copies of a standard-library function,
 # the linker keeps the first, and that must be the one that every processor can run.
-INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512vl"]
+X86_INSTRUCTION_SETS = {
+    "baseline": [],
+    "avx2": ["-mavx2", "-mfma"],
+    "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512vl"],
+}
+
+
+def package_version() -> str:
+    version = runpy.run_path(str(ROOT / "torchff" / "_version.py"))["__version__"]
+    cuda = os.environ.get("TORCHFF_CUDA_VERSION", "").replace(".", "")
+    return f"{version}+cu{cuda}" if cuda else version
 
 
 def find_extensions() -> list[Extension]:
@@ -105,11 +117,47 @@ def ninja_path(path: Path | str) -> str:
 
 
 def ninja_words(words: list[str]) -> str:
-    return shlex.join(words).replace("$", "$$")
+    return (subprocess.list2cmdline(words) if WINDOWS else shlex.join(words)).replace("$", "$$")
 
 
 def environment_words(name: str, default: str = "") -> list[str]:
-    return shlex.split(os.environ.get(name, default))
+    text = os.environ.get(name) or default
+    return shlex.split(text.replace("\\", "/") if WINDOWS else text)
+
+
+def ask(*command: str) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(f"`{shlex.join(command)}` failed: {result.stderr.strip()}")
+    return result.stdout + result.stderr
+
+
+def compiler_words() -> list[str]:
+    words = environment_words("CXX", "clang++" if WINDOWS else "c++")
+    if shutil.which(words[0]) is None:
+        sys.exit(f"torchff is built with GCC or clang, but {words[0]} is not on the PATH: set CXX")
+    return words
+
+
+@functools.cache
+def instruction_sets() -> dict[str, list[str]]:
+    """Those of the compiler's target, which need not be this machine."""
+    target = ask(*compiler_words(), *environment_words("CXXFLAGS"), "-dumpmachine")
+    return X86_INSTRUCTION_SETS if target.startswith(("x86_64", "amd64")) else {"baseline": []}
+
+
+def torch_link_words(stays_here: bool) -> list[str]:
+    torch = torch_directory()
+    words = ["-shared", f"-L{torch / 'lib'}"]
+    if WINDOWS:  # compiler-rt holds the test for instruction sets
+        words += [f"-L{Path(sys.base_prefix, 'libs')}", "-fuse-ld=lld", "--rtlib=compiler-rt"]
+        return [*words, *WINDOWS_FLAGS, "-ltorch_cpu"]
+    # So that a module can be imported before torch is.
+    origin = "@loader_path" if sys.platform == "darwin" else "$ORIGIN"
+    words += [f"-Wl,-rpath,{torch if stays_here else origin + '/torch'}/lib"]
+    if sys.platform == "darwin":
+        return [*words, "-ltorch_cpu", "-undefined", "dynamic_lookup"]
+    return [*words, *LINK_TORCH]
 
 
 def torch_cuda_version() -> str | None:
@@ -138,11 +186,13 @@ def find_nvcc() -> str | None:
     return nvcc
 
 
-def ask_nvcc(nvcc: str, *options: str) -> str:
-    result = subprocess.run([nvcc, *options], capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"`{shlex.join([nvcc, *options])}` failed: {result.stderr.strip()}")
-    return result.stdout + result.stderr
+def check_cuda_version(nvcc: str | None) -> None:
+    """A local version must not promise kernels that the package lacks."""
+    wanted = os.environ.get("TORCHFF_CUDA_VERSION")
+    found = re.findall(r"release ([\d.]+)", ask(nvcc, "--version"))[0] if nvcc else None
+    if wanted and wanted != found:
+        reason = f"{nvcc} is version {found}" if nvcc else "this build is for the CPU only"
+        sys.exit(f"TORCHFF_CUDA_VERSION is {wanted}, but {reason}")
 
 
 def visible_cards() -> list[int]:
@@ -173,7 +223,7 @@ def gencode_flags(wanted: str, known: list[int]) -> list[str]:
         match = re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", word)
         if match is None or int(match[1] + match[2]) not in known:
             sys.exit(
-                "TORCH_CUDA_ARCH_LIST must hold architectures that nvcc knows"
+                "TORCH_CUDA_ARCH_LIST must hold architectures from 7.0 up that nvcc knows"
                 f" ({' '.join(str(n / 10) for n in sorted(known))}), got '{word}'"
             )
         number = match[1] + match[2] + match[3]
@@ -183,7 +233,8 @@ def gencode_flags(wanted: str, known: list[int]) -> list[str]:
 
 
 def nvcc_words(nvcc: str) -> list[str]:
-    known = [int(n) for n in re.findall(r"sm_(\d+)", ask_nvcc(nvcc, "--list-gpu-code"))]
+    known = [int(n) for n in re.findall(r"sm_(\d+)", ask(nvcc, "--list-gpu-code"))]
+    known = [number for number in known if number >= COMMON_ARCHITECTURES[0]]
     words = [nvcc, *NVCC_FLAGS, *gencode_flags(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), known)]
     extra = environment_words("NVCCFLAGS")
     host = [word for word in environment_words("CXX") if not word.startswith("-")]
@@ -196,7 +247,7 @@ def nvcc_words(nvcc: str) -> list[str]:
 def cuda_link_words(nvcc: str) -> list[str]:
     """The runtime is static and private, so that a module loads with no toolkit and no driver."""
     # nvcc may be a wrapper script, so only it knows where its toolkit is.
-    plan = ask_nvcc(nvcc, "--dryrun", "module.o")
+    plan = ask(nvcc, "--dryrun", "module.o")
     folders = re.findall(r'"-L([^"]+)"', plan)
     for top in re.findall(r"^#\$ TOP=(.+)$", plan, re.MULTILINE):
         folders += [f"{top}/lib64", f"{top}/lib"]
@@ -222,6 +273,7 @@ class NinjaBuild(build_ext):
         # Relative paths let ccache share objects between folders and checkouts.
         root = Path(os.path.relpath(ROOT, folder))
         nvcc = find_nvcc()
+        check_cuda_version(nvcc)
         lines = self.rules(root, nvcc)
         for extension in self.extensions:
             lines += self.steps(root, extension, with_cuda=nvcc is not None)
@@ -239,20 +291,14 @@ class NinjaBuild(build_ext):
 
     def rules(self, root: Path, nvcc: str | None) -> list[str]:
         torch = torch_directory()
-        compiler = environment_words("CXX", "c++")
+        compiler = compiler_words()
         launcher = ["ccache"] if shutil.which("ccache") else []
         includes = [f"-I{root / 'csrc'}", "-isystem", str(torch / "include")]
         includes += ["-isystem", sysconfig.get_path("include")]
         compile_words = [*launcher, *compiler, *COMPILE_FLAGS, *includes]
         compile_words += environment_words("CXXFLAGS")
 
-        macos = sys.platform == "darwin"
-        link_words = ["-shared", f"-L{torch / 'lib'}", "-ltorch_cpu"]
-        link_words += ["-undefined", "dynamic_lookup"] if macos else []
-        # So that a module can be imported before torch is.
-        origin = "@loader_path" if macos else "$ORIGIN"
-        stays_here = self.inplace or self.folder
-        link_words += [f"-Wl,-rpath,{torch if stays_here else origin + '/torch'}/lib"]
+        link_words = torch_link_words(stays_here=bool(self.inplace or self.folder))
         link_words += environment_words("LDFLAGS")
         lines = [
             "rule compile",
@@ -294,7 +340,7 @@ class NinjaBuild(build_ext):
         # nvcc's host code runs on every processor, so it too is linked ahead of the wide sets.
         for kernel in kernels:
             add("nvcc", directory / kernel.name, "cuda", [])
-        for level, flags in INSTRUCTION_SETS.items():
+        for level, flags in instruction_sets().items():
             for source in sources:
                 if level == "baseline" or source.name.endswith("_cpu.cpp"):
                     registers_cuda = kernels and source.name.endswith("_interface.cpp")
@@ -306,6 +352,7 @@ class NinjaBuild(build_ext):
 
 if __name__ == "__main__":
     setup(
+        version=package_version(),
         ext_modules=find_extensions(),
         cmdclass={"build_ext": NinjaBuild},
         options={"bdist_wheel": {"py_limited_api": "cp310"}},

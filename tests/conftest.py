@@ -12,6 +12,9 @@ def pytest_addoption(parser, pluginmanager):
         default="cpu",
         help="the device that tensors are made on, or 'emulated' for CUDA kernels on the CPU",
     )
+    parser.addoption(
+        "--require-compilers", action="store_true", help="fail, not skip, without a cross compiler"
+    )
     # Here, because other conftest.py files import torchff before pytest_configure runs.
     arguments = pluginmanager.get_plugin("pytestconfig").invocation_params.args
     if parser.parse_known_args(arguments).device == "emulated":
@@ -20,6 +23,10 @@ def pytest_addoption(parser, pluginmanager):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: too big for a slow, emulated device")
+    config.addinivalue_line(
+        "markers", "torchscript: needs torch.jit.script, which torch 2.16 lacks"
+    )
+    config.addinivalue_line("filterwarnings", "ignore:`torch.jit.*deprecated")
     device = config.getoption("--device")
     if device == "emulated":
         try:
@@ -33,6 +40,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.config.getoption("--device") == "emulated" and item.get_closest_marker("large"):
         pytest.skip("too big for the emulator")
+    if item.get_closest_marker("torchscript") and not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
 
 
 @pytest.fixture(scope="session")

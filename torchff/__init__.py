@@ -1,6 +1,7 @@
 """Fast, differentiable force fields for PyTorch."""
 
 from . import _startup, io, ops, reference, terms  # noqa: F401
+from ._version import __version__
 from .io import MolecularSystem, concatenate, from_openmm, load, load_model, save_model, water_box
 from .model import Model
 from .terms import (
@@ -51,6 +52,7 @@ __all__ = [
     "Slater",
     "TangToennies",
     "Term",
+    "__version__",
     "concatenate",
     "from_openmm",
     "io",

@@ -6,8 +6,18 @@ Python imports the package before any of `torchff.cli` runs, so the error cannot
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from pathlib import Path
+
+
+def _check_torch() -> None:
+    version = importlib.import_module("torch").__version__
+    if [int(number) for number in re.findall(r"\d+", version)[:2]] < [2, 10]:
+        raise ImportError(
+            f"torchff needs torch 2.10 or later, got {version}: run `pip install --upgrade torch`,"
+            " or `conda update pytorch`"
+        )
 
 
 def _is_command_line() -> bool:
@@ -18,6 +28,7 @@ def _is_command_line() -> bool:
 
 
 try:
+    _check_torch()
     importlib.import_module("torchff.ops")
 except ImportError as error:
     if _is_command_line():

@@ -1,10 +1,6 @@
 // An operator's arguments, looked up by the names in its schema.
 #pragma once
 
-#include <torch/csrc/stable/library.h>
-#include <torch/csrc/stable/ops.h>
-#include <torch/csrc/stable/tensor.h>
-
 #include <optional>
 #include <sstream>
 #include <stdexcept>
@@ -13,6 +9,11 @@
 #include <vector>
 
 #include "common/number.h"
+#include "common/torch_api.h"
+
+namespace torchff {
+[[noreturn]] void throw_bad_input(const std::string& message);  // in python_errors.h
+}
 
 namespace torchff::TORCHFF_ISA {
 
@@ -24,7 +25,7 @@ template <class... Parts>
 [[noreturn]] __attribute__((cold, noinline)) void refuse(Parts... parts) {
   std::ostringstream message;
   (message << ... << parts);
-  throw std::invalid_argument(message.str());
+  throw_bad_input(message.str());
 }
 
 template <class T>

@@ -1,5 +1,5 @@
 // Makes a directory a Python module, and registers the kernels of CUDA and of one instruction set.
-// Each *_interface.cpp includes this once, and ends with TORCHFF_MODULE(directory).
+// Each *_interface.cpp includes this once, and defines its schemas in TORCHFF_MODULE(directory).
 #pragma once
 
 #include <Python.h>
@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "common/operator.h"
+#include "common/python_errors.h"
 
 namespace torchff {
 
@@ -34,6 +35,7 @@ struct SimdLevel {
 // Those that this processor can run, in rising order.
 inline std::vector<SimdLevel> simd_levels() {
 #if defined(__x86_64__)
+  __builtin_cpu_init();
   std::vector<SimdLevel> levels{{"sse2", baseline::register_kernels}};
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return levels;
   levels.push_back({"avx2", avx2::register_kernels});
@@ -49,33 +51,50 @@ inline std::vector<SimdLevel> simd_levels() {
 #endif
 }
 
-inline int load_module(PyObject* module) {
-  const std::vector<SimdLevel> levels = simd_levels();
-  const char* forced = std::getenv("TORCHFF_SIMD");
-  const SimdLevel* chosen = nullptr;
-  std::string names;
-  for (const SimdLevel& level : levels) {
-    if (!forced || !*forced || level.name == forced) chosen = &level;
-    names += (names.empty() ? "" : ", ") + level.name;
-  }
-  if (!chosen) {
-    PyErr_Format(PyExc_ImportError, "TORCHFF_SIMD must be one of %s on this processor, got '%s'",
-                 names.c_str(), forced);
-    return -1;
-  }
+inline bool torch_is_new_enough() {
+  uint64_t (*const volatile version)() = aoti_torch_abi_version;  // null if torch predates it
+  return version && version() >= TORCH_TARGET_VERSION;
+}
 
-  // Once for the process, however often the module is imported.
-  static const std::string kLevel = [&] {
+// Made when the library loads, so that torch.ops.load_library also gives working operators.
+struct Registration {
+  std::string level, levels, problem;
+
+  explicit Registration(void (*define_schemas)(Library&)) {
+    const char* forced = std::getenv("TORCHFF_SIMD");
+    void (*register_kernels)(Library&) = nullptr;
+    for (const SimdLevel& each : simd_levels()) {
+      levels += (levels.empty() ? "" : ", ") + each.name;
+      if (forced && *forced && each.name != forced) continue;
+      level = each.name, register_kernels = each.register_kernels;
+    }
+    if (!register_kernels)
+      problem =
+          "TORCHFF_SIMD must be one of " + levels + " on this processor, got '" + forced + "'";
+    if (!torch_is_new_enough()) problem = "torchff needs torch 2.10 or later, got an older one";
+    if (!problem.empty()) return;
+
+    static Library schemas(Library::Kind::FRAGMENT, "torchff", nullptr, __FILE__, __LINE__);
+    define_schemas(schemas);
     static Library kernels(Library::Kind::IMPL, "torchff", "CPU", __FILE__, __LINE__);
-    chosen->register_kernels(kernels);
+    register_kernels(kernels);
 #if defined(TORCHFF_WITH_CUDA)
     static Library cuda_kernels(Library::Kind::IMPL, "torchff", "CUDA", __FILE__, __LINE__);
     cuda::register_kernels(cuda_kernels);
 #endif
-    return chosen->name;
-  }();
-  if (PyModule_AddStringConstant(module, "simd_level", kLevel.c_str()) < 0) return -1;
-  if (PyModule_AddStringConstant(module, "simd_levels", names.c_str()) < 0) return -1;
+  }
+};
+
+namespace baseline {
+static void define_schemas(Library& library);
+}
+static const Registration kRegistration(baseline::define_schemas);
+
+static int load_module(PyObject* module) {
+  const auto& [level, levels, problem] = kRegistration;
+  if (!problem.empty()) return PyErr_SetString(PyExc_ImportError, problem.c_str()), -1;
+  if (PyModule_AddStringConstant(module, "simd_level", level.c_str()) < 0) return -1;
+  if (PyModule_AddStringConstant(module, "simd_levels", levels.c_str()) < 0) return -1;
 
   // The autograd rules are in Python, and importing this module alone must bring them in.
   PyObject* rules = PyImport_ImportModule("torchff.ops");
@@ -85,6 +104,7 @@ inline int load_module(PyObject* module) {
 
 }  // namespace torchff
 
+// A body follows, which defines the schemas in `library`.
 #define TORCHFF_MODULE(directory)                                                    \
   PyMODINIT_FUNC PyInit_torchff_##directory() {                                      \
     static PyModuleDef_Slot slots[] = {                                              \
@@ -92,4 +112,5 @@ inline int load_module(PyObject* module) {
     static PyModuleDef definition = {                                                \
         PyModuleDef_HEAD_INIT, "torchff_" #directory, nullptr, 0, nullptr, slots};   \
     return PyModuleDef_Init(&definition);                                            \
-  }
+  }                                                                                  \
+  void torchff::baseline::define_schemas(Library& library)

@@ -1,10 +1,7 @@
 #include "common/module.h"
 #include "coulomb/coulomb_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(coulomb) {
   define(library, kCoulomb);
   define(library, kEwaldExclusion);
 }
-
-TORCHFF_MODULE(coulomb)

@@ -1,10 +1,7 @@
 #include "common/module.h"
 #include "dispersion/dispersion_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(dispersion) {
   define(library, kTangToennies);
   define(library, kTangToenniesClusters);
 }
-
-TORCHFF_MODULE(dispersion)

@@ -1,8 +1,7 @@
 #include "common/module.h"
 #include "nblist/nblist_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(nblist) {
   define(library, kNsquared);
   define(library, kNsquaredOut);
   define(library, kCellList);
@@ -11,5 +10,3 @@ STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
   define(library, kRefreshClusters);
   define(library, kExpandClusters);
 }
-
-TORCHFF_MODULE(nblist)

@@ -1,11 +1,8 @@
 #include "common/module.h"
 #include "nonbonded/nonbonded_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(nonbonded) {
   define(library, kNonbondedPairs);
   define(library, kNonbondedExceptions);
   define(library, kNonbondedClusters);
 }
-
-TORCHFF_MODULE(nonbonded)

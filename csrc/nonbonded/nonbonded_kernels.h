@@ -49,7 +49,7 @@ void register_kernels(Library& library) {
     using T = decltype(real);
     const auto coulomb =
         Coulomb<T>::plain(finite_number(call, "coul_constant"), call.number("cutoff"),
-                          call.number_or("do_shift", false));
+                          call.number_or("do_shift", 0) != 0);
     listed_pairs<T>(call, results,
                     CoulombAndLennardJones<T>{coulomb, {}, T(finite_number(call, "lj_scale"))},
                     {Parameter("charges", Source::kProduct), typed("sigma", Source::kMean),

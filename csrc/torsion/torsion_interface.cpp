@@ -1,11 +1,8 @@
 #include "common/module.h"
 #include "torsion/torsion_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(torsion) {
   define(library, kTorsionSum);
   define(library, kPeriodicTorsion);
   define(library, kHarmonicTorsion);
 }
-
-TORCHFF_MODULE(torsion)

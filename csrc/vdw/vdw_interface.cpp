@@ -1,12 +1,9 @@
 #include "common/module.h"
 #include "vdw/vdw_operators.h"
 
-STABLE_TORCH_LIBRARY_FRAGMENT(torchff, library) {
-  using namespace torchff::baseline;
+TORCHFF_MODULE(vdw) {
   define(library, kLennardJones);
   define(library, kBuffered147);
   define(library, kBuffered147Clusters);
   define(library, kLennardJonesTail);
 }
-
-TORCHFF_MODULE(vdw)

@@ -6,7 +6,6 @@
 It needs g++ and GNU ld. MAX_JOBS applies, and CXX and CXXFLAGS to the interface files.
 """
 
-import fcntl
 import os
 import runpy
 import shutil
@@ -60,6 +59,8 @@ def find_modules(csrc: Path = ROOT / "csrc") -> dict[str, list[Path]]:
 
 def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", targets=()) -> bool:
     """Links each list of sources as <name>.so in `folder`, and says whether that worked."""
+    import fcntl  # here, because every run of the tests imports this file, on Windows too
+
     setup = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
     torch = setup.torch_directory()
     words = setup.ninja_words
@@ -74,7 +75,7 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     # The same command as in setup.py, so that ccache has the objects already.
     native = [*launcher, *setup.environment_words("CXX", "c++"), *flags]
     native += [*setup.environment_words("CXXFLAGS"), "-DTORCHFF_ISA=baseline"]
-    linking = ["-shared", f"-L{torch}/lib", "-ltorch_cpu", "-ldl", "-pthread"]
+    linking = ["-shared", f"-L{torch}/lib", *setup.LINK_TORCH, "-ldl", "-pthread"]
     linking += [f"-Wl,-z,relro,-rpath,{torch}/lib,-rpath,$ORIGIN"]
     lines = [
         "rule compile",
@@ -100,7 +101,8 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     parts = [HERE / f"{part}.cpp" for part in ("threads", "memory", "runtime")]
     link(LIBRARY, parts, f"-Wl,-soname,{LIBRARY}")
     for name, sources in modules.items():
-        link(f"{name}.so", sources, " ".join([LIBRARY, *(f"-Wl,--wrap={f}" for f in WRAPPED)]))
+        wrapping = (f"-Wl,--wrap={function}" for function in WRAPPED)
+        link(f"{name}.so", sources, " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping]))
 
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:

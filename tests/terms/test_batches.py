@@ -146,7 +146,7 @@ def test_a_weighted_loss_on_energies_forces_and_virials(case):
     torch.testing.assert_close(found, expected)
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.*deprecated")
+@pytest.mark.torchscript
 def test_a_script(case, assert_same):
     script = torch.jit.script(case.model)
     found = script.energy_and_forces(*case.args, **case.options)
@@ -233,3 +233,16 @@ def test_a_bad_index_is_refused(joined, refuses_value):
         bond(*joined.args, batch.flip(0), 2)
     with refuses_value("system"):
         bond(*joined.args, (torch.arange(11) > 1).long())
+
+
+def test_a_term_of_single_frames_cannot_take_a_parameter_for_each():
+    class Well(torchff.Term):
+        def __init__(self):
+            super().__init__()
+            self.k = torch.nn.Parameter(torch.ones(()))
+
+        def evaluate(self, coords, box, gradient):
+            return [self.k * coords.square().sum()]
+
+    with pytest.raises(ValueError, match=r"Well must give one energy for a frame, got shape .2,"):
+        torch.func.functional_call(Well(), {"k": torch.ones(2)}, (torch.ones(2, 4, 3),))

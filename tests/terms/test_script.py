@@ -12,7 +12,7 @@ import torch
 
 import torchff
 
-pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.*deprecated")
+pytestmark = pytest.mark.torchscript
 
 
 def saved(script):
@@ -183,3 +183,21 @@ def test_a_term_of_ones_own_in_a_module_of_ones_own(model, coords, box, assert_s
     host = Host(torchff.Model({"spring": Spring(), "field": model.terms["field"]}))
     assert_same(torch.jit.script(host)(coords, box), host(coords, box))
     assert host.model.terms["field"] is model.terms["field"]
+
+
+def test_torch_func_gets_an_error_and_no_silent_zero(build, coords, box, assert_same):
+    model = build()
+    script = torch.jit.script(model)
+    bond = torch.jit.script(torchff.HarmonicBond([[0, 1]], 1, 9).to(coords))
+
+    def loss(x):
+        return bond.energy_and_forces(x)[1].square().sum()
+
+    frames = torch.stack([coords, coords])
+    with pytest.raises(RuntimeError, match="cannot differentiate a script"):
+        torch.func.grad(loss)(coords)
+    with pytest.raises(RuntimeError, match="cannot differentiate a script"):
+        torch.func.grad(lambda x: torch.vmap(loss)(x).sum())(frames)
+    with pytest.raises(RuntimeError, match="cannot take a script"):
+        torch.vmap(script, (0, None))(frames, box)
+    assert_same(script(coords, box), model(coords, box))

@@ -110,7 +110,7 @@ def test_inference_mode(model, coords, box, assert_same):
     assert_same(found, (model(coords, box), model.atom_energies(coords, box)))
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.*deprecated")
+@pytest.mark.torchscript
 def test_a_model_is_pickled_after_use_and_after_scripting(model, coords, box, assert_same):
     expected = model(coords, box)
     torch.jit.script(model)

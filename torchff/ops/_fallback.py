@@ -15,8 +15,8 @@ from ..reference.precision import widest
 from ._derivatives import positions
 
 NO_CUDA_KERNELS = (
-    "torchff was built without its CUDA kernels, but got tensors on {device}. Install the CUDA"
-    " toolkit, so that nvcc is on the PATH or under CUDA_HOME, then build again from torchff's"
+    "torchff was built without its CUDA kernels, but got tensors on {device}. Install a CUDA wheel"
+    " or conda package. Or, with nvcc on the PATH or under CUDA_HOME, build again from torchff's"
     " source: TORCHFF_CUDA=1 pip install --no-build-isolation --force-reinstall --no-deps ."
 )
 

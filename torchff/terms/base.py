@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from .hessian import MAX_ATOMS, check_size, dense_hessian
-from .inputs import check_types, find_offsets
+from .inputs import check_types, find_offsets, shape_text
+from .scripted_lists import new_sentinel, refuse_torch_func
 from .strain import energy_gradient_virial, keeps_graph, stress_from_virial
 from .systems import Interactions, Systems
 
@@ -123,6 +124,7 @@ class Term(nn.Module):
         elif create_graph:
             results = self._energy_and_forces(coords, box, offsets)
         else:
+            refuse_torch_func(self._script_sentinel)
             with torch.no_grad():
                 results = self._energy_and_forces(coords, box, offsets)
         return results
@@ -256,7 +258,17 @@ class Term(nn.Module):
         for i, frame in enumerate(coords.unbind()):
             cell = box[i] if box is not None and box.dim() == 3 else box
             frames.append(self.evaluate(frame, cell, gradient))
+            if frames[-1][0].dim() != 0:
+                raise ValueError(
+                    f"the `evaluate` of {self._class_name} must give one energy for a frame, got"
+                    f" shape {shape_text(frames[-1][0])}: it gets its parameters whole"
+                )
         return [torch.stack([each[i] for each in frames]) for i in range(len(frames[0]))]
+
+    def __prepare_scriptable__(self) -> "Term":
+        # Not a copy, which torch.jit.script would put in this term's place in the caller's model.
+        self._script_sentinel = new_sentinel()
+        return self
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Term":
         """Moves the types' indices like buffers. They are not buffers, to stay out of the state."""

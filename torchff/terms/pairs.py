@@ -91,9 +91,8 @@ class PairTerm(Term):
             return self._lists.refreshed(coords, refresh)
 
     def __prepare_scriptable__(self) -> Term:
-        # Not a copy, which torch.jit.script would put in this term's place in the caller's model.
         self._script_state = new_state()
-        return self
+        return super().__prepare_scriptable__()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Term:
         def places() -> list[tuple[torch.device, torch.dtype]]:

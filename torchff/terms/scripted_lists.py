@@ -12,10 +12,27 @@ import torch
 from torch import Tensor
 
 
+def new_sentinel() -> Tensor:
+    with torch.inference_mode(False):
+        return torch.empty(0, device="cpu")
+
+
+def refuse_torch_func(sentinel: Tensor) -> None:
+    """A script cannot ask whether a transform is at work, but grad and jvp refuse this write."""
+    if not sentinel.is_inference():
+        sentinel.zero_()  # torch.func cannot differentiate a script: give it the model
+
+
+def _refuse_vmap(tensor: Tensor | None) -> None:
+    """A list that vmap made must not be kept."""
+    if tensor is not None:
+        # torch.vmap cannot take a script: give it the model
+        assert torch.ops.aten._has_compatible_shallow_copy_type(tensor, tensor)
+
+
 def new_state() -> list[Tensor]:
     """Three counters, of entries, exits and stores. Then the list, and a sample of its dtype."""
-    with torch.inference_mode(False):
-        return [torch.empty(0, device="cpu") for _ in range(5)]
+    return [new_sentinel() for _ in range(5)]
 
 
 def _count(counter: Tensor) -> int:
@@ -59,6 +76,8 @@ def scripted_cluster_list(
     leading: Tensor | None,
     offsets: Tensor | None,
 ) -> Tensor:
+    _refuse_vmap(coords)
+    _refuse_vmap(box)
     has_counters = not state[0].is_inference()  # as in a script loaded in inference mode
     previous = _recall(state, coords) if has_counters else None
     fresh = torch.ops.torchff.refresh_cluster_list(

@@ -2,8 +2,6 @@
 // run in task order, so results are the same from run to run.
 #pragma once
 
-#include <torch/csrc/stable/ops.h>
-
 #include <algorithm>
 #include <exception>
 #include <memory>

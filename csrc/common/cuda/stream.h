@@ -5,7 +5,6 @@
 
 #include <cuda_runtime.h>
 #include <dlfcn.h>
-#include <torch/csrc/stable/accelerator.h>
 
 #include <algorithm>
 

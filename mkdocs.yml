@@ -1,0 +1,21 @@
+site_name: torchff
+site_description: Fast, differentiable force fields for PyTorch
+site_dir: build/site
+theme:
+  name: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - install.md
+  - cli.md
+  - files.md
+  - models.md
+  - derivatives.md
+  - saving.md
+  - operators.md
+  - cuda.md
+  - performance.md
+  - architecture.md
+  - releasing.md
