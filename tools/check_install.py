@@ -32,7 +32,7 @@ def main() -> None:
 
         run(os.path.abspath(shutil.which(options.python) or options.python), "-m", "venv", "venv")
         python = Path(folder, "venv", "Scripts" if os.name == "nt" else "bin", "python")
-        install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+        install: list[str | Path] = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
         run(*install, torch, package)
         run(python, ROOT / "tools" / "smoke_test.py")
         if options.operators:
