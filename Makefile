@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) conda)
+CONDA ?= $(shell command -v micromamba || command -v mamba || echo conda)
 CONDA_CREATE = $(CONDA) create --quiet --yes --override-channels --channel conda-forge --prefix
 CONDA_TOOLS ?= build/conda-tools
 VARIANT ?= cpu
