@@ -104,6 +104,17 @@ def torch_directory() -> Path:
     return Path(spec.origin).parent
 
 
+def system_includes() -> list[str]:
+    """For torch's headers and Python's. conda keeps torch's in the environment's own folder."""
+    folders = [torch_directory() / "include", Path(sys.prefix, "include")]
+    torch = next((each for each in folders if (each / "torch/csrc/stable/ops.h").exists()), None)
+    if torch is None:
+        sys.exit(
+            f"torchff is built against torch 2.10 or later, got another in {folders[0].parent}"
+        )
+    return ["-isystem", str(torch), "-isystem", sysconfig.get_path("include")]
+
+
 def ninja_program() -> str:
     beside_python = shutil.which("ninja", path=sysconfig.get_path("scripts"))
     program = beside_python or shutil.which("ninja")
@@ -238,7 +249,8 @@ def nvcc_words(nvcc: str) -> list[str]:
     words = [nvcc, *NVCC_FLAGS, *gencode_flags(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), known)]
     extra = environment_words("NVCCFLAGS")
     host = [word for word in environment_words("CXX") if not word.startswith("-")]
-    named = any(word.startswith(("-ccbin", "--compiler-bindir")) for word in extra)
+    given = [*extra, *environment_words("NVCC_PREPEND_FLAGS")]
+    named = any(word.startswith(("-ccbin", "--compiler-bindir")) for word in given)
     if host and not named and "NVCC_CCBIN" not in os.environ:
         words += ["-ccbin", shutil.which(host[-1]) or host[-1]]
     return words + extra
@@ -290,11 +302,9 @@ class NinjaBuild(build_ext):
             shutil.copy2(folder / f"{extension.name}.so", target)
 
     def rules(self, root: Path, nvcc: str | None) -> list[str]:
-        torch = torch_directory()
         compiler = compiler_words()
         launcher = ["ccache"] if shutil.which("ccache") else []
-        includes = [f"-I{root / 'csrc'}", "-isystem", str(torch / "include")]
-        includes += ["-isystem", sysconfig.get_path("include")]
+        includes = [f"-I{root / 'csrc'}", *system_includes()]
         compile_words = [*launcher, *compiler, *COMPILE_FLAGS, *includes]
         compile_words += environment_words("CXXFLAGS")
 

@@ -11,7 +11,6 @@ import runpy
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,8 +68,7 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
         return os.path.relpath(path, folder)
 
     launcher = ["ccache"] if shutil.which("ccache") else []
-    flags = [*setup.COMPILE_FLAGS, f"-I{relative(csrc)}", "-isystem", str(torch / "include")]
-    flags += ["-isystem", sysconfig.get_path("include")]
+    flags = [*setup.COMPILE_FLAGS, f"-I{relative(csrc)}", *setup.system_includes()]
     ours = [*launcher, "g++", f"-I{relative(HERE)}", *flags]
     # The same command as in setup.py, so that ccache has the objects already.
     native = [*launcher, *setup.environment_words("CXX", "c++"), *flags]

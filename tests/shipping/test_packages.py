@@ -58,6 +58,17 @@ def test_a_local_version_needs_its_compiler(tmp_path, monkeypatch):
         check(str(nvcc))
 
 
+def test_the_headers_of_condas_torch_are_found(tmp_path, monkeypatch):
+    find = script("setup.py")["system_includes"]
+    monkeypatch.setitem(find.__globals__, "torch_directory", lambda: tmp_path / "site-packages")
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"torch 2\.10 or later"):
+        find()
+    (tmp_path / "include/torch/csrc/stable").mkdir(parents=True)
+    (tmp_path / "include/torch/csrc/stable/ops.h").touch()
+    assert find()[:2] == ["-isystem", str(tmp_path / "include")]
+
+
 def test_pip_finds_the_newest_wheel_of_each_cuda_version_in_the_index(tmp_path):
     lines = ["", f"{tmp_path.as_uri()}/torchff-9.0.tar.gz"]
     for version in ("1.0+cu126", "1.1+cu126", "1.0+cu130", "2.0"):
