@@ -12,7 +12,8 @@ NATIVE_SOURCES = $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 numpy 'setuptools>=77' ninja
+	$(BIN)/pip install --quiet numpy 'setuptools>=77' ninja \
+	  'torch==2.13.0; python_version < "3.15"' 'torch>=2.13; python_version >= "3.15"'
 	@echo 'Compiling the kernels, which takes a few minutes the first time'
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[test,lint,docs,package]'
 	touch $@

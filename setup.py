@@ -162,7 +162,8 @@ def torch_link_words(stays_here: bool) -> list[str]:
     words = ["-shared", f"-L{torch / 'lib'}"]
     if WINDOWS:  # compiler-rt holds the test for instruction sets
         words += [f"-L{Path(sys.base_prefix, 'libs')}", "-fuse-ld=lld", "--rtlib=compiler-rt"]
-        return [*words, *WINDOWS_FLAGS, "-ltorch_cpu"]
+        # clang names the static C runtime to the linker, whatever the objects were compiled for.
+        return [*words, *WINDOWS_FLAGS, "-Wl,/nodefaultlib:libcmt", "-ltorch_cpu"]
     # So that a module can be imported before torch is.
     origin = "@loader_path" if sys.platform == "darwin" else "$ORIGIN"
     words += [f"-Wl,-rpath,{torch if stays_here else origin + '/torch'}/lib"]
@@ -289,7 +290,7 @@ class NinjaBuild(build_ext):
         lines = self.rules(root, nvcc)
         for extension in self.extensions:
             lines += self.steps(root, extension, with_cuda=nvcc is not None)
-        (folder / "build.ninja").write_text("\n".join([*lines, ""]))
+        (folder / "build.ninja").write_text("\n".join([*lines, ""]), encoding="utf-8")
         jobs = ["-j", os.environ.get("MAX_JOBS", str(os.cpu_count() or 1))]
         status = subprocess.run([ninja_program(), "-C", str(folder), *jobs], check=False).returncode
         if status != 0:

@@ -17,6 +17,7 @@ source:
 
 build:
   number: {{ build }}
+  skip: true  # [win]
   string: cpu_abi3_h{{ PKG_HASH }}_{{ build }}  # [cuda_compiler_version == "None"]
   string: cuda{{ cuda_compiler_version | replace(".", "") }}_abi3_h{{ PKG_HASH }}_{{ build }}  # [cuda_compiler_version != "None"]
   python_version_independent: true

@@ -55,7 +55,7 @@ jobs:
         with:
           environment-name: upload
           create-args: anaconda-client
-      - run: micromamba run --name upload anaconda upload --user "$CHANNEL" dist/*.conda
+      - run: micromamba run --name upload anaconda upload --user "$CHANNEL" dist/*/*.conda
         env:
           CHANNEL: ${{ vars.CONDA_CHANNEL }}
           ANACONDA_API_TOKEN: ${{ secrets.ANACONDA_API_TOKEN }}
@@ -75,10 +75,13 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
 
+  # From main, because Pages does not serve a second deployment of one commit that comes from a tag.
   index:
     needs: github
-    uses: ./.github/workflows/docs.yml
+    runs-on: ubuntu-24.04
     permissions:
-      contents: read
-      pages: write
-      id-token: write
+      actions: write
+    steps:
+      - run: gh workflow run docs.yml --ref main --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}

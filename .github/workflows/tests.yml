@@ -50,10 +50,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [clang-check, cuda-check-12.6, cuda-check-13.0]
+        target: [clang-check, arm-check, cuda-check-12.6, cuda-check-13.0]
     steps:
       - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
         with:
           cache: ${{ matrix.target }}
+          packages: clang g++-aarch64-linux-gnu qemu-user
       - run: make ${{ matrix.target }}

@@ -1,9 +1,12 @@
 name: Set up
-description: Python, micromamba, ccache and the CPU build of torch, for the make targets on Linux
+description: Python, micromamba, ccache and the CPU build of torch, for the make targets
 inputs:
   cache:
     description: Names the compiler cache, which jobs that build alike may share
     default: native
+  packages:
+    description: Further Debian packages
+    default: ""
 runs:
   using: composite
   steps:
@@ -14,10 +17,11 @@ runs:
     - uses: actions/cache@v5
       with:
         path: ~/.cache/ccache
-        key: ccache-${{ inputs.cache }}-${{ hashFiles('csrc/**', 'setup.py') }}
-        restore-keys: ccache-${{ inputs.cache }}-
-    - shell: bash
+        key: ccache-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('csrc/**', 'setup.py') }}
+        restore-keys: ccache-${{ runner.arch }}-${{ inputs.cache }}-
+    - if: runner.os == 'Linux'
+      shell: bash
       run: |
         sudo apt-get update --quiet
-        sudo apt-get install --quiet --yes ccache
+        sudo apt-get install --quiet --yes ccache ${{ inputs.packages }}
         echo "PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu" >> "$GITHUB_ENV"
