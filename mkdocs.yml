@@ -14,6 +14,7 @@ nav:
   - models.md
   - derivatives.md
   - saving.md
+  - interop.md
   - operators.md
   - cuda.md
   - performance.md

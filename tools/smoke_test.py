@@ -24,8 +24,12 @@ import torchff
 def modules_from_elsewhere() -> list[str]:
     """Imports every module."""
     for module in pkgutil.walk_packages(torchff.__path__, "torchff."):
-        if module.name != "torchff.__main__":
-            importlib.import_module(module.name)
+        try:
+            if module.name != "torchff.__main__":
+                importlib.import_module(module.name)
+        except ImportError as error:
+            if "pip install 'torchff[" not in str(error):  # it needs an extra
+                raise
     home = Path(sysconfig.get_path("platlib")).resolve()
     return [
         f"{name} came from {module.__file__}, not from {home}"

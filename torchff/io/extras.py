@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-_EXTRAS = {"openmm": "openmm", "mdtraj": "trajectory", "safetensors": "safetensors"}
+_EXTRAS = {"mdtraj": "trajectory", "torch_sim": "torchsim"}  # the others have their package's name
 
 
 def require(module: str) -> Any:
@@ -16,5 +16,5 @@ def require(module: str) -> Any:
     except ImportError as error:
         raise ImportError(
             f"this needs {package}, which could not be imported ({error}):"
-            f" install it with pip install 'torchff[{_EXTRAS[package]}]'"
+            f" install it with pip install 'torchff[{_EXTRAS.get(package, package)}]'"
         ) from error

@@ -1,0 +1,4 @@
+"""A model inside other programs. Import the module for the one that you use:
+
+`torchff.interop.ase`, `torchff.interop.openmm` or `torchff.interop.torchsim`.
+"""

@@ -1,0 +1,53 @@
+"""What a model needs inside another program."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..terms import Nonbonded, Term
+from ..terms.bonded import BondedTerm
+
+ELECTRONVOLT = 96.48533212331002  # kJ/mol, from the SI's exact e and N_A
+ANGSTROM = 0.1  # nm
+
+
+def for_wrapped_atoms(model: Term) -> Term:
+    """A copy that shares the parameters, and whose bonds take the nearest image in a box.
+
+    A host may wrap atoms one by one, since it does not know the molecules.
+    """
+    if not isinstance(model, Term):
+        raise TypeError(f"model must be a torchff.Model or Term, got {type(model).__name__}")
+    hosted = copy.deepcopy(model, {id(each): each for each in model.parameters()})
+    for term in hosted.modules():
+        if isinstance(term, BondedTerm) and term.periodic is False:
+            term.periodic = None
+        if isinstance(term, Nonbonded) and term.periodic is not False:
+            term.periodic_exceptions = True
+    return hosted
+
+
+def sample(model: Term) -> Tensor:
+    """A tensor with the dtype and device that the model takes."""
+    return next(model.parameters(), torch.empty(0, dtype=torch.float64))
+
+
+def as_input(model: Term, values: Any) -> Tensor:
+    like = sample(model)
+    return torch.tensor(np.asarray(values), dtype=like.dtype, device=like.device)
+
+
+def as_output(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().double().numpy()
+
+
+def is_periodic(pbc: Sequence[bool]) -> bool:
+    if any(pbc) and not all(pbc):
+        raise ValueError(f"pbc must be true along all axes or none, got {list(pbc)}")
+    return all(pbc)
