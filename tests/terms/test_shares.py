@@ -1,7 +1,6 @@
 """The energies of atoms and of interactions."""
 
 import numpy as np
-import openmm
 import pytest
 import torch
 from torch.func import functional_call
@@ -31,7 +30,12 @@ def with_tables(term):
     )
 
 
-def openmm_energy(force, coords, box=None):
+@pytest.fixture
+def openmm():
+    return pytest.importorskip("openmm")
+
+
+def openmm_energy(openmm, force, coords, box=None):
     system = openmm.System()
     for _ in coords:
         system.addParticle(1.0)
@@ -57,19 +61,19 @@ def test_the_parts_add_up(method, build, coords, box, assert_same):
     assert rows["inner.nonbonded.tail"].atoms.shape == (1, 0)
 
 
-def test_each_torsion_against_openmm(model, coords):
+def test_each_torsion_against_openmm(openmm, model, coords):
     rows = model.terms["torsion"].interaction_energies(coords)
     expected = []
     for atoms in rows.atoms.tolist():
         force = openmm.PeriodicTorsionForce()
         force.addTorsion(*atoms, 3, 0.4, 2.0)
-        expected.append(openmm_energy(force, coords))
+        expected.append(openmm_energy(openmm, force, coords))
     assert rows.energies.tolist() == pytest.approx(expected, rel=1e-10)
     shares = model.terms["torsion"].atom_energies(coords)
     assert shares.tolist() == pytest.approx(np.repeat(expected, 4) / 4, rel=1e-10)
 
 
-def test_an_atoms_pairs_against_openmm(build, coords, box):
+def test_an_atoms_pairs_against_openmm(openmm, build, coords, box):
     """In a sum over pairs, an atom's share is half of what goes when the atom is switched off."""
     term = build(electrostatics=torchff.ReactionField(), dispersion_correction=False)
     term = term.terms["nonbonded"]
@@ -91,7 +95,7 @@ def test_an_atoms_pairs_against_openmm(build, coords, box):
             force.addParticle(*((0, 1, 0) if i == atom else own))
         for pair, own in special.items():
             force.addException(*pair, *((0, 1, 0) if atom in pair else own))
-        return openmm_energy(force, coords, box)
+        return openmm_energy(openmm, force, coords, box)
 
     shares, whole = term.atom_energies(coords, box).tolist(), energy_without(None)
     parts = term.interaction_energies(coords, box)
