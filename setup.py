@@ -200,9 +200,10 @@ def find_nvcc() -> str | None:
 
 def check_cuda_version(nvcc: str | None) -> None:
     """A local version must not promise kernels that the package lacks."""
-    wanted = os.environ.get("TORCHFF_CUDA_VERSION")
+    if not (wanted := os.environ.get("TORCHFF_CUDA_VERSION")):
+        return
     found = re.findall(r"release ([\d.]+)", ask(nvcc, "--version"))[0] if nvcc else None
-    if wanted and wanted != found:
+    if wanted != found:
         reason = f"{nvcc} is version {found}" if nvcc else "this build is for the CPU only"
         sys.exit(f"TORCHFF_CUDA_VERSION is {wanted}, but {reason}")
 

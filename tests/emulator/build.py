@@ -71,7 +71,7 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     flags = [*setup.COMPILE_FLAGS, f"-I{relative(csrc)}", *setup.system_includes()]
     ours = [*launcher, "g++", f"-I{relative(HERE)}", *flags]
     # The same command as in setup.py, so that ccache has the objects already.
-    native = [*launcher, *setup.environment_words("CXX", "c++"), *flags]
+    native = [*launcher, *setup.compiler_words(), *flags]
     native += [*setup.environment_words("CXXFLAGS"), "-DTORCHFF_ISA=baseline"]
     linking = ["-shared", f"-L{torch}/lib", *setup.LINK_TORCH, "-ldl", "-pthread"]
     linking += [f"-Wl,-z,relro,-rpath,{torch}/lib,-rpath,$ORIGIN"]

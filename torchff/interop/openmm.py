@@ -15,12 +15,15 @@ from ._hosted import as_input, as_output, for_wrapped_atoms
 class _Computation:
     """A class, so that OpenMM can pickle it when it copies or serialises the system."""
 
-    def __init__(self, model: Term, periodic: bool) -> None:
-        self.model, self.periodic = for_wrapped_atoms(model), periodic
+    def __init__(self, model: Term, periodic: bool | None) -> None:
+        self.model, self.nanometer = for_wrapped_atoms(model), require("openmm.unit").nanometer
+        if periodic is None:
+            periodic = any(each.periodic for each in model.modules() if isinstance(each, Term))
+        self.periodic = bool(periodic)
 
     def __call__(self, state: Any) -> tuple[float, np.ndarray]:
         def read(quantity: Any) -> Any:
-            return as_input(self.model, quantity.value_in_unit(require("openmm.unit").nanometer))
+            return as_input(self.model, quantity.value_in_unit(self.nanometer))
 
         coords = read(state.getPositions(asNumpy=True))
         box = read(state.getPeriodicBoxVectors(asNumpy=True)) if self.periodic else None
@@ -31,10 +34,7 @@ class _Computation:
 
 def to_openmm_force(model: Term, periodic: bool | None = None) -> Any:
     """An `openmm.PythonForce`. By default it is given the box if any term requires one."""
-    computation = _Computation(model, bool(periodic))
-    if periodic is None:
-        terms = (each for each in model.modules() if isinstance(each, Term))
-        computation.periodic = any(term.periodic for term in terms)
+    computation = _Computation(model, periodic)
     force = require("openmm").PythonForce(computation)
     force.setUsesPeriodicBoundaryConditions(computation.periodic)
     force.setName("torchff")
