@@ -3,6 +3,7 @@
 from . import _startup, io, ops, reference, terms  # noqa: F401
 from ._version import __version__
 from .io import MolecularSystem, concatenate, from_openmm, load, load_model, save_model, water_box
+from .masses import repartition_hydrogen_mass
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -16,10 +17,12 @@ from .terms import (
     HarmonicBond,
     HarmonicTorsion,
     Interactions,
+    ModuleTerm,
     MorseBond,
     Nonbonded,
     ParameterTypes,
     PeriodicTorsion,
+    PositionRestraints,
     ReactionField,
     ScaledPairs,
     Slater,
@@ -41,12 +44,14 @@ __all__ = [
     "HarmonicTorsion",
     "Interactions",
     "Model",
+    "ModuleTerm",
     "MolecularSystem",
     "MorseBond",
     "Nonbonded",
     "NormalModes",
     "ParameterTypes",
     "PeriodicTorsion",
+    "PositionRestraints",
     "ReactionField",
     "ScaledPairs",
     "Slater",
@@ -60,6 +65,7 @@ __all__ = [
     "load_model",
     "ops",
     "reference",
+    "repartition_hydrogen_mass",
     "save_model",
     "terms",
     "water_box",

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .reference.precision import widest
-from .terms import Term, arrays
+from .terms import ModuleTerm, Term, arrays
 from .terms.arrays import Array
 from .terms.base import add_up
 from .terms.hessian import MAX_ATOMS
@@ -16,10 +16,32 @@ from .terms.systems import Interactions, Systems
 from .vibrations import NormalModes, normal_modes
 
 
+def _as_terms(modules: Mapping[str, nn.Module]) -> dict[str, Term]:
+    if not isinstance(modules, Mapping):
+        raise TypeError(f"terms must map names to terms, got {type(modules).__name__}")
+    terms = {}
+    for name, module in modules.items():
+        if not isinstance(module, nn.Module):
+            raise TypeError(
+                f"term {name!r} must be a torchff.Term or an nn.Module, got {type(module).__name__}"
+            )
+        try:
+            terms[name] = module if isinstance(module, Term) else ModuleTerm(module)
+        except TypeError as error:
+            raise TypeError(f"term {name!r}: {error}") from None
+    return terms
+
+
+def _dtype_names(module: nn.Module) -> list[str]:
+    dtypes = {each.dtype for each in module.parameters() if each.is_floating_point()}
+    return sorted(str(dtype).removeprefix("torch.") for dtype in dtypes)
+
+
 class Model(Term):
     """A sum of terms, with the masses and distance constraints that dynamics needs.
 
-    Constraints add no energy. With `masses`, the number of atoms in each call is checked.
+    A module that is no `Term` is wrapped in a `ModuleTerm`. Constraints add no energy. With
+    `masses`, the number of atoms in each call is checked.
     """
 
     masses: Tensor | None
@@ -28,7 +50,7 @@ class Model(Term):
 
     def __init__(
         self,
-        terms: Mapping[str, Term],
+        terms: Mapping[str, nn.Module],
         *,
         masses: Array | None = None,
         constraint_pairs: Array = (),
@@ -36,18 +58,14 @@ class Model(Term):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(terms, Mapping):
-            raise TypeError(f"terms must map names to terms, got {type(terms).__name__}")
-        for name, term in terms.items():
-            if not isinstance(term, Term):
-                raise TypeError(f"term {name!r} must be a torchff.Term, got {type(term).__name__}")
         try:
-            self.terms = nn.ModuleDict(terms)
+            self.terms = nn.ModuleDict(_as_terms(terms))
         except KeyError as error:
             raise ValueError(f"terms must have names that suit a module: {error.args[0]}") from None
-        dtypes = {parameter.dtype for parameter in self.parameters()}
-        if dtype is None and len(dtypes) > 1:
-            raise ValueError("terms must share one dtype, got float32 and float64: pass `dtype`")
+        if dtype is None and len(dtypes := _dtype_names(self)) > 1:
+            raise ValueError(
+                f"terms must share one dtype, got {' and '.join(dtypes)}: pass `dtype`"
+            )
         dtype = arrays.choose_dtype(dtype, *self.parameters())
         self.terms.to(dtype)
 
@@ -65,6 +83,36 @@ class Model(Term):
         # Terms that were put on the CPU stay there, whatever the default device is.
         with torch.device("cpu"):
             self.to(arrays.choose_device(*(list(self.parameters()) or self.buffers())))
+
+    def with_terms(self, terms: Mapping[str, nn.Module]) -> "Model":
+        """A new model with these terms too. It shares the old ones, and moves the new to them."""
+        added, like = _as_terms(terms), self._sample()
+        own = str(like.dtype).removeprefix("torch.")
+        for name, term in added.items():
+            if name in self.terms:
+                raise ValueError(f"the model already has a term named {name!r}")
+            if others := [each for each in _dtype_names(term) if each != own]:
+                raise ValueError(
+                    f"term {name!r} must be {own}, like the model, got {others[0]}:"
+                    " build it in that dtype, or convert it with `.to`"
+                )
+        return self._rebuilt({name: t.to(like.device) for name, t in added.items()}, self.masses)
+
+    def _sample(self) -> Tensor:
+        """A tensor of the model's dtype and device."""
+        reals = (each for each in self.parameters() if each.is_floating_point())
+        return next(reals, self.constraint_lengths)
+
+    def _rebuilt(self, added: Mapping[str, Term], masses: Array | None) -> "Model":
+        like = self._sample()
+        with torch.device(like.device):
+            return Model(
+                {**self.terms, **added},
+                masses=masses,
+                constraint_pairs=self.constraint_pairs,
+                constraint_lengths=self.constraint_lengths,
+                dtype=like.dtype,
+            ).to(like.device)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

@@ -52,6 +52,10 @@ def arguments(box):
         "amoeba_angle": (torchff.AmoebaAngle, angle | sextic),
         "torsion": (torchff.PeriodicTorsion, torsion | {"periodicity": [3, 2], "phase": 0.4}),
         "improper": (torchff.HarmonicTorsion, torsion | {"psi0": 0.3}),
+        "restraints": (
+            torchff.PositionRestraints,
+            {"atoms": [4, 1], "positions": [[0.1, 0.2, 0.3], [0, -0.1, 0]], "k": [50.0, 80.0]},
+        ),
         "vdw": (torchff.Buffered147, pair | {"radius": 0.2 * TABLE, "epsilon": 0.4 * TABLE}),
         "dispersion": (torchff.TangToennies, pair | {"c6": 2e-3 * TABLE, "b": 30 * TABLE}),
         "slater": (torchff.Slater, pair | {"A": 50 * TABLE, "B": 20 * TABLE}),

@@ -39,7 +39,8 @@ def test_the_sample_has_every_term_and_option(arguments):
     """A new term or option must join the sample, and so the round trip."""
     exported = [*vars(torchff).values(), *vars(torchff.terms).values()]
     classes = {each for each in exported if inspect.isclass(each)}
-    terms = {each for each in classes if issubclass(each, torchff.Term)} - {torchff.Term}
+    terms = {each for each in classes if issubclass(each, torchff.Term)}
+    terms -= {torchff.Term, torchff.ModuleTerm}
     assert {cls for cls, _ in arguments.values()} == terms
     for cls in terms:
         samples = [given for each, given in arguments.values() if each is cls]
@@ -120,6 +121,10 @@ def add(name, term):
     ("edit", "message"),
     [
         (add("mine", Stiffer([], 1, 1)), "term 'nested': term 'mine': Stiffer is not a built-in"),
+        (
+            add("net", torchff.ModuleTerm(nn.Linear(3, 1))),
+            "term 'net': the module Linear is not a built-in term: leave it out",
+        ),
         (add("late", torchff.HarmonicBond([], 1, 1)), "late.b0 must be torch.float64"),
         (
             lambda terms: parametrize.register_parametrization(terms["bond"], "k", nn.Softplus()),

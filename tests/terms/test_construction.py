@@ -148,7 +148,7 @@ BAD_VALUES = {
 
 BAD_TYPES = {
     "terms must map names to terms, got list": lambda: Model([bond()]),
-    "term 'a' must be a torchff.Term, got Identity": lambda: Model({"a": torch.nn.Identity()}),
+    "term 'a' must be a torchff.Term or an nn.Module, got int": lambda: Model({"a": 1}),
     "scaled_pairs must be a torchff.ScaledPairs, got list": lambda: nonbonded(
         scaled_pairs=[[0, 1]]
     ),

@@ -174,7 +174,7 @@ class _Joiner:
             own = {i: own.get(i) or self._idle(sample, i) for i in range(len(self.sizes))}
         columns = {name: [each[name] for each in own.values()] for name in sample}
         return {
-            name: _stack_tables(name, column) if _is_table(column[0]) else torch.cat(column)
+            name: _stack_tables(name, column) if _is_table(name, column[0]) else torch.cat(column)
             for name, column in columns.items()
         }
 
@@ -195,15 +195,15 @@ class _Joiner:
         """The arrays of a pair term in which the atoms of system i do not interact."""
 
         def shape(name: str, values: Tensor) -> tuple[int, ...]:
-            if _is_table(values):
+            if _is_table(name, values):
                 return 1, 1
             return (self.sizes[i],) if name in _PER_ATOM else (0, *values.shape[1:])
 
         return {n: v.new_full(shape(n, v), int(n not in _OFF_AT_ZERO)) for n, v in sample.items()}
 
 
-def _is_table(values: Tensor) -> bool:
-    return values.dim() == 2 and values.is_floating_point()
+def _is_table(name: str, values: Tensor) -> bool:
+    return values.dim() == 2 and values.is_floating_point() and name != "positions"
 
 
 def _join_types(parts: list[ParameterTypes]) -> ParameterTypes | None:

@@ -12,8 +12,10 @@ from .bonded import (
     PeriodicTorsion,
 )
 from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
+from .module_term import ModuleTerm
 from .nonbonded import Nonbonded
 from .nonbonded_options import Exceptions, ScaledPairs
+from .restraints import PositionRestraints
 from .systems import Interactions
 from .typed_pairs import Buffered147, Slater, TangToennies
 
@@ -29,10 +31,12 @@ __all__ = [
     "HarmonicBond",
     "HarmonicTorsion",
     "Interactions",
+    "ModuleTerm",
     "MorseBond",
     "Nonbonded",
     "ParameterTypes",
     "PeriodicTorsion",
+    "PositionRestraints",
     "ReactionField",
     "ScaledPairs",
     "Slater",

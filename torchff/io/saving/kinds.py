@@ -107,6 +107,14 @@ KINDS = {
         terms.PeriodicTorsion, "k", "phase", indices=("atoms", "periodicity")
     ),
     "HarmonicTorsion": _bonded(terms.HarmonicTorsion, "psi0", "k"),
+    "PositionRestraints": Kind(
+        terms.PositionRestraints,
+        terms.PositionRestraints,
+        lambda _: {},
+        {},
+        indices=("atoms",),
+        parameters=("positions", "k"),
+    ),
     "Buffered147": _typed_pair(terms.Buffered147, "radius", "epsilon"),
     "TangToennies": _typed_pair(terms.TangToennies, "c6", "b"),
     "Slater": _typed_pair(terms.Slater, "A", "B"),
@@ -127,6 +135,11 @@ _DERIVED = ("has_lennard_jones",)  # buffers that a constructor works out again
 
 def kind_name(term: Term) -> str:
     """Refuses a term that its kind does not describe in full."""
+    if isinstance(term, terms.ModuleTerm):
+        raise ValueError(
+            f"the module {term._class_name} is not a built-in term: leave it out, and add it to the"
+            " result with `with_terms`"
+        )
     if type(term) not in _KIND_NAMES:
         raise ValueError(f"{type(term).__name__} is not a built-in term")
     name = _KIND_NAMES[type(term)]

@@ -117,7 +117,7 @@ class _Reader:
                 raise ValueError(f"{array} must have shape {built}, got {given}")
         if not is_model:
             # Constructors adjust these two, but either may have been edited since.
-            term.periodic = options["periodic"]
+            term.periodic = options.get("periodic", term.periodic)
             if "exclusions" in values:
                 term.exclusions = values["exclusions"].reshape(-1, 2).clone()
             self._set_parameters(term, kind, record, values)

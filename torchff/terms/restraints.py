@@ -1,0 +1,76 @@
+"""Springs that tie atoms to points in space."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..reference.precision import widest
+from . import arrays
+from .arrays import Array
+from .base import Term
+from .inputs import shape_text
+from .systems import Interactions, Systems
+
+
+class PositionRestraints(Term):
+    """½·k·|x − position|² for each of `atoms` (M,), with `positions` (M, 3).
+
+    `k` is one number, or one for each atom. Coordinates count as given: the box is ignored.
+    """
+
+    atoms: Tensor
+    positions: nn.Parameter
+    k: nn.Parameter
+
+    def __init__(
+        self, atoms: Array, positions: Array, k: Array, *, dtype: torch.dtype | None = None
+    ) -> None:
+        super().__init__(periodic=False)
+        self.register_buffer("atoms", arrays.indices("atoms", atoms, None))
+        dtype = arrays.choose_dtype(dtype, positions, k)
+        self.positions = arrays.parameter("positions", positions, len(self.atoms), 3, dtype=dtype)
+        self.k = arrays.parameter("k", k, len(self.atoms), dtype=dtype)
+        arrays.check_sign("k", self.k, allow_zero=True)
+        self._note_last_atom()
+        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+
+    def evaluate(
+        self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
+    ) -> list[Tensor]:
+        slopes, energies = self._slopes_and_energies(coords)
+        energies = energies.to(widest(coords))
+        if offsets is None:
+            energy = energies.sum(-1)
+        else:
+            systems = torch.bucketize(self.atoms, offsets[1:-1], right=True)
+            energy = energies.new_zeros(len(offsets) - 1).index_add(0, systems, energies)
+        if not gradient:
+            return [energy]
+        return [energy, torch.zeros_like(coords).index_add(-2, self.atoms, slopes)]
+
+    def _slopes_and_energies(self, coords: Tensor) -> tuple[Tensor, Tensor]:
+        if coords.shape[-2] <= self._last_atom:
+            raise ValueError(
+                f"coords must hold the restrained atom {self._last_atom},"
+                f" got shape {shape_text(coords)}"
+            )
+        if coords.dtype != self.positions.dtype:  # a script has no other check
+            raise ValueError("coords must have the dtype of the restraints' positions")
+        displacements = coords.index_select(-2, self.atoms) - self.positions
+        slopes = self.k.unsqueeze(-1) * displacements
+        return slopes, 0.5 * (slopes * displacements).sum(-1)
+
+    def _interactions(self, systems: Systems) -> Interactions:
+        return systems.listed(self.atoms[:, None], self._slopes_and_energies(systems.coords)[1])
+
+    def _note_last_atom(self) -> None:
+        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
+        self._last_atom = int(self.atoms.max()) if len(self.atoms) else -1
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(*arguments, **options)
+        self._note_last_atom()
+
+    def extra_repr(self) -> str:
+        return f"{len(self.atoms)} atoms"
