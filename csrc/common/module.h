@@ -9,6 +9,15 @@
 #include "common/operator.h"
 #include "common/python_errors.h"
 
+// Every reference to Python is weak, so that a C++ program with no Python can load a module too.
+#if !defined(_WIN32)
+#pragma weak Py_DecRef
+#pragma weak PyExc_ImportError
+#pragma weak PyImport_ImportModule
+#pragma weak PyModule_AddStringConstant
+#pragma weak PyModuleDef_Init
+#endif
+
 namespace torchff {
 
 using baseline::Library;
@@ -98,7 +107,7 @@ static int load_module(PyObject* module) {
 
   // The autograd rules are in Python, and importing this module alone must bring them in.
   PyObject* rules = PyImport_ImportModule("torchff.ops");
-  Py_XDECREF(rules);
+  Py_DecRef(rules);
   return rules ? 0 : -1;
 }
 

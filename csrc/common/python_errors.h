@@ -11,6 +11,12 @@
 #include <stdexcept>
 #include <string>
 
+// Weak, as in module.h. Only torch's Python bindings call set_error.
+#if !defined(_WIN32)
+#pragma weak PyErr_SetString
+#pragma weak PyExc_ValueError
+#endif
+
 namespace pybind11 {
 class
 #if defined(__APPLE__)
