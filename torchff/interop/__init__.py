@@ -1,4 +1,5 @@
 """A model inside other programs. Import the module for the one that you use:
 
-`torchff.interop.ase`, `torchff.interop.openmm` or `torchff.interop.torchsim`.
+`torchff.interop.ase`, `torchff.interop.openmm`, `torchff.interop.torchscript` or
+`torchff.interop.torchsim`.
 """
