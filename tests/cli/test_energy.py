@@ -174,7 +174,7 @@ def test_a_warning_is_one_line(folder, capfd):
         ("energy --cutoff 1.2", "--cutoff needs a structure file"),
         (f"{ETHANOL} --repeats 2", "only to the built-in water box"),
         (f"{ETHANOL} --cutoff -1", "cutoff must be a positive number, got -1"),
-        (f"{ETHANOL} --cutoff 1nm", "invalid float value: '1nm'"),
+        (f"{ETHANOL} --cutoff 1ps", "--cutoff: must be a number, such as 1.2nm"),
         (f"{ETHANOL} --threads 0", "--threads: must be a positive integer"),
         (f"{ETHANOL} --threads 1000000", "--threads: must be at most"),
         (f"{ETHANOL} --forces nowhere/forces.npy", "there is no folder nowhere"),

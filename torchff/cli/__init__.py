@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from . import energy, info
+from .outputs import report
 
 _COMMANDS = {"energy": energy, "info": info}
 
@@ -32,30 +33,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         with warnings.catch_warnings(record=True) as caught:
-            _COMMANDS[arguments.command].run(arguments)
+            status = _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except _UsageError as error:
-        _report("error", error)
+        report("error", error)
         return 2
     except KeyboardInterrupt:
-        _report("error", "interrupted")
+        report("error", "interrupted")
         return _INTERRUPTED
     except BrokenPipeError:
         # Python flushes stdout once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except OSError as error:
-        _report("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        report("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         return 1
     except MemoryError:
-        _report("error", "there is not enough memory for this system")
+        report("error", "there is not enough memory for this system")
         return 1
     except (ValueError, RuntimeError, ImportError) as error:
-        _report("error", error)
+        report("error", error)
         return 1
     for warning in caught:
-        _report("warning", warning.message)
-    return 0
+        report("warning", warning.message)
+    return status or 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -65,7 +66,3 @@ def _parser() -> argparse.ArgumentParser:
         summary = command.__doc__
         command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
     return parser
-
-
-def _report(kind: str, message: object) -> None:
-    print(f"torchff: {kind}: {' '.join(str(message).split())}", file=sys.stderr)

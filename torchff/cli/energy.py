@@ -62,7 +62,7 @@ def _report(system: MolecularSystem, energies: dict[str, float], forces: Tensor)
     return {
         "atoms": len(system.coords),
         "box": None if system.box is None else system.box.tolist(),
-        "method": _method(system),
+        "method": describe_method(system),
         "precision": "double" if forces.dtype == torch.float64 else "single",
         "units": _UNITS,
         "terms": energies,
@@ -73,7 +73,7 @@ def _report(system: MolecularSystem, energies: dict[str, float], forces: Tensor)
     }
 
 
-def _method(system: MolecularSystem) -> str:
+def describe_method(system: MolecularSystem) -> str:
     for term in system.model.terms.values():
         if isinstance(term, Nonbonded) and (method := term.electrostatics):
             name = "PME" if isinstance(method, PME) else "reaction field"
@@ -81,11 +81,14 @@ def _method(system: MolecularSystem) -> str:
     return "no cutoff"
 
 
+def describe_box(vectors: list[list[float]] | None) -> str:
+    if vectors is None:
+        return "no box"
+    return f"box {' x '.join(f'{edge:.3f}' for edge in np.linalg.norm(vectors, axis=1))} nm"
+
+
 def _table(report: dict[str, Any]) -> str:
-    box = "no box"
-    if report["box"] is not None:
-        edges = np.linalg.norm(report["box"], axis=1)
-        box = f"box {' x '.join(f'{edge:.3f}' for edge in edges)} nm"
+    box = describe_box(report["box"])
     energies = {**report["terms"], "total": report["total"]}
     return "\n".join(
         [

@@ -1,10 +1,15 @@
-"""Checks the names of output files."""
+"""Checks the names of output files, and prints errors and warnings."""
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+
+
+def report(kind: str, message: object) -> None:
+    print(f"torchff: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
 def check_targets(targets: Sequence[Path], inputs: Sequence[Path]) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ..model import Model
@@ -13,6 +14,7 @@ from .files import FilePath
 from .forcefield_files import read_forcefield
 from .forcefield_types import TypeRecorder
 from .labels import describe_atom, describe_residue
+from .preparation import Preparation, add_atoms, remove_residues
 from .source import Frame, Source
 
 _NO_TEMPLATE = re.compile(
@@ -27,9 +29,23 @@ class ForceFieldSource(Source):
         self.forcefield = read_forcefield(names)
         self.recorder = TypeRecorder(self.forcefield)
 
+    def prepare(self, preparation: Preparation, seed: int) -> None:
+        if names := preparation.remove:
+            self.topology, self.frame = remove_residues(self.topology, self.frame, names)
+        if preparation.add_hydrogens or preparation.solvate:
+            with self._naming_residues():
+                self.topology, self.frame = add_atoms(
+                    self.topology, self.frame, self.forcefield, preparation, seed
+                )
+
     def create_system(self, **arguments: Any) -> Any:
-        try:
+        with self._naming_residues():
             return self.forcefield.createSystem(self.topology, **arguments)
+
+    @contextmanager
+    def _naming_residues(self) -> Iterator[None]:
+        try:
+            yield
         except ValueError as error:
             if not (match := _NO_TEMPLATE.match(str(error))):
                 raise
@@ -48,5 +64,5 @@ class ForceFieldSource(Source):
             warnings.warn(
                 f"{self.names}: {len(unmatched)} bonds have no parameters and add no energy, such"
                 f" as the one from {describe_atom(first)} to {describe_atom(second)}",
-                stacklevel=3,
+                stacklevel=4,
             )

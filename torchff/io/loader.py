@@ -13,13 +13,13 @@ from ..terms import arrays
 from . import files
 from .amber import AmberSource
 from .convert import convert_system
-from .extras import require
 from .files import FilePath
 from .forcefield import ForceFieldSource
 from .options import PERIODIC_METHODS, Options
 from .source import Source
 from .structures import read_mmcif, read_pdb
 from .system import MolecularSystem
+from .topologies import set_box
 
 _SUFFIXES = {
     "PDB": (".pdb", ".ent"),
@@ -55,12 +55,18 @@ def load(
     options = Options(nonbonded, cutoff, switch_distance, tolerance, constraints, rigid_water)
     dtype = arrays.choose_dtype(dtype)
     forcefield = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
-    source = _read([Path(path) for path in paths], forcefield, options)
+    source = read_source([Path(path) for path in paths], forcefield, options)
+    return build_system(source, options, ", ".join(map(str, paths)), dtype, device)
 
+
+def build_system(
+    source: Source, options: Options, name: str, dtype: torch.dtype, device: torch.device | str
+) -> MolecularSystem:
+    """Errors start with `name`."""
     coords, box = source.frame
-    with files.blame(", ".join(map(str, paths))):
+    with files.blame(name):
         method = options.method(has_box=box is not None)
-        _set_box(source.topology, box)
+        set_box(source.topology, box)
         system = source.create_system(**options.for_openmm(method))
         if method in PERIODIC_METHODS:
             _use_nearest_images(system)
@@ -80,7 +86,7 @@ def is_prmtop(path: Path) -> bool:
     return files.suffix(path) in _SUFFIXES["prmtop"]
 
 
-def _read(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:
+def read_source(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:
     kinds = [_kind(path) for path in paths]
     if len(paths) == 1 and kinds[0] in _STRUCTURE_READERS:
         topology, frame = _STRUCTURE_READERS[kinds[0]](paths[0])
@@ -109,11 +115,6 @@ def _kind(path: Path) -> str:
             return kind
     known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
     raise ValueError(f"{path}: expected a name that ends in one of {known}")
-
-
-def _set_box(topology: Any, box: Any) -> None:
-    vector = require("openmm").Vec3
-    topology.setPeriodicBoxVectors(None if box is None else [vector(*row) for row in box.tolist()])
 
 
 def _use_nearest_images(system: Any) -> None:

@@ -11,9 +11,12 @@ import torch
 
 from ..model import Model
 from ..terms import PME, HarmonicAngle, HarmonicBond, Nonbonded, arrays
+from .forcefield import ForceFieldSource
+from .source import Frame
 from .system import MolecularSystem
+from .topologies import water_topology
 
-_CUTOFF = 0.9
+CUTOFF = 0.9
 _TOLERANCE = 5e-4
 
 # TIP3P with the flexible bonds and angle that OpenMM gives it. Atoms are in the order O, H, H.
@@ -52,8 +55,8 @@ def water_box(
             charges,
             sigma,
             epsilon,
-            cutoff=_CUTOFF,
-            electrostatics=PME.from_tolerance(box, _CUTOFF, len(coords), _TOLERANCE),
+            cutoff=CUTOFF,
+            electrostatics=PME.from_tolerance(box, CUTOFF, len(coords), _TOLERANCE),
             dispersion_correction=True,
             exclusions=in_each_molecule((0, 1), (0, 2), (1, 2)),
             dtype=dtype,
@@ -65,6 +68,12 @@ def water_box(
         torch.tensor(box, dtype=dtype, device=device),
         topology=None,
     )
+
+
+def water_source(repeats: int = 2) -> ForceFieldSource:
+    """The same box with a topology, for OpenMM to add constraints to as it does for a file."""
+    frame = Frame(*_tile(_tile_counts(repeats)))
+    return ForceFieldSource(water_topology(len(frame.coords) // 3), frame, ["tip3p.xml"])
 
 
 def _tile_counts(repeats: int | Sequence[int]) -> list[int]:
