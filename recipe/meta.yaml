@@ -67,6 +67,7 @@ test:
     - torchff_coulomb
     - torchff_device
     - torchff_dispersion
+    - torchff_md
     - torchff_nblist
     - torchff_nonbonded
     - torchff_pme

@@ -1,9 +1,18 @@
 """Fast, differentiable force fields for PyTorch."""
 
-from . import _startup, io, ops, reference, terms  # noqa: F401
+from . import _startup, io, md, ops, reference, terms  # noqa: F401
 from ._version import __version__
 from .io import MolecularSystem, concatenate, from_openmm, load, load_model, save_model, water_box
 from .masses import repartition_hydrogen_mass
+from .md import (
+    BlowUpError,
+    LangevinMiddle,
+    Minimization,
+    MonteCarloBarostat,
+    Simulation,
+    Trajectory,
+    VelocityVerlet,
+)
 from .model import Model
 from .terms import (
     COULOMB_CONSTANT,
@@ -36,6 +45,7 @@ __all__ = [
     "PME",
     "AmoebaAngle",
     "AmoebaBond",
+    "BlowUpError",
     "Buffered147",
     "CosineAngle",
     "Exceptions",
@@ -43,9 +53,12 @@ __all__ = [
     "HarmonicBond",
     "HarmonicTorsion",
     "Interactions",
+    "LangevinMiddle",
+    "Minimization",
     "Model",
     "ModuleTerm",
     "MolecularSystem",
+    "MonteCarloBarostat",
     "MorseBond",
     "Nonbonded",
     "NormalModes",
@@ -54,15 +67,19 @@ __all__ = [
     "PositionRestraints",
     "ReactionField",
     "ScaledPairs",
+    "Simulation",
     "Slater",
     "TangToennies",
     "Term",
+    "Trajectory",
+    "VelocityVerlet",
     "__version__",
     "concatenate",
     "from_openmm",
     "io",
     "load",
     "load_model",
+    "md",
     "ops",
     "reference",
     "repartition_hydrogen_mass",

@@ -80,7 +80,7 @@ class Call {
     for (size_t i = 0; i < values_.size(); ++i) unbox(arguments[i].type, stack[i], values_[i]);
     for (size_t i = 0; i < values_.size(); ++i) {
       std::optional<Tensor>& tensor = values_[i].tensor;
-      if (tensor && !tensor->is_contiguous() && arguments[i].type != "Tensor(a!)") {
+      if (tensor && !tensor->is_contiguous() && !is_written(arguments[i].type)) {
         tensor = torch::stable::contiguous(*tensor);
       }
     }
@@ -107,6 +107,7 @@ class Call {
   double number_or(std::string_view name, double fallback) const {
     return has(name) ? number(name) : fallback;
   }
+  int64_t integer(std::string_view name) const { return at(name).integer; }
   const std::vector<int64_t>& integers(std::string_view name) const { return at(name).integers; }
 
   // The first argument is a tensor, and sets the device and the precision.
@@ -126,23 +127,27 @@ class Call {
     std::optional<Tensor> tensor;
     mutable std::optional<Tensor> repeated;
     std::optional<double> number;
+    int64_t integer = 0;
     std::vector<int64_t> integers;
   };
 
   const Value& at(std::string_view name) const { return values_.at(position(name)); }
 
+  static bool is_written(std::string_view type) { return type.find('!') != type.npos; }
+
   static void unbox(std::string_view type, StableIValue boxed, Value& value) {
     using torch::stable::detail::to;
     if (type == "Tensor?") {
       value.tensor = to<std::optional<Tensor>>(boxed);
-    } else if (type == "Tensor" || type == "Tensor(a!)") {
+    } else if (type == "Tensor" || is_written(type)) {
       value.tensor = to<Tensor>(boxed);
     } else if (type == "float") {
       value.number = to<double>(boxed);
     } else if (type == "float?") {
       value.number = to<std::optional<double>>(boxed);
     } else if (type == "int") {
-      value.number = double(to<int64_t>(boxed));
+      value.integer = to<int64_t>(boxed);
+      value.number = double(value.integer);
     } else if (type == "bool") {
       value.number = to<bool>(boxed);
     } else if (type == "int[]") {

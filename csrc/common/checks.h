@@ -112,6 +112,14 @@ inline void check_writable(const Call& call, std::string_view name) {
   }
 }
 
+// For one that kernels write to directly.
+template <class T>
+T* checked_in_place(const Call& call, std::string_view name, std::initializer_list<int64_t> shape) {
+  check_shape<T>(call, name, shape, {});
+  if (!call.tensor(name).is_contiguous()) refuse(name, " must be contiguous, got a strided tensor");
+  return data_of<T>(call.tensor(name));
+}
+
 // A negative axis counts from the last.
 inline int64_t length_of(const Call& call, std::string_view name, int axis = 0) {
   const Tensor& tensor = call.tensor(name);

@@ -40,6 +40,9 @@ TORCHFF_INLINE S symmetric_entry(const Reals<S>& table, const TypeTables& shape,
   return (table[entry] + table[shape.mirrored(entry)]) * S(0.5);
 }
 
+// What a pair kernel sums. Each is compiled apart, and all give the gradient for the coordinates.
+enum class Wants { kForcesOnly, kEnergy, kParameters };
+
 // The checked arguments of two interactions, whose parameters are numbered in one sequence.
 template <class S, class Main, class Sparse>
 struct ClusteredInputs {
@@ -62,12 +65,13 @@ struct ClusteredInputs {
   TypeTables table_shape;
   Reals<S> values[kParameters];
   T* d_parameters[kParameters];
-  bool wants_parameters = false;
+  bool wants_parameters = false, adds;
 
   ClusteredInputs(const Call& call, Results& results, const Main& main, const Sparse& sparse)
       : system(checked_system<T>(call)),
         coords(results.reals<S>("coords")),
-        given_box(results.reals<S>("box")) {
+        given_box(results.reals<S>("box")),
+        adds(results.adds()) {
     const auto name_of = [&](int k) {
       return k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
     };
@@ -84,6 +88,17 @@ struct ClusteredInputs {
       wants_parameters |= results.wants(name);
     }
     if (kTyped) atom_types = checked_by_frame<int64_t>(call, "atom_types", {system.frame_atoms});
+  }
+
+  // Calls `body(std::integral_constant<Wants, what this call wants>())`.
+  template <class Body>
+  void with_wants(const Body& body) const {
+    // Second derivatives are nearly always for parameters, and each form takes long to compile.
+    if constexpr (!kIsDual<S>) {
+      if (adds) return body(std::integral_constant<Wants, Wants::kForcesOnly>());
+      if (!wants_parameters) return body(std::integral_constant<Wants, Wants::kEnergy>());
+    }
+    body(std::integral_constant<Wants, Wants::kParameters>());
   }
 
   // Writes an atom's columns. It is wrapped in double, which adds no error to that of its input.

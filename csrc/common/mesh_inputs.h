@@ -31,9 +31,10 @@ struct MeshInputs {
   double max_spacing;  // infinite if any mesh will do
   Reals<S> coords, box, sources;
   T *d_coords, *d_box, *d_sources;
+  bool adds;  // to d_coords
 
   MeshInputs(const Call& call, Results& results, const char* sources_name)
-      : system(checked_system<T>(call)) {
+      : system(checked_system<T>(call)), adds(results.adds()) {
     checked_by_frame<T>(call, sources_name, {system.frame_atoms});
     mesh = checked_mesh(call);
     max_spacing = call.has("max_spacing") ? positive_number(call, "max_spacing") : kInfinity;

@@ -48,6 +48,7 @@ using std::abs;
 using std::atan2;
 using std::cos;
 using std::exp;
+using std::log;
 using std::rint;
 using std::sin;
 using std::sqrt;

@@ -15,9 +15,10 @@ struct Operator {
 
 // Gives `name(args) -> energy`, and `name_and_gradients(wanted, args)`, which returns the energy in
 // float64 and then the gradient for each argument whose bit is set. `name_tangents(wanted, varied,
-// tangents, args)` returns the derivatives of those along a direction. `companion`, if any, is
-// another operator that the same kernel serves: one that adds forces in place, or that measures
-// each row. All of them take `offsets` after the arguments that are given here.
+// tangents, args)` returns the derivatives of those along a direction. For dynamics,
+// `_name_add_gradient(total, args)` adds the gradient for the coordinates in place. `companion`, if
+// any, is another operator that the same kernel serves: one that adds forces in place, or that
+// measures each row. All of them take `offsets` after the arguments that are given here.
 struct EnergyOperator {
   const char* name;
   const char* arguments;
@@ -36,6 +37,14 @@ inline std::string tangents_name(const EnergyOperator& op) {
   return std::string(op.name) + "_tangents";
 }
 
+inline std::string adder_name(const EnergyOperator& op) {
+  return "_" + std::string(op.name) + "_add_gradient";
+}
+
+inline bool takes_coords(const EnergyOperator& op) {
+  return parse_arguments(op.arguments)[0].name == "coords";
+}
+
 inline std::string with_offsets(const char* arguments) {
   return std::string(arguments) + ", Tensor? offsets=None";
 }
@@ -48,6 +57,7 @@ inline void define(Library& library, const EnergyOperator& op) {
   add(op.name, "", op.arguments, "Tensor");
   add(twin_name(op), "int wanted, ", op.arguments, "Tensor[]");
   add(tangents_name(op), "int wanted, int varied, Tensor[] tangents, ", op.arguments, "Tensor[]");
+  if (takes_coords(op)) add(adder_name(op), "Tensor(a!) total, ", op.arguments, "()");
   if (op.companion.name) add(op.companion.name, "", op.companion.arguments, op.companion.returns);
 }
 
@@ -139,6 +149,13 @@ void implement(Library& library, const EnergyOperator& op, Kernel kernel) {
                     results.set_direction(to<int64_t>(stack[1]), tangents);
                     stack[0] = from(evaluate(kernel, call, std::move(results)));
                   });
+  if (takes_coords(op)) {
+    implement_boxed(library, adder_name(op), arguments, 1,
+                    [=](const Call& call, StableIValue* stack) {
+                      const Tensor total = torch::stable::detail::to<Tensor>(stack[0]);
+                      evaluate(kernel, call, Results::adding_to(call, total));
+                    });
+  }
   if (!op.companion.name) return;
   implement_boxed(library, op.companion.name, with_offsets(op.companion.arguments), 0,
                   [=](const Call& call, StableIValue* stack) {

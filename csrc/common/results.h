@@ -19,6 +19,16 @@ class Results {
     }
   }
 
+  // For a call that adds the gradient for the coordinates to `total`, and needs no energy.
+  static Results adding_to(const Call& call, const Tensor& total) {
+    Results results(call, 1);
+    results.gradients_[0] = checked_like(call, call.name(0), "total", total);
+    if (!total.is_contiguous()) refuse("total must be contiguous, got a strided tensor");
+    results.adds_ = true;
+    return results;
+  }
+  bool adds() const { return adds_; }
+
   // Makes the results the derivatives of the energy and the gradients, as each argument whose bit
   // is set in `varied` moves along its tangent.
   void set_direction(int64_t varied, const std::vector<Tensor>& tangents) {
@@ -56,7 +66,7 @@ class Results {
   }
 
   // Uninitialised memory for an argument that has been checked, or null if its gradient is not
-  // wanted.
+  // wanted. If the call `adds`, it holds the total so far.
   template <class T>
   T* gradient(std::string_view name) {
     if (!wants(name)) return nullptr;
@@ -81,6 +91,7 @@ class Results {
  private:
   const Call& call_;
   int64_t wanted_;
+  bool adds_ = false;
   Tensor energy_;
   std::vector<std::optional<Tensor>> gradients_, tangents_;
 
@@ -99,17 +110,22 @@ class Results {
     if (!argument || argument->scalar_type() != call_.first().scalar_type()) {
       refuse(name, " has no gradient, but a tangent was given");
     }
+    checked_like(call_, name, "the tangent of " + std::string(name), tangent);
+    return tangent.is_contiguous() ? tangent : torch::stable::contiguous(tangent);
+  }
+
+  static const Tensor& checked_like(const Call& call, std::string_view name,
+                                    std::string_view given_name, const Tensor& given) {
+    const Tensor& argument = call.tensor(name);
     const auto describe = [](const Tensor& tensor) {
       return dtype_name(tensor.scalar_type()) + " of shape " + shape_text(tensor.sizes()) + " on " +
              device_name(tensor);
     };
-    if (tangent.scalar_type() != argument->scalar_type() ||
-        !tangent.sizes().equals(argument->sizes()) ||
-        tangent.get_device_index() != argument->get_device_index()) {
-      refuse("the tangent of ", name, " must be ", describe(*argument), ", got ",
-             describe(tangent));
+    if (given.scalar_type() != argument.scalar_type() || !given.sizes().equals(argument.sizes()) ||
+        given.get_device_index() != argument.get_device_index()) {
+      refuse(given_name, " must be ", describe(argument), ", got ", describe(given));
     }
-    return tangent.is_contiguous() ? tangent : torch::stable::contiguous(tangent);
+    return given;
   }
 };
 

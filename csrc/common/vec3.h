@@ -17,6 +17,9 @@ struct Vec3 {
   TORCHFF_INLINE void store(To* values) const {
     values[0] = To(x), values[1] = To(y), values[2] = To(z);
   }
+  TORCHFF_INLINE void store_or_add(N* values, bool adds) const {
+    (adds ? *this + load(values) : *this).store(values);
+  }
   template <class To>
   TORCHFF_INLINE Vec3<To> as() const {
     return {To(x), To(y), To(z)};

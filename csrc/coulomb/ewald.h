@@ -5,8 +5,8 @@
 
 namespace torchff::TORCHFF_ISA {
 
-// constant·erf(αr)/r, which is smooth in r², as a polynomial. One pass gives its slope as well,
-// with no exponential and no division, and the slope is the exact derivative of the value.
+// constant·erf(αr)/r, which is smooth in r², as a polynomial: no exponential and no division. The
+// slope is the exact derivative of the value, and is summed apart so that it can be had alone.
 template <class T>
 struct SmoothPotential {
   static constexpr int kMostTerms = kIsSingle<T> ? 24 : 48;
@@ -18,20 +18,19 @@ struct SmoothPotential {
   // Beyond the fitted range erf is 1 to rounding. Only if the cutoff lies there is that tested.
   bool saturates;
   int degree;
-  T coefficients[kMostTerms];
+  T coefficients[kMostTerms], slopes[kMostTerms];
 
   template <class N>
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s) const {
     const N t = s.r2 * N(scale) - N(1);
-    N derivative(coefficients[degree]), value = derivative * t + N(coefficients[degree - 1]);
+    N slope(slopes[degree - 1]), value = N(coefficients[degree]) * t + N(coefficients[degree - 1]);
     const auto add_term = [&](int n) TORCHFF_LAMBDA {
-      derivative = derivative * t + value;
+      slope = slope * t + N(slopes[n]);
       value = value * t + N(coefficients[n]);
     };
     for (int n = degree - 2; n > kLeastDegree - 2; --n) add_term(n);
     TORCHFF_UNROLL
     for (int n = kLeastDegree - 2; n >= 0; --n) add_term(n);
-    const N slope = derivative * N(2 * scale);
     if (!saturates) return {value, slope};
     const auto beyond = t > N(1);
     const N bare = N(constant) * s.inverse_r;

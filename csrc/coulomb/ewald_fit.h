@@ -68,8 +68,12 @@ SmoothPotential<T> fit_smooth_potential(double constant, double alpha, double cu
                             T(2 * square(alpha / reach)),
                             alpha * cutoff > saturation,
                             std::max(int(fit.size()) - 1, SmoothPotential<T>::kLeastDegree),
+                            {},
                             {}};
-  for (size_t k = 0; k < fit.size(); ++k) smooth.coefficients[k] = T(constant * alpha * fit[k]);
+  for (size_t k = 0; k < fit.size(); ++k) {
+    smooth.coefficients[k] = T(constant * alpha * fit[k]);
+    if (k > 0) smooth.slopes[k - 1] = T(constant * alpha * fit[k] * k * 2 * smooth.scale);
+  }
   return smooth;
 }
 

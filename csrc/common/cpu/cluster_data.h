@@ -134,7 +134,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
         if (slot.atom < 0) continue;
         const T* own = total + cluster * record + lane;
         const Vec3<T> gradient{own[0], own[kClusterSize], own[2 * kClusterSize]};
-        if (d_coords) gradient.store(d_coords + 3 * int64_t(slot.atom));
+        if (d_coords) gradient.store_or_add(d_coords + 3 * int64_t(slot.atom), this->adds);
         if (wants_box) d_box += outer(slot.wrap.as<double>(), gradient.template as<double>());
         if (wants_parameters)
           scatter_shares(own, records.data() + cluster * kRecord + lane, slot.atom);

@@ -33,8 +33,10 @@ struct alignas(64) MaskTable {
   }
 };
 
-template <class S, class Main, class Sparse, bool kWantsParameters>
+template <class S, class Main, class Sparse, Wants kWants>
 class ClusterKernel {
+  static constexpr bool kWantsEnergy = kWants >= Wants::kEnergy,
+                        kWantsParameters = kWants == Wants::kParameters;
   using T = Real<S>;
   using Data = ClusterData<S, Main, Sparse>;
   static constexpr int kLanes = std::max(kClusterSize, kNativeLanes<T>);
@@ -105,6 +107,7 @@ class ClusterKernel {
         if (c < 3) total[c] += value;
       }
     }
+    if constexpr (!kWantsEnergy) return;
     sums_.energies[group.system] += sum(own.energy);
     if (data_.system.box) sums_.d_box[group.system] += outer(steps, total.template as<double>());
   }
@@ -193,7 +196,8 @@ class ClusterKernel {
     }
 
     const auto within = value_of(r2) <= Tile(cutoff2_);
-    own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
+    if constexpr (kWantsEnergy)
+      own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
     const TileNumber slope = keep(within, radial.slope);
     T* gradients = sums_.gradients.data();
     TORCHFF_UNROLL
@@ -287,11 +291,11 @@ class ClusterKernel {
   }
 };
 
-template <bool kWantsParameters, class S, class Main, class Sparse>
+template <Wants kWants, class S, class Main, class Sparse>
 void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, const Sparse& sparse,
                 double cutoff, Results& results) {
   using T = Real<S>;
-  using Kernel = ClusterKernel<S, Main, Sparse, kWantsParameters>;
+  using Kernel = ClusterKernel<S, Main, Sparse, kWants>;
   const ListHeader& header = *data.list.header;
   const Group *first = data.list.groups, *last = first + header.groups;
   constexpr int64_t kWordsPerTask = 2048;
@@ -300,7 +304,7 @@ void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, cons
     sums.energies = Partial<double>({0, header.systems});
     sums.d_box = Buffer<Mat3<double>>::zeros(data.boxes.size());
     sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
-    for (int k = 0; kWantsParameters && k < data.kParameters; ++k) {
+    for (int k = 0; kWants == Wants::kParameters && k < data.kParameters; ++k) {
       sums.d_tables.push_back(Buffer<double>::zeros(data.table_shape.entries()));
     }
     const Kernel kernel(data, main, sparse, cutoff, sums);
@@ -320,9 +324,8 @@ template <class S, class Main, class Sparse>
 void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse) {
   const ClusterData<S, Main, Sparse> data(call, results, main, sparse);
   const double cutoff = call.number("cutoff");
-  // Second derivatives are nearly always for parameters, and each form takes long to compile.
-  if (data.wants_parameters) return run_groups<true>(data, main, sparse, cutoff, results);
-  run_groups<kIsDual<S>>(data, main, sparse, cutoff, results);
+  data.with_wants(
+      [&](auto wants) { run_groups<decltype(wants)::value>(data, main, sparse, cutoff, results); });
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -319,8 +319,9 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
     cells[s].box_gradient(d_basis).store(inputs.d_box + 9 * s);
   }
   if (inputs.d_coords) {
-    sum_partials(inputs.d_coords, 3 * system.atoms, count,
-                 [&](int task) -> auto& { return tasks[task].d_coords; });
+    sum_partials(
+        inputs.d_coords, 3 * system.atoms, count,
+        [&](int task) -> auto& { return tasks[task].d_coords; }, results.adds());
   }
   for (int k = 0; k < Term::kParameters; ++k) {
     const BoundParameter<S>& parameter = inputs.parameters[k];

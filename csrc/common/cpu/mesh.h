@@ -69,7 +69,7 @@ double mesh_of_system(const Tensor& like, const MeshInputs<S>& inputs,
                                                    const S& potential, const Vec3<S>& slope) {
     const Vec3<S> gradient = slope * to_cartesian * atom.source;
     const int64_t index = atom.atom;
-    if (inputs.d_coords) result_of(gradient).store(inputs.d_coords + 3 * index);
+    if (inputs.d_coords) result_of(gradient).store_or_add(inputs.d_coords + 3 * index, inputs.adds);
     if (inputs.d_sources) {
       inputs.d_sources[index] =
           T(result_of(potential) +

@@ -172,6 +172,10 @@ struct Pack {
   TORCHFF_UNARY(rint, nearest_integer(x))
   // 2^x, for whole x within the exponent's range.
   TORCHFF_UNARY(power_of_two, Register(Bits(x + (kIntegerStep + kExponentBias)) << kFractionBits))
+  // The whole part of log₂ x, for a positive, normal x.
+  TORCHFF_UNARY(binary_exponent,
+                Register(Bits(x) >> kFractionBits | Bits(kIntegerStep - Register{})) -
+                    (kIntegerStep + kExponentBias))
 #undef TORCHFF_UNARY
 
   friend TORCHFF_INLINE Pack select(const Mask<T, L>& mask, const Pack& yes, const Pack& no) {

@@ -50,6 +50,16 @@ TORCHFF_INLINE Pack<T, L> exp(const Pack<T, L>& x) {
   return select(x < -limit, N(0), select(x > limit, N(T(kInfinity)), value * power_of_two(n)));
 }
 
+// For positive, normal numbers, short of the largest.
+template <class T, int L>
+TORCHFF_INLINE Pack<T, L> log(const Pack<T, L>& x) {
+  using N = Pack<T, L>;
+  static constexpr auto kSeries = taylor_series<T, kIsSingle<T> ? 5 : 11>(1, 2, 1, false);
+  const N n = binary_exponent(x * N(T(1.4142135623730951))), rest = x * power_of_two(-n);
+  const N ratio = (rest - N(1)) / (rest + N(1));
+  return N(2) * ratio * polynomial(ratio * ratio, kSeries) + n * N(T(0.6931471805599453));
+}
+
 template <class T, int L>
 TORCHFF_INLINE void sin_cos(const Pack<T, L>& x, Pack<T, L>& sine, Pack<T, L>& cosine) {
   using N = Pack<T, L>;

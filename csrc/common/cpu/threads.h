@@ -127,11 +127,11 @@ struct Partial {
   T& operator[](int64_t index) const { return values[index - range.begin]; }
 };
 
-// Overwrites `total` with the sum of `partial(task)` over the tasks.
+// Overwrites `total` with the sum of `partial(task)` over the tasks, or `adds` that to it.
 template <class T, class Select>
-void sum_partials(T* total, int64_t size, int tasks, const Select& partial) {
+void sum_partials(T* total, int64_t size, int tasks, const Select& partial, bool adds = false) {
   for_ranges(size, 8 * kAtomsPerTask, [&](Range own) {
-    std::fill(total + own.begin, total + own.end, T(0));
+    if (!adds) std::fill(total + own.begin, total + own.end, T(0));
     for (int task = 0; task < tasks; ++task) {
       const auto& part = partial(task);
       const auto* values = part.values.data();

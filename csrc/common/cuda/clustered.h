@@ -79,7 +79,7 @@ __global__ void gather_tile_atoms(const __grid_constant__ Kernel kernel, Indices
 // A vote, since another warp may set the flag while the lanes read it.
 TORCHFF_DEVICE bool has_failed(const Status& status) { return ballot(*status.failed); }
 
-template <class Kernel, bool kWantsParameters>
+template <class Kernel, Wants kWants>
 __global__ void __launch_bounds__(kBlockSize)
     pair_tiles(const __grid_constant__ Kernel kernel, const __grid_constant__ Adder<double> adder,
                const char* list_name, Status status) {
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kBlockSize)
              uint32_t(system) >= list.shape.systems)) {
     return status.fail(Problem::kNotAList, list_name);
   }
-  kernel.template run<kWantsParameters>(system, block, entry, adder);
+  kernel.template run<kWants>(system, block, entry, adder);
 }
 
 // Until the host learns that a list is too small, its tiles are found again and used at once. They
@@ -107,11 +107,11 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   const int block = int(warp_index()), system = list.system_of(block);
   search_own_block(list, [&](TileEntry entry) {
     entry.pairs = without_exclusions(list, block, entry);
-    if constexpr (!Kernel::kAlwaysParameters) {
+    if constexpr (!kIsDual<typename Kernel::Number>) {
       if (!kernel.inputs.wants_parameters)
-        return kernel.template run<false>(system, block, entry, adder);
+        return kernel.template run<Wants::kEnergy>(system, block, entry, adder);
     }
-    kernel.template run<true>(system, block, entry, adder);
+    kernel.template run<Wants::kParameters>(system, block, entry, adder);
   });
 }
 
@@ -165,7 +165,8 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
                                               results.energy(),
                                               results.gradient<T>("box"),
                                               {results.gradient<T>("coords")},
-                                              {3 * shape.atoms}};
+                                              {3 * shape.atoms},
+                                              results.adds()};
   Kernel kernel{inputs,
                 main,
                 sparse,
@@ -201,9 +202,10 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
   const int64_t most_tiles =
       std::max<int64_t>(0, bytes.size - TileList(nullptr, shape).fixed_bytes) / sizeof(Tile);
   accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
-    work.over_warps(inputs.wants_parameters ? pair_tiles<Kernel, true>
-                                            : pair_tiles<Kernel, Kernel::kAlwaysParameters>,
-                    most_tiles, kernel, adder, bytes.name, status);
+    inputs.with_wants([&](auto wants) {
+      work.over_warps(pair_tiles<Kernel, decltype(wants)::value>, most_tiles, kernel, adder,
+                      bytes.name, status);
+    });
     work.over_warps(unstored_tiles<Kernel>, shape.blocks(), kernel, adder, status);
   });
   finish(work, outputs, TileReader<Kernel>{kernel}, sums, status);

@@ -174,8 +174,8 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   LinkCell<S>* cells = work.allocate<LinkCell<S>>(system.box ? system.systems : 0);
   ListedReader<S, kArrays> layout{cells, {}};
   const ScalarSums scalars = ScalarSums::of(system);
-  Outputs<T, kArrays> outputs{
-      scalars, results.energy(), inputs.d_box, {inputs.d_coords}, {3 * system.atoms}};
+  Outputs<T, kArrays> outputs{scalars,           results.energy(),   inputs.d_box,
+                              {inputs.d_coords}, {3 * system.atoms}, results.adds()};
   int64_t sum_count = scalars.size();
   if (inputs.d_coords) layout.segments[0] = Segment::append(sum_count, 3 * system.atoms);
   for (int k = 0; k < Term::kParameters; ++k) {

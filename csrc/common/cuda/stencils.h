@@ -178,7 +178,8 @@ __global__ void __launch_bounds__(kBlockSize)
   const Mat3<S> to_cartesian =
       mesh_to_cartesian(sort.frames[lane.system].inverse_box, sort.mesh).template as<S>();
   const Vec3<S> gradient = slope * to_cartesian * lane.atom.source;
-  if (sort.d_coords) result_of(gradient).store(sort.d_coords + 3 * index);
+  if (sort.d_coords && !adder.measuring)
+    result_of(gradient).store_or_add(sort.d_coords + 3 * index, sort.adds);
   if (sort.d_sources) sort.d_sources[index] = result_of(potential);
   if (!sort.d_box) return;
   const auto moment =

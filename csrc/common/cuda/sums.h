@@ -161,6 +161,7 @@ struct Outputs {
   T* d_box;
   T* arrays[kArrays];
   int64_t sizes[kArrays];
+  bool adds = false;  // to the first array
 };
 
 // A `Reader` names its `Scalar` type, and gives `energy(system, scalars)`,
@@ -190,8 +191,11 @@ __global__ void write_results(Outputs<T, kArrays> outputs, Reader reader, const 
   for (int array = 0; array < kArrays; ++array) {
     T* values = outputs.arrays[array];
     TORCHFF_EACH_ITEM(i, values ? outputs.sizes[array] : 0) {
+      const bool adds = array == 0 && outputs.adds;
+      const T before = adds ? values[i] : 0;
       if (poisoned) values[i] = poison;
       if (!poisoned) reader.write(sums, array, i, values[i]);
+      if (adds) values[i] += before;
     }
   }
 }

@@ -38,8 +38,7 @@ struct TileKernel {
   using Inputs = ClusteredInputs<S, Main, Sparse>;
   static constexpr int kColumns = Inputs::kColumns, kParameters = Inputs::kParameters;
   using Atom = TileAtom<S, kColumns>;
-  // Second derivatives are nearly always for parameters, and each form takes long to compile.
-  static constexpr bool kAlwaysParameters = kIsDual<S>;
+  using Number = S;
 
   Inputs inputs;
   Main main;
@@ -52,9 +51,10 @@ struct TileKernel {
   S* tables[kParameters];
   Segment columns[kColumns], d_tables[kParameters];  // gradients, the former by slot
 
-  template <bool kWantsParameters>
+  template <Wants kWants>
   TORCHFF_DEVICE void run(int system, int block, const TileEntry& entry,
                           const Adder<double>& adder) const {
+    constexpr bool kWantsParameters = kWants == Wants::kParameters;
     constexpr int kGradients = kWantsParameters ? kColumns : 3;
     const int lane = lane_index(), own_slot = block * kWarpSize + lane;
     const Atom own = atoms[own_slot];
@@ -98,10 +98,12 @@ struct TileKernel {
       adder.add(columns[c].start + own_slot, pair.d_visitor[c]);
       adder.add(columns[c].start + entry.slot, pair.d_neighbor[c]);
     }
-    adder.add_over_warp(system, kEnergy, block, energy);
-    if (wants_box)
-      add_box(system, own_slot, entry, Vec3<T>::load(pair.d_visitor),
-              Vec3<T>::load(pair.d_neighbor), adder);
+    if constexpr (kWants != Wants::kForcesOnly) {
+      adder.add_over_warp(system, kEnergy, block, energy);
+      if (wants_box)
+        add_box(system, own_slot, entry, Vec3<T>::load(pair.d_visitor),
+                Vec3<T>::load(pair.d_neighbor), adder);
+    }
   }
 
  private:

@@ -1,0 +1,3 @@
+#include "md/drivers_cpu.h"
+// The drivers come first.
+#include "md/md_kernels.h"

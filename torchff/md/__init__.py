@@ -1,0 +1,17 @@
+"""Molecular dynamics, in OpenMM's units: nm, ps, amu, kJ/mol, K and bar."""
+
+from .integrators import BOLTZMANN, LangevinMiddle, MonteCarloBarostat, VelocityVerlet
+from .minimize import Minimization
+from .simulation import BlowUpError, Simulation
+from .unroll import Trajectory
+
+__all__ = [
+    "BOLTZMANN",
+    "BlowUpError",
+    "LangevinMiddle",
+    "Minimization",
+    "MonteCarloBarostat",
+    "Simulation",
+    "Trajectory",
+    "VelocityVerlet",
+]

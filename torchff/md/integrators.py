@@ -1,0 +1,94 @@
+"""How a simulation moves: its integrator and its barostat. Units are ps, K and bar."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from ..terms import arrays
+
+BOLTZMANN = 0.00831446261815324  # kJ/(mol·K)
+
+
+@dataclass(frozen=True)
+class VelocityVerlet:
+    """Constant energy. Velocities are those at the time of the coordinates."""
+
+    timestep: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "timestep", checked_positive("timestep", self.timestep))
+
+
+@dataclass(frozen=True)
+class LangevinMiddle:
+    """Constant temperature, with friction and noise in the middle of the drift (Zhang and others,
+    2019). Velocities lag half a step. `temperature` may hold one value for each replica."""
+
+    temperature: float | Sequence[float]
+    friction: float
+    timestep: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "temperature", checked_temperature(self.temperature))
+        object.__setattr__(self, "friction", checked_positive("friction", self.friction, True))
+        object.__setattr__(self, "timestep", checked_positive("timestep", self.timestep))
+
+    @property
+    def decay(self) -> float:
+        """The share of a velocity that friction leaves after a step."""
+        return math.exp(-self.friction * self.timestep)
+
+
+Integrator = VelocityVerlet | LangevinMiddle
+
+
+@dataclass(frozen=True)
+class MonteCarloBarostat:
+    """Tries a change of volume every `interval` steps, at the integrator's temperature.
+
+    If `semi_isotropic`, x and y scale together and z apart, as for a membrane in the x-y plane.
+    """
+
+    pressure: float
+    interval: int = 25
+    semi_isotropic: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pressure", arrays.number("pressure", self.pressure))
+        object.__setattr__(self, "interval", checked_count("interval", self.interval, 1))
+
+
+def checked_positive(name: str, value: float, or_zero: bool = False) -> float:
+    number = arrays.number(name, value)
+    if number < 0 or (number == 0 and not or_zero):
+        raise ValueError(f"{name} must be {'zero or ' if or_zero else ''}positive, got {number}")
+    return number
+
+
+def checked_count(name: str, value: int, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value < 2**63:
+        raise ValueError(f"{name} must be an integer from {least} to below 2^63, got {value!r}")
+    return int(value)
+
+
+def checked_temperature(given: float | Sequence[float]) -> float | tuple[float, ...]:
+    if isinstance(given, Sequence) or np.ndim(given) > 0:
+        values = given if isinstance(given, Sequence) else given.tolist()  # type: ignore[attr-defined]
+        return tuple(checked_positive("temperature", each, True) for each in values)
+    return checked_positive("temperature", given, True)
+
+
+def thermal_energies(temperature: float | Sequence[float], replicas: int) -> np.ndarray:
+    """kT for each replica."""
+    values = np.array(checked_temperature(temperature))
+    if values.shape not in ((), (replicas,)):
+        raise ValueError(
+            f"temperature must be one number, or one for each of {replicas} replicas,"
+            f" got {len(values)}"
+        )
+    return np.full(replicas, BOLTZMANN) * values

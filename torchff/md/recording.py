@@ -1,0 +1,78 @@
+"""Finds the operator calls that a built-in term makes, so that steps can repeat them directly."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ..model import Model
+from ..terms import PME, Nonbonded, Term
+from ..terms.bonded import BondedTerm
+from ..terms.pairs import PairTerm
+
+_TWIN = "_and_gradients"
+
+
+class Recording(NamedTuple):
+    search: list[Any] | None  # the arguments of `refresh_cluster_list`
+    energies: list[tuple[str, list[Any]]]  # operators' names and arguments
+
+
+def leaves(term: Term) -> Iterator[Term]:
+    if isinstance(term, Model) and type(term).evaluate is Model.evaluate:
+        for part in term.terms.values():
+            assert isinstance(part, Term)
+            yield from leaves(part)
+    else:
+        yield term
+
+
+def is_recordable(term: Term, periodic: bool) -> bool:
+    """Whether it is a plain sum of operators, which wrapping a molecule leaves unchanged."""
+    if not type(term).__module__.startswith("torchff."):
+        return False
+    if isinstance(term, PairTerm):
+        return not periodic or term.periodic is not False
+    return isinstance(term, BondedTerm)
+
+
+def mesh_for(term: Term, box: Tensor | None) -> PME | None:
+    """One that does not follow the box, since both sides of a barostat's trial need the same."""
+    if box is None or not (isinstance(term, Nonbonded) and isinstance(term.electrostatics, PME)):
+        return None
+    fitted = term.electrostatics.for_box(box)
+    return PME(fitted.alpha, fitted.mesh, fitted.order)
+
+
+def record(term: Term, coords: Tensor, box: Tensor | None) -> Recording:
+    """Runs no kernel. The arguments are the very tensors that the term passes."""
+    stand_in = copy.copy(term)  # with a neighbor list of its own
+    if mesh := mesh_for(term, box):
+        stand_in.electrostatics = mesh  # type: ignore[assignment]
+    with torch.no_grad(), _Recorder() as recorder:
+        stand_in.evaluate_batch(coords, box, True, None)
+    return Recording(recorder.search, recorder.energies)
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.search: list[Any] | None = None
+        self.energies: list[tuple[str, list[Any]]] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        library, _, name = getattr(func, "_qualified_op_name", "").partition("::")
+        if library != "torchff":
+            return func(*args, **(kwargs or {}))
+        assert not kwargs
+        if name == "refresh_cluster_list":
+            self.search = list(args)
+            return args[0].new_empty(1, dtype=torch.uint8)
+        assert name.endswith(_TWIN)
+        self.energies.append((name.removesuffix(_TWIN), list(args[1:])))
+        return [args[1].new_zeros(())] * 2

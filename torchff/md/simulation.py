@@ -1,0 +1,293 @@
+"""Molecular dynamics of a model."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from ..model import Model
+from ..ops import check_device
+from ..terms import arrays
+from . import state as states
+from .atoms import Atoms, Stream
+from .barostat import new_tuning, try_volume
+from .constraints import Constraints
+from .forces import Forces
+from .inputs import check_barostat, check_integrator, checked_frames, checked_vectors
+from .integrators import (
+    Integrator,
+    LangevinMiddle,
+    MonteCarloBarostat,
+    checked_count,
+    checked_positive,
+    thermal_energies,
+)
+from .minimize import Minimization, Progress, minimize
+from .molecules import Molecules
+from .observables import Observables
+from .stepping import Stepper
+from .unroll import Trajectory, unrolled_steps
+
+_COM_INTERVAL, _WRAP_INTERVAL = 100, 1000
+_STEPS_BETWEEN_CHECKS = 100  # of a GPU, which must be waited for
+
+
+class BlowUpError(RuntimeError):
+    """An atom's force was not finite or threw it across the system, or a constraint gave way."""
+
+    def __init__(self, step: int, atom: int, replica: int | None = None) -> None:
+        super().__init__(step, atom, replica)
+        self.step, self.atom, self.replica = step, atom, replica
+
+    def __str__(self) -> str:
+        replica = "" if self.replica is None else f" of replica {self.replica}"
+        return (
+            f"the simulation blew up in step {self.step}, at atom {self.atom}{replica}:"
+            " minimise first, or take a shorter time step"
+        )
+
+
+class Simulation(Observables):
+    """Moves one system, `coords` (N, 3), or replicas of it, (B, N, 3).
+
+    It begins by applying the constraints. Without `velocities`, it draws them at the integrator's
+    temperature, if that has one. Atoms with no mass stay where they are.
+
+    The motion of the centre of mass is removed every `remove_com_every` steps, or never for 0. By
+    default that is 100, unless fixed atoms, restraints or other terms may exert a net force. A GPU
+    replays the step as a graph if `cuda_graph`: by default, where all the terms are built in.
+    """
+
+    def __init__(
+        self, model: Model, coords: Tensor, box: Tensor | None, integrator: Integrator,
+        seed: int | None = None, *, velocities: Tensor | None = None,
+        barostat: MonteCarloBarostat | None = None, remove_com_every: int | None = None,
+        constraint_tolerance: float = 1e-8, cuda_graph: bool | None = None,
+    ) -> None:  # fmt: skip
+        frames, boxes, masses = checked_frames(model, coords, box)
+        seed = secrets.randbits(63) if seed is None else checked_count("seed", seed)
+        if not 1e-13 <= arrays.number("constraint_tolerance", constraint_tolerance) <= 1e-2:
+            raise ValueError(
+                f"constraint_tolerance must be from 1e-13 to 0.01, got {constraint_tolerance}"
+            )
+        self._model, self._cuda_graph = model, cuda_graph
+        with torch.inference_mode(False):
+            molecules = Molecules(model, masses)
+            constraints = Constraints(model, masses.cpu().numpy())
+            self._atoms = atoms = Atoms(
+                frames, boxes, masses, constraints, molecules, float(constraint_tolerance), seed
+            )
+            self._forces = Forces(model, atoms, batched=coords.dim() == 3)
+        self._remove_com_every = self._com_interval(remove_com_every)
+        self._tuning = new_tuning(len(frames))
+        self._failure: BlowUpError | None = None
+        self._time_origin, self._barostat, self._integrator = 0.0, None, integrator
+        self._gradient_is_stale = True
+        self.integrator, self.barostat = integrator, barostat
+
+        self.set_coords(coords)
+        if velocities is not None:
+            self.set_velocities(velocities)
+        elif isinstance(integrator, LangevinMiddle):
+            self.draw_velocities(integrator.temperature)
+
+    @property
+    def model(self) -> Model:
+        """Changes to its terms count from the next call on. Masses and constraints are fixed."""
+        return self._model
+
+    @property
+    def seed(self) -> int:
+        return self._atoms.seed
+
+    @property
+    def remove_com_every(self) -> int:
+        return self._remove_com_every
+
+    @property
+    def constraint_tolerance(self) -> float:
+        return self._atoms.tolerance
+
+    @property
+    def time(self) -> float:
+        return self._time_origin + self.step_count * self._integrator.timestep
+
+    @property
+    def integrator(self) -> Integrator:
+        """Assign another to change the temperature or the time step."""
+        return self._integrator
+
+    @integrator.setter
+    def integrator(self, integrator: Integrator) -> None:
+        check_integrator(integrator)
+        check_barostat(self._barostat, integrator, self._atoms)
+        with torch.inference_mode(False):
+            self._stepper = Stepper(integrator, self._atoms, self._forces)
+        self._time_origin += self.step_count * (self._integrator.timestep - integrator.timestep)
+        self._integrator = integrator
+
+    @property
+    def barostat(self) -> MonteCarloBarostat | None:
+        return self._barostat
+
+    @barostat.setter
+    def barostat(self, barostat: MonteCarloBarostat | None) -> None:
+        check_barostat(barostat, self._integrator, self._atoms)
+        self._barostat = barostat
+
+    def step(self, steps: int = 1) -> None:
+        """How the steps are divided among calls makes no difference. Raises `BlowUpError`."""
+        steps, atoms = checked_count("steps", steps), self._atoms
+        self._update()
+        graph = self._forces.suits_graph if self._cuda_graph is None else self._cuda_graph
+        run = self._stepper.replay if graph and atoms.step.is_cuda else self._stepper.run
+        intervals = [_STEPS_BETWEEN_CHECKS, _WRAP_INTERVAL, self._remove_com_every]
+        intervals.append(self._barostat.interval if self._barostat else 0)
+        now = self.step_count
+        end = now + steps
+        while now < end:
+            count = min(end - now, *(each - now % each for each in intervals if each))
+            self._gradient_is_stale = True  # in case of an interruption
+            run(count)
+            self._raise_any_failure()
+            now += count
+            if self._tend(now):
+                self._forces.update_gradient()
+            self._gradient_is_stale = False
+        self._forces.accept_own_changes()
+
+    def minimize(
+        self, tolerance: float = 10.0, max_iterations: int = 1000, callback: Progress | None = None
+    ) -> Minimization:
+        """Moves downhill until the RMS force is below `tolerance`, in kJ/mol/nm.
+
+        `callback(iteration, energy, rms_force)` sees each iteration, which is one force call.
+        """
+        tolerance = checked_positive("tolerance", tolerance)
+        max_iterations = checked_count("max_iterations", max_iterations)
+        self._update()
+        self._gradient_is_stale, atoms = True, self._atoms
+        try:
+            return minimize(atoms, self._forces, tolerance, max_iterations, callback)
+        finally:
+            atoms.velocities.copy_(atoms.constrained(atoms.velocities))
+
+    def set_coords(self, coords: Tensor, box: Tensor | None = None) -> None:
+        """Moves the atoms, and the box if one is given. This also revives a run that blew up,
+        with its atoms at rest."""
+        atoms = self._atoms
+        positions = checked_vectors("coords", coords, self._forces.shown(atoms.positions))
+        if box is not None:
+            if atoms.box is None:
+                raise ValueError("box must be None, since the simulation has none, got a box")
+            box = checked_frames(self._model, self._forces.shown(positions).to(atoms.coords), box)[
+                1
+            ]
+        self._gradient_is_stale = True
+        atoms.restart_from(positions, box, at_rest=self._failure is not None)
+        self._failure = None
+        self._forces.follow_box()
+        self._update()
+
+    def set_velocities(self, velocities: Tensor) -> None:
+        """In nm/ps. Their parts along the constraints are dropped."""
+        atoms = self._atoms
+        given = checked_vectors("velocities", velocities, self._forces.shown(atoms.velocities))
+        atoms.velocities.copy_(atoms.constrained(given))
+
+    def draw_velocities(self, temperature: float | Sequence[float]) -> None:
+        """From the Maxwell-Boltzmann distribution. They depend on the seed and the step."""
+        atoms = self._atoms
+        thermal = atoms.masses.new_tensor(thermal_energies(temperature, len(atoms.positions)))
+        widths = (thermal[:, None] * atoms.inverse_masses).sqrt()[..., None]
+        drawn = atoms.constrained(atoms.normals(Stream.VELOCITIES, atoms.step) * widths)
+        atoms.velocities.copy_(drawn - bool(self._remove_com_every) * atoms.drift_velocity(drawn))
+
+    def unroll(
+        self, steps: int, coords: Tensor | None = None, velocities: Tensor | None = None
+    ) -> Trajectory:
+        """The next `steps`, differentiable for the model's parameters and for a start that is
+        given here. The simulation itself stays where it is."""
+        steps, atoms, shown = checked_count("steps", steps, 1), self._atoms, self._forces.shown
+        if self._barostat:
+            raise ValueError("barostat must be None to unroll: its moves have no derivative")
+        self._update()
+        x, v = (
+            own if given is None else checked_vectors(name, given, shown(own), detach=False)
+            for name, given, own in (
+                ("coords", coords, atoms.unwrapped()),
+                ("velocities", velocities, atoms.velocities.clone()),
+            )
+        )
+        box, dtype = self.box, atoms.coords.dtype
+
+        def force(positions: Tensor) -> Tensor:
+            frames, graph = shown(positions).to(dtype), torch.is_grad_enabled()
+            return self._model.energy_and_forces(frames, box, graph)[1].reshape(x.shape).double()
+
+        each_step = unrolled_steps(self._integrator, atoms, force, x, v, self._remove_com_every)
+        columns = zip(*islice(each_step, steps), strict=True)
+        return Trajectory(*(torch.stack([*map(shown, each)]).to(dtype) for each in columns))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Copies on the CPU. With them the same model, options and threads go on bit for bit."""
+        self._update()
+        return states.collect(self._atoms, self._forces, self._tuning, self._time_origin)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._forces.follow_model()
+        states.check_fit(state, states.collect(self._atoms, self._forces, self._tuning, 0.0))
+        self._gradient_is_stale = True
+        self._time_origin = states.restore(state, self._atoms, self._forces, self._tuning)
+        self._failure = None
+        self.integrator = self._integrator  # its calls hold the seed
+        self._update()
+
+    def _update(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._forces.follow_model() or self._gradient_is_stale:
+            self._gradient_is_stale = True
+            self._forces.update_gradient()
+            self._forces.accept_own_changes()
+            check_device(self._atoms.step.device)
+            self._gradient_is_stale = False
+
+    def _tend(self, step: int) -> bool:
+        """What is done only now and then. True if it moved the atoms."""
+        atoms, barostat = self._atoms, self._barostat
+        if self._remove_com_every and step % self._remove_com_every == 0:
+            atoms.velocities -= atoms.drift_velocity(atoms.velocities)
+        if wraps := atoms.model_box is not None and step % _WRAP_INTERVAL == 0:
+            atoms.wrap()
+        if not barostat or step % barostat.interval:
+            return wraps
+        assert isinstance(self._integrator, LangevinMiddle)
+        thermal = thermal_energies(self._integrator.temperature, len(atoms.positions))
+        lists = [each.clusters for each in self._forces.lists]
+        if try_volume(barostat, thermal, self._tuning, atoms, self._forces, step):
+            self._forces.follow_box()
+            return True
+        # A checkpoint recomputes the gradient, so it must be the one that the present lists give.
+        return wraps or any(
+            old is not new.clusters for old, new in zip(lists, self._forces.lists, strict=True)
+        )
+
+    def _raise_any_failure(self) -> None:
+        if failure := self._atoms.take_failure():
+            check_device(self._atoms.step.device)
+            replica = failure[0] if self._forces.batched else None
+            self._failure = BlowUpError(self.step_count + 1, failure[1], replica)
+            raise self._failure
+
+    def _com_interval(self, given: int | None) -> int:
+        all_move = bool((self._atoms.masses > 0).all())
+        if given is None:
+            return _COM_INTERVAL if all_move and self._forces.conserves_momentum else 0
+        if checked_count("remove_com_every", given) and not all_move:
+            raise ValueError(f"remove_com_every must be 0 when some atoms are fixed, got {given}")
+        return int(given)
