@@ -10,6 +10,7 @@ nav:
   - index.md
   - install.md
   - cli.md
+  - run.md
   - files.md
   - models.md
   - derivatives.md

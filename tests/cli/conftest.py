@@ -35,8 +35,11 @@ def succeed(folder, capfd):
 def fail(folder, capfd):
     """Runs a command line that must fail and leave all files alone, and returns its one line."""
 
+    def is_kept(path):
+        return path.is_file() and path.name != ".lock"
+
     def contents():
-        return {path: path.read_bytes() for path in folder.iterdir()}
+        return {path: path.read_bytes() for path in folder.rglob("*") if is_kept(path)}
 
     def run(line):
         before = contents()

@@ -1,5 +1,6 @@
 """Molecular dynamics, in OpenMM's units: nm, ps, amu, kJ/mol, K and bar."""
 
+from .checkpoint import load_checkpoint, save_checkpoint
 from .integrators import BOLTZMANN, LangevinMiddle, MonteCarloBarostat, VelocityVerlet
 from .minimize import Minimization
 from .simulation import BlowUpError, Simulation
@@ -14,4 +15,6 @@ __all__ = [
     "Simulation",
     "Trajectory",
     "VelocityVerlet",
+    "load_checkpoint",
+    "save_checkpoint",
 ]
