@@ -39,7 +39,7 @@ cuda-check-%: $(VENV)/.installed
 # Needs neither.
 emulated-test: $(VENV)/.installed
 	$(BIN)/python tests/emulator/build.py
-	$(BIN)/pytest -q --device emulated tests/ops tests/terms tests/gpu tests/emulator
+	$(BIN)/pytest -q --device emulated tests/ops tests/terms tests/md tests/gpu tests/emulator
 
 # Uses $(PYTHON) as it is. STAGES picks from tests, sanitizer, graph and benchmark.
 gpu-check:
@@ -67,6 +67,7 @@ format: $(VENV)/.installed
 
 benchmark: build
 	$(BIN)/python benchmarks/forces.py
+	$(BIN)/python benchmarks/dynamics.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/batches.py

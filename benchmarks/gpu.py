@@ -1,4 +1,4 @@
-"""Times energy and forces for PME water in float32 on a CUDA card. It needs no OpenMM.
+"""Times forces and dynamics for PME water in float32 on a CUDA card. It needs no OpenMM.
 
 Calls run over frames 2 fs apart, so the upkeep of the neighbor list counts, except "at rest".
 """
@@ -26,7 +26,7 @@ Calculator = Callable[[Tensor, Any], tuple[Tensor, Tensor]]  # (coords, box) to 
 DEVICE = "cuda"
 TARGET_SIZE, TARGET_MS = (3, 3, 4), 0.30  # under graph replay, on an H100
 SIZES = [(1, 1, 1), (2, 2, 2), TARGET_SIZE, (5, 5, 6)]
-FRAMES, CPU_FRAMES, ROUNDS = 100, 20, 5
+FRAMES, CPU_FRAMES, ROUNDS, STEPS = 100, 20, 5, 2000
 THERMAL_ENERGY = 2.494  # kJ/mol at 300 K
 STEP, STEPS_PER_FRAME = 0.0005, 4  # ps; flexible water needs short steps
 
@@ -152,6 +152,26 @@ def print_table(sizes: Sequence[tuple[int, int, int]]) -> bool:
     return right
 
 
+def print_dynamics(size: tuple[int, int, int]) -> None:
+    model, coords, box, _ = torchff.water_box(size, rigid=True, device=DEVICE)
+    integrator = torchff.LangevinMiddle(300.0, 1.0, 0.002)
+    print(f"\nLangevin steps of 2 fs for {len(coords):,} atoms of rigid water")
+    for name, graph, barostat in (
+        ("graph", True, None),
+        ("graph, barostat", True, torchff.MonteCarloBarostat(1.0)),
+        ("eager", False, None),
+    ):
+        simulation = torchff.Simulation(
+            model, coords, box, integrator, 1, barostat=barostat, cuda_graph=graph
+        )
+        simulation.step(200)
+        start = time.perf_counter()
+        simulation.step(STEPS)  # it ends by waiting for the device
+        ms = 1e3 * (time.perf_counter() - start) / STEPS
+        speed, temperature = 86_400 * integrator.timestep / ms, float(simulation.temperature)
+        print(f"{name:16}{ms:8.3f} ms{speed:8.0f} ns/day{temperature:8.1f} K", flush=True)
+
+
 def short_name(kernel: str) -> str:
     return re.sub(r"^void |(\w+|\(anonymous namespace\))::", "", kernel)[:76]
 
@@ -194,6 +214,7 @@ def main() -> int:
         f" {torch.get_num_threads()} threads; torch {torch.__version__}"
     )
     right = print_table([TARGET_SIZE] if quick else SIZES)
+    print_dynamics(TARGET_SIZE)
     print_profile(torchff.water_box(TARGET_SIZE, device=DEVICE))
     if not quick:  # last, since compiling takes longer than all the rest
         print_reference(torchff.water_box(TARGET_SIZE, device=DEVICE))

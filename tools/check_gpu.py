@@ -25,7 +25,7 @@ from cuda_build import ROOT, build_command, environment
 FOLDER = ROOT / "build" / "gpu"
 LOGS = Path(os.environ.get("OUT") or FOLDER / "logs").resolve()
 DEVICE = "cuda"
-TESTS = ("tests/ops", "tests/terms", "tests/gpu")
+TESTS = ("tests/ops", "tests/terms", "tests/md", "tests/gpu")
 BENCHMARK_SECONDS = 130  # of the whole, kept from the checks
 
 _running: set[int] = set()

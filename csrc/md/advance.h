@@ -56,7 +56,7 @@ struct Advance {
     const bool kicked = each_atom([&](const Atoms<OneLane>& atom) TORCHFF_LAMBDA {
       const Vec3<double> v = kick(atom, atom.value(in.inverse_masses));
       atom.store(v, own.velocities);
-      return is_tame(v);
+      return is_tame(squared_norm(v));
     });
     if (!kicked || !sweep<false>(index, team) || !in.drifts) return;
 
@@ -109,8 +109,8 @@ struct Advance {
   TORCHFF_INLINE void fail(int64_t atom) const { report(own.first_atom + int32_t(atom) + 1); }
 
   // False for NaN too.
-  TORCHFF_INLINE bool is_tame(const Vec3<double>& v) const {
-    return squared_norm(v) * square(in.timestep) <= square(kLongestMove);
+  TORCHFF_INLINE bool is_tame(double squared_speed) const {
+    return squared_speed * square(in.timestep) <= kLongestMove * kLongestMove;
   }
 
   template <class Lanes, class N>
@@ -166,7 +166,7 @@ struct Advance {
     for (int k = 0; k < kAtoms; ++k) speeds += squared_norm(v[k]);
     bool good = true;
     for (int lane = 0; lane < Lanes::kCount; ++lane) {
-      if (Lanes::lane(speeds, lane) * square(in.timestep) <= square(kLongestMove)) continue;
+      if (is_tame(Lanes::lane(speeds, lane))) continue;
       good = false, fail(fastest(table, kAtoms * row(lane), kAtoms));
     }
     TORCHFF_UNROLL

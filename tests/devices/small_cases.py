@@ -8,6 +8,7 @@ import itertools
 import sys
 
 import torch
+from md.systems import Mixture
 from ops.batches import concatenated, frames
 from ops.cases import CASES
 from ops.compare import evaluate
@@ -58,6 +59,8 @@ def main(device):
         model, coords, box, _ = torchff.water_box(1, dtype=dtype, device=device)
         for scale in (1.0, 1.001, 1.2):  # the list is built, kept and rebuilt
             model.energy_and_forces(coords * scale, box * scale)
+        for integrator in (torchff.LangevinMiddle(300, 1, 0.002), torchff.VelocityVerlet(0.002)):
+            Mixture().simulation(integrator, dtype, replicas=2, cuda_graph=False).step(2)
         ops.check_device()
         print(f"{dtype}, deterministic={deterministic}: done")
 

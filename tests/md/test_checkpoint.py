@@ -30,6 +30,7 @@ def path(simulation, tmp_path):
     return tmp_path / "state.safetensors"
 
 
+@pytest.mark.usefixtures("only_cpu")
 def test_it_continues_bit_for_bit(tmp_path):
     first, second = water(seed=1), water(seed=2)
     first.step(13)

@@ -17,6 +17,7 @@ from torchff import ops
 
 MEASURES = {"compute_angles", "compute_torsion"}  # see test_measures.py
 LATE_ERRORS = {"check_device", "_device_mailbox"}
+DYNAMICS = {"_advance_atoms", "_draw_normals"}  # see tests/md
 
 
 def test_the_table_has_every_operator():
@@ -29,7 +30,8 @@ def test_the_table_has_every_operator():
     listed = {case.name for case in CASES}
     listed |= {f"{name}_{form}" for name in listed for form in ("and_gradients", "tangents")}
     listed |= {case.forces for case in CASES if case.forces}
-    assert registered - searches - LATE_ERRORS == listed | MEASURES
+    listed |= {f"_{case.name}_add_gradient" for case in CASES if case.schema_names[0] == "coords"}
+    assert registered - searches - LATE_ERRORS - DYNAMICS == listed | MEASURES
 
 
 @each_precision

@@ -88,6 +88,7 @@ struct Suite {
     lanes("exp", exp(x), [&](int i) { return std::exp(double(a[i])); }, 4);
     lanes("exp far down", exp(x - N(1000)), [](int) { return 0; });
     lanes("exp far up", exp(x + N(1000)), [](int) { return kInfinity; });
+    lanes("log", log(exp(x)), [&](int i) { return std::log(double(exp(x)[i])); }, 4);
     N sine, cosine;
     sin_cos(y, sine, cosine);
     lanes("sin", sine, [&](int i) { return std::sin(double(b[i])); }, 4, 1);

@@ -31,12 +31,14 @@ _ANGLE = (1.82421813418, 836.8)
 def water_box(
     repeats: int | Sequence[int] = 2,
     *,
+    rigid: bool = False,
     dtype: torch.dtype = torch.float32,
     device: torch.device | str = "cpu",
 ) -> MolecularSystem:
-    """Flexible TIP3P water at 300 K, with PME at 0.9 nm and the dispersion correction.
+    """TIP3P water at 300 K, with PME at 0.9 nm and the dispersion correction.
 
-    A cube of 216 molecules (648 atoms, 1.864 nm) is tiled `repeats` times along each axis.
+    A cube of 216 molecules (648 atoms, 1.864 nm) is tiled `repeats` times along each axis. If
+    `rigid`, constraints replace the bonds and angles.
     """
     dtype = arrays.choose_dtype(dtype)
     coords, box = _tile(_tile_counts(repeats))
@@ -62,8 +64,17 @@ def water_box(
             dtype=dtype,
         ),
     }
+    model = Model(terms, masses=masses)
+    if rigid:
+        sides = _BOND[0], _BOND[0], 2 * _BOND[0] * math.sin(_ANGLE[0] / 2)
+        model = Model(
+            {"nonbonded": terms["nonbonded"]},
+            masses=masses,
+            constraint_pairs=in_each_molecule((0, 1), (0, 2), (1, 2)),
+            constraint_lengths=np.tile(sides, len(oxygens)),
+        )
     return MolecularSystem(
-        Model(terms, masses=masses).to(device),
+        model.to(device),
         torch.tensor(coords, dtype=dtype, device=device),
         torch.tensor(box, dtype=dtype, device=device),
         topology=None,

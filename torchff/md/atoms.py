@@ -82,7 +82,9 @@ class Atoms:
             raise
         self.images.zero_()
         self.wrap()
-        self.velocities.copy_(0 if at_rest else self.constrained(self.velocities))
+        if at_rest:
+            self.velocities.zero_()
+        self.velocities.copy_(self.constrained(self.velocities))
 
     def drift_velocity(self, velocities: Tensor) -> Tensor:
         """That of the centre of mass: (B, 1, 3)."""

@@ -29,10 +29,14 @@ def checked_frames(
     frames = coords.detach().reshape(-1, *coords.shape[-2:])
     if box is None:
         return frames, None, model.masses.double()
-    cells = box.detach().cpu().double()
-    if not (torch.linalg.det(cells).abs() > 1e-9 * cells.norm(dim=-1).prod(-1)).all():
-        raise ValueError(f"box must hold finite, independent lattice vectors, got {box.tolist()}")
+    check_box(box)
     return frames, box.detach().expand(len(frames), 3, 3), model.masses.double()
+
+
+def check_box(box: Tensor) -> None:
+    cells = box.detach().cpu().double()
+    if not (torch.linalg.det(cells).abs() > 1e-6 * cells.norm(dim=-1).prod(-1)).all():
+        raise ValueError(f"box must hold finite, independent lattice vectors, got {box.tolist()}")
 
 
 def checked_vectors(name: str, values: Tensor, like: Tensor, detach: bool = True) -> Tensor:

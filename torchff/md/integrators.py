@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
+import torch
 
 from ..terms import arrays
 
@@ -77,10 +78,10 @@ def checked_count(name: str, value: int, least: int = 0) -> int:
 
 
 def checked_temperature(given: float | Sequence[float]) -> float | tuple[float, ...]:
-    if isinstance(given, Sequence) or np.ndim(given) > 0:
-        values = given if isinstance(given, Sequence) else given.tolist()  # type: ignore[attr-defined]
-        return tuple(checked_positive("temperature", each, True) for each in values)
-    return checked_positive("temperature", given, True)
+    shape = [None] if arrays.axes("temperature", given) else []
+    values = arrays.reals_on_cpu("temperature", given, *shape, dtype=torch.float64)
+    arrays.check_sign("temperature", values, allow_zero=True)
+    return tuple(values.tolist()) if shape else float(values)
 
 
 def thermal_energies(temperature: float | Sequence[float], replicas: int) -> np.ndarray:

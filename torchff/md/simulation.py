@@ -85,7 +85,8 @@ class Simulation(Observables):
         self._remove_com_every = self._com_interval(remove_com_every)
         self._tuning = new_tuning(len(frames))
         self._failure: BlowUpError | None = None
-        self._time_origin, self._barostat, self._integrator = 0.0, None, integrator
+        self._barostat: MonteCarloBarostat | None = None
+        self._time_origin, self._integrator = 0.0, integrator
         self._gradient_is_stale = True
         self.integrator, self.barostat = integrator, barostat
 

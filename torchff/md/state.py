@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .atoms import Atoms
 from .forces import Forces, NeighborList
+from .inputs import check_box
 
 _ORIGINS = ("coords", "box")
 
@@ -50,6 +51,8 @@ def check_fit(state: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> None:
             )
         if not values.isfinite().all():
             raise ValueError(f"state's {name} must be finite, got {values[~values.isfinite()][0]}")
+        if name.endswith("box"):
+            check_box(values)
         if name in ("step", "seed", "barostat") and (values < 0).any():
             raise ValueError(f"state's {name} must be zero or positive, got {values.min()}")
 

@@ -56,8 +56,8 @@ class Stepper:
             for each, before in zip(state, saved, strict=True):
                 each.copy_(before)
             atoms.fault.zero_()
-            for each in self._forces.lists:
-                each.clusters = None
+            for neighbors in self._forces.lists:
+                neighbors.clusters = None
             self._graph = None
             self.run(steps)
 
