@@ -2,13 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors
-import safetensors.numpy
 import torch
 from full_disk import size_limit
 
 import torchff
 from torchff.md import load_checkpoint, save_checkpoint
+
+pytest.importorskip("safetensors.numpy")
+safetensors = pytest.importorskip("safetensors")
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "run_v1"
 

@@ -42,7 +42,7 @@ class Molecules:
 
     def cells(self, positions: Tensor, box: Tensor) -> Tensor:
         """For each atom, the lattice vectors from the box to the cell that its molecule is in."""
-        return (self.centres(positions) @ torch.linalg.inv(box)).floor()
+        return (self.centres(positions) @ torch.linalg.inv(box.cpu()).to(box)).floor()
 
     def make_whole(self, positions: Tensor, box: Tensor) -> None:
         """Joins what a program that wraps single atoms has split."""
