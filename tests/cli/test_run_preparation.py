@@ -86,3 +86,5 @@ def test_errors_name_the_residue_and_the_remedy(fail):
     assert "--add-hydrogens adds" in message
     assert "no template for SO4 2 of chain B" in (message := fail(f"{RAW} --add-hydrogens"))
     assert "--remove drops" in message
+    dry = "run ethanol.pdb --forcefield ethanol.xml --solvate --padding 0.3nm"
+    assert "the added HOH has no template in ethanol.xml" in fail(dry)

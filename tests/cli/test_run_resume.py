@@ -83,6 +83,16 @@ def test_extending_a_finished_run(succeed, finishes_alike, options):
     finishes_alike(options)
 
 
+def test_an_extension_may_write_less_often(succeed, fail):
+    longer = "--time 20steps --report-interval 10steps --trajectory-interval 10steps"
+    for suffix in ("xtc", "dcd"):
+        succeed(f"{RUN} --time 4steps --format {suffix} --output {suffix}")
+    succeed(f"run --resume xtc/checkpoint.safetensors {longer}")
+    assert read_log("xtc")["step"].tolist() == [0, 3, 10, 20]
+    assert read_trajectory("xtc").time / 0.002 == pytest.approx([0, 2, 4, 10, 20])
+    assert "--trajectory-interval from 2 steps to 10" in fail(f"run --resume dcd {longer}")
+
+
 def test_a_moved_run_needs_no_inputs_and_can_be_plotted_later(succeed, folder):
     succeed(f"{WHOLE} --output first")
     before = results("first")
@@ -167,6 +177,22 @@ def test_a_blow_up_names_the_step_and_the_atom(finishes_alike, monkeypatch, capf
     assert "last good checkpoint, at step 40" in message
     assert len(read_trajectory("cut")) == 26
     finishes_alike()
+
+
+def test_a_state_with_no_finite_forces_is_not_saved(folder, monkeypatch, capfd):
+    step = torchff.Simulation.step
+
+    def step_and_collide(simulation, steps):
+        step(simulation, steps)
+        if simulation.step_count == 40:
+            coords = simulation.coords
+            coords[9:18] = coords[:9]
+            simulation.set_coords(coords)
+
+    monkeypatch.setattr(torchff.Simulation, "step", step_and_collide)
+    assert main(f"{WHOLE} --output cut".split()) == 1
+    assert "blew up in step 41" in capfd.readouterr().err
+    assert (saved_step("cut"), len(read_trajectory("cut"))) == (20, 20)
 
 
 def test_checkpoints_by_the_clock(folder, monkeypatch):

@@ -18,7 +18,8 @@ from .preparation import Preparation, add_atoms, remove_residues
 from .source import Frame, Source
 
 _NO_TEMPLATE = re.compile(
-    r"No template found for residue (\d+) \(.*?\)\.\s*(.*?)\s*(For more information.*)?$", re.DOTALL
+    r"No template found for residue (\d+) \((.*?)\)\.\s*(.*?)\s*(For more information.*)?$",
+    re.DOTALL,
 )
 
 
@@ -50,8 +51,14 @@ class ForceFieldSource(Source):
             if not (match := _NO_TEMPLATE.match(str(error))):
                 raise
             # OpenMM counts residues from zero, which is not how the file numbers them.
-            residue = describe_residue(list(self.topology.residues())[int(match[1])])
-            raise ValueError(f"no template for {residue} in {self.names}. {match[2]}") from error
+            residues, index = list(self.topology.residues()), int(match[1])
+            if index >= len(residues):
+                raise ValueError(
+                    f"the added {match[2]} has no template in {self.names}: name a force field for"
+                    " three-site water too, such as amber14/tip3p.xml"
+                ) from error
+            residue = describe_residue(residues[index])
+            raise ValueError(f"no template for {residue} in {self.names}. {match[3]}") from error
 
     def one_four(self) -> ScaledPairs | None:
         return self.recorder.one_four()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 from contextlib import ExitStack, closing
+from itertools import islice
 
 from ...io.labels import describe_atom
 from ...io.topologies import write_pdb
@@ -89,6 +90,8 @@ def _advance(run: Run, recorder: Recorder, stop: StopRequest, say: Printer) -> N
             simulation.step(steps)
             pace = (time.monotonic() - began) / steps
             chunk = max(1, min(2 * chunk, int(_CHUNK_SECONDS / max(pace, 1e-9))))
+            if not simulation.forces.isfinite().all():
+                simulation.step(1)  # which raises, before this state can replace a good checkpoint
             recorder.record()
             if not stop.signal:  # Ctrl-C may have ended the reader of a pipe too
                 progress.reached(simulation.step_count)
@@ -102,9 +105,9 @@ def _advance(run: Run, recorder: Recorder, stop: StopRequest, say: Printer) -> N
 
 
 def _blow_up_text(error: BlowUpError, run: Run, recorder: Recorder) -> str:
-    atoms = (each for each in run.topology.atoms() if each.index == error.atom)
-    named = "".join(f" That is {describe_atom(atom)}." for atom in atoms)
+    atom = next(islice(run.topology.atoms(), error.atom, None))
     return (
-        f"{str(error).rstrip('.')}.{named} {recorder.folder.checkpoint} holds the last good"
-        f" checkpoint, at step {recorder.saved_step}, which --start-from takes up with new settings"
+        f"the run blew up in step {error.step}, at {describe_atom(atom)}. The last good"
+        f" checkpoint, at step {recorder.saved_step}, is kept: go on from it with --start-from"
+        f" {shlex.quote(str(recorder.folder.path))}, another --output and a shorter --timestep"
     )

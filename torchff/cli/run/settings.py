@@ -17,7 +17,7 @@ _UNCONSTRAINED_TIMESTEP = 0.0005
 # For each default interval, its longest in ps and the fewest records that it gives.
 _INTERVALS = {"report_interval": (1.0, 100), "trajectory_interval": (10.0, 10)}
 _IN_STEPS = ("time", *_INTERVALS)
-_CHANGEABLE = ("time", "checkpoint_interval", "plot", "device", "threads")
+_CHANGEABLE = ("time", "report_interval", "checkpoint_interval", "plot", "device", "threads")
 _INHERITED = ("timestep", "ensemble", "temperature", "friction", "pressure", "semi_isotropic")
 
 
@@ -80,9 +80,11 @@ def new_settings(arguments: argparse.Namespace, earlier: Settings | None = None)
 def resumed_settings(arguments: argparse.Namespace, stored: Settings) -> Settings:
     """An option that would change the dynamics or the files must have the value that it had."""
     chosen = _in_steps(_given(arguments), stored.timestep)
+    # A DCD file has one interval, in its header. Each frame of an XTC file has its own time.
+    changeable = [*_CHANGEABLE, *["trajectory_interval"] * (stored.format == "xtc")]
     for name, value in chosen.items():
-        if name not in _CHANGEABLE and value != getattr(stored, name):
-            unit = {"timestep": " ps", **dict.fromkeys(_INTERVALS, " steps")}.get(name, "")
+        if name not in changeable and value != getattr(stored, name):
+            unit = {"timestep": " ps", "trajectory_interval": " steps"}.get(name, "")
             raise ValueError(
                 f"--resume cannot change {flag(name)} from {getattr(stored, name)}{unit} to"
                 f" {value}{unit}: leave it out, or begin a new run with --start-from"

@@ -104,7 +104,8 @@ def _advice(arguments: argparse.Namespace) -> Iterator[None]:
             if arguments.add_hydrogens
             else "--add-hydrogens adds missing hydrogens, and --remove drops a kind of residue."
         )
-        raise ValueError(f"{error} {remedy}") from error
+        cause = str(error).partition("You may be able to add them")[0]  # advice for OpenMM's API
+        raise ValueError(f"{cause} {remedy}") from error
 
 
 def _plain(chosen: dict[str, Any]) -> dict[str, Any]:
