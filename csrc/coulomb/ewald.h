@@ -20,18 +20,22 @@ struct SmoothPotential {
   int degree;
   T coefficients[kMostTerms], slopes[kMostTerms];
 
-  template <class N>
-  TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s) const {
+  bool is_usual() const { return degree == kLeastDegree && !saturates; }
+
+  // With kUsual, for a fit that `is_usual`, it has no branches.
+  template <bool kUsual, class N>
+  TORCHFF_INLINE Radial<N> at(const Separation<N>& s) const {
     const N t = s.r2 * N(scale) - N(1);
-    N slope(slopes[degree - 1]), value = N(coefficients[degree]) * t + N(coefficients[degree - 1]);
+    const int top = kUsual ? kLeastDegree : degree;
+    N slope(slopes[top - 1]), value = N(coefficients[top]) * t + N(coefficients[top - 1]);
     const auto add_term = [&](int n) TORCHFF_LAMBDA {
       slope = slope * t + N(slopes[n]);
       value = value * t + N(coefficients[n]);
     };
-    for (int n = degree - 2; n > kLeastDegree - 2; --n) add_term(n);
+    for (int n = top - 2; n > kLeastDegree - 2; --n) add_term(n);
     TORCHFF_UNROLL
     for (int n = kLeastDegree - 2; n >= 0; --n) add_term(n);
-    if (!saturates) return {value, slope};
+    if (kUsual || !saturates) return {value, slope};
     const auto beyond = t > N(1);
     const N bare = N(constant) * s.inverse_r;
     return {select(beyond, bare, value), select(beyond, -bare * s.inverse_r2, slope)};
@@ -39,7 +43,7 @@ struct SmoothPotential {
 };
 
 // qq·constant·erfc(αr)/r.
-template <class T>
+template <class T, bool kUsual = false>
 struct EwaldDirect {
   static constexpr int kParameters = 1;
 
@@ -47,7 +51,7 @@ struct EwaldDirect {
 
   template <class N>
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
-    const Radial<N> mesh = smooth(s);
+    const Radial<N> mesh = smooth.template at<kUsual>(s);
     const N bare = N(smooth.constant) * s.inverse_r;
     dp[0] = bare - mesh.energy;
     return {p[0] * dp[0], -p[0] * (bare * s.inverse_r2 + mesh.slope)};
@@ -63,7 +67,7 @@ struct EwaldExclusion {
 
   template <class N>
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
-    const Radial<N> mesh = smooth(s);
+    const Radial<N> mesh = smooth.template at<false>(s);
     dp[0] = -mesh.energy;
     return {p[0] * dp[0], -p[0] * mesh.slope};
   }

@@ -25,6 +25,22 @@ void with_lennard_jones(const Call& call, Results& results, const Electrostatics
   }
 }
 
+// The commonest call has a kernel of its own, without the others' branches. False if this is not
+// it.
+template <class T>
+bool usual_pme(const Call& call, Results& results, const SmoothPotential<T>& smooth) {
+  if constexpr (kIsSingle<T>) {
+    if (smooth.is_usual() && !call.has("atom_types") && !call.has("switch_distance") &&
+        !results.has_direction()) {
+      run_clusters<T>(
+          call, results, interaction<Source::kProduct>(EwaldDirect<T, true>{smooth}, {"charges"}),
+          interaction<Source::kMean, Source::kGeometricMean>(LennardJones(), {"sigma", "epsilon"}));
+      return true;
+    }
+  }
+  return false;
+}
+
 template <class T>
 void nonbonded_clusters(const Call& call, Results& results) {
   const double constant = finite_number(call, "coul_constant"),
@@ -33,8 +49,9 @@ void nonbonded_clusters(const Call& call, Results& results) {
     if (call.has("dielectric"))
       refuse("dielectric must be None when ewald_alpha is given, got ", call.number("dielectric"));
     const double alpha = positive_finite_number(call, "ewald_alpha");
-    with_lennard_jones<T>(call, results,
-                          EwaldDirect<T>{fit_smooth_potential<T>(constant, alpha, cutoff)});
+    const SmoothPotential<T> smooth = fit_smooth_potential<T>(constant, alpha, cutoff);
+    if (!usual_pme(call, results, smooth))
+      with_lennard_jones<T>(call, results, EwaldDirect<T>{smooth});
   } else if (call.has("dielectric")) {
     with_lennard_jones<T>(
         call, results,

@@ -107,6 +107,7 @@ struct Suite {
     lanes("gather", N::gather(unaligned, offsets), [&](int i) { return offsets[i] + 1; });
     lanes("load_quads", load_quads<L>(unaligned, offsets),
           [&](int i) { return offsets[i / 4] + i % 4 + 1; });
+    lanes("swap_pairs", swap_pairs(N::load(unaligned)), [](int i) { return (i ^ 1) + 1; });
     lanes("repeat_quad", repeat_quad<L>(unaligned), [](int i) { return i % 4 + 1; });
 
     std::vector<T> found = table, expected = table;

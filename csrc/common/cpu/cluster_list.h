@@ -26,8 +26,9 @@ struct Group {
   int32_t system, cluster;
   Vec3<int32_t> shift;
   // Among the list's words. A neighbor before `masked` has all its pairs, and is one word: its
-  // cluster. After that each is two, the cluster and the pairs.
-  int32_t begin, masked, end;
+  // cluster. After that each is two, the cluster and the pairs. Those before `fringe` had a pair
+  // within the cutoff itself when the list was built.
+  int32_t begin, fringe, masked, end;
 
   int64_t size() const { return masked - begin + (end - masked) / 2; }
 
@@ -152,8 +153,8 @@ inline ClusterList checked_list(const Call& call, std::string_view name) {
 
 inline void check_group(const ListHeader& header, const Group& group) {
   if (group.system < 0 || group.system >= header.systems || group.cluster < 0 ||
-      group.cluster >= header.clusters || group.begin < 0 || group.masked < group.begin ||
-      group.end < group.masked || group.end > header.words) {
+      group.cluster >= header.clusters || group.begin < 0 || group.fringe < group.begin ||
+      group.masked < group.fringe || group.end < group.masked || group.end > header.words) {
     refuse_list();
   }
 }

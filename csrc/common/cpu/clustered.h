@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/cpu/cluster_data.h"
+#include "common/cpu/pruner.h"
 #include "common/cpu/quads.h"
 #include "common/cpu/simd_math.h"
 
@@ -53,13 +54,20 @@ class ClusterKernel {
 
   ClusterKernel(const Data& data, const Main& main, const Sparse& sparse, double cutoff,
                 ClusterSums<T>& sums)
-      : data_(data), main_(main), sparse_(sparse), cutoff2_(T(square(cutoff))), sums_(sums) {}
+      : data_(data),
+        main_(main),
+        sparse_(sparse),
+        cutoff2_(T(square(cutoff))),
+        sums_(sums),
+        pruner_(data.list, data.records.data(), cutoff) {}
 
-  __attribute__((noinline)) void run(const Group& group) const {
-    check_group(*data_.list.header, group);
-    const Vec3<double> steps = group.shift.as<double>();
+  __attribute__((noinline)) void run(const Group& listed) {
+    check_group(*data_.list.header, listed);
+    const Vec3<double> steps = listed.shift.as<double>();
     const Vec3<S> shift =
-        (steps.as<Like<S, double>>() * data_.box_of(group.system)).template as<S>();
+        (steps.as<Like<S, double>>() * data_.box_of(listed.system)).template as<S>();
+    const Group group = pruner_.pruned(listed, value_of(shift));
+    if (group.end == 0) return;
     const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
     Own own;
     own.cluster = group.cluster;
@@ -77,7 +85,7 @@ class ClusterKernel {
       if (c < kGradients) own.gradients[c] = Tile(0);
     }
 
-    const int32_t* words = data_.list.words;
+    const int32_t* words = pruner_.words();
     const int32_t *whole = words + group.begin, *last_whole = words + group.masked;
     // Dual numbers take the masked loop for all, where masks are a small part of the work.
     for (; !kIsDual<S> && last_whole - whole >= kQuads; whole += kQuads) {
@@ -133,6 +141,7 @@ class ClusterKernel {
   const Sparse sparse_;
   const T cutoff2_;
   ClusterSums<T>& sums_;
+  Pruner<T, Data::kRecord> pruner_;
 
   template <class N>
   static TORCHFF_INLINE N repeat(const Row& row) {
@@ -164,7 +173,6 @@ class ClusterKernel {
     TORCHFF_UNROLL
     for (int q = 0; q < kQuads; ++q) {
       const int64_t cluster = uint32_t(neighbors[q].cluster);
-      if (cluster >= data_.list.header->clusters) refuse_list();
       others.clusters[q] = cluster;
       others.records[q] = cluster * Data::kRecord;
       gradient_records[q] = cluster * kGradientRecord;
@@ -307,7 +315,7 @@ void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, cons
     for (int k = 0; kWants == Wants::kParameters && k < data.kParameters; ++k) {
       sums.d_tables.push_back(Buffer<double>::zeros(data.table_shape.entries()));
     }
-    const Kernel kernel(data, main, sparse, cutoff, sums);
+    Kernel kernel(data, main, sparse, cutoff, sums);
     const Group* group =
         std::partition_point(first, last, [&](const Group& g) { return g.begin < words.begin; });
     for (; group < last && group->begin < words.end; ++group) kernel.run(*group);

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/cpu/convolution.h"
+#include "common/cpu/grid.h"
 #include "common/cpu/stencils.h"
-#include "common/fft.h"
 #include "common/mesh_inputs.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -31,8 +31,7 @@ SourceSums<Wide> sum_sources(const Reals<S>& sources, int64_t atoms) {
 
 // Writes the gradients, and returns the energy.
 template <class S, int kOrder, class LatticeSum>
-double mesh_of_system(const Tensor& like, const MeshInputs<S>& inputs,
-                      const LatticeSum& lattice_sum) {
+double mesh_of_system(const MeshInputs<S>& inputs, const LatticeSum& lattice_sum) {
   using T = Real<S>;
   using Wide = Like<S, double>;
   const int64_t count = inputs.system.atoms;
@@ -46,12 +45,12 @@ double mesh_of_system(const Tensor& like, const MeshInputs<S>& inputs,
 
   const auto atoms = sort_onto_mesh(inputs.coords, inputs.sources, count, inverse_box, inputs.mesh);
   Stencils<S, kOrder> stencils(atoms.data(), count, inputs.mesh);
-  Grid<S> grid(like, inputs.mesh);
+  Grid<S> grid(inputs.mesh);
   stencils.spread(grid.values());
   grid.to_spectrum();
   const WaveSums<Wide> waves =
       Convolution<S, LatticeSum>(lattice_sum, box, inputs.mesh, kOrder, inputs.d_box)
-          .apply(grid.values());
+          .apply(grid.spectrum());
 
   const SourceSums<Wide> sums = sum_sources(inputs.sources, count);
   const Wide background = lattice_sum.background * sums.total / abs(determinant(box));
@@ -94,7 +93,7 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   check_atoms(inputs.system);
   double* energies = results.energy();
   for_systems(inputs.system, 1, [&](int64_t s) {
-    energies[s] = mesh_of_system<S, kOrder>(call.first(), inputs.part(s), lattice_sum);
+    energies[s] = mesh_of_system<S, kOrder>(inputs.part(s), lattice_sum);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "common/number.h"
 
@@ -170,6 +171,8 @@ struct Pack {
   TORCHFF_UNARY(sqrt, root(x))
   TORCHFF_UNARY(inverse_sqrt, inverse_root(x))
   TORCHFF_UNARY(rint, nearest_integer(x))
+  // Lane 0 with lane 1, 2 with 3, and so on.
+  TORCHFF_UNARY(swap_pairs, swapped(x, std::make_index_sequence<kWidth>()))
   // 2^x, for whole x within the exponent's range.
   TORCHFF_UNARY(power_of_two, Register(Bits(x + (kIntegerStep + kExponentBias)) << kFractionBits))
   // The whole part of log₂ x, for a positive, normal x.
@@ -216,6 +219,15 @@ struct Pack {
       const Halves halves = bit_cast<Halves>(x);
       return fold<kCount / 2>(halves.low + halves.high);
     }
+  }
+
+  template <size_t... kLane>
+  static TORCHFF_INLINE Register swapped(const Register& x, std::index_sequence<kLane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(x, x, (kLane ^ 1)...);
+#else
+    return __builtin_shuffle(x, Bits{(kLane ^ 1)...});
+#endif
   }
 
   static TORCHFF_INLINE Register root(Register x) {

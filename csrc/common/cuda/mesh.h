@@ -1,8 +1,8 @@
 // The mesh driver on a GPU: the long-range energy of point sources, by B-splines and FFTs.
 #pragma once
 
+#include "common/cuda/grid.h"
 #include "common/cuda/stencils.h"
-#include "common/fft.h"
 #include "common/mesh_inputs.h"
 
 namespace torchff::TORCHFF_ISA {

@@ -15,23 +15,32 @@ struct ListPart {
 
   void add(int32_t cluster, const Vec3<int32_t>& shift, const Candidate* first,
            const Candidate* last) {
-    const size_t begin = words.size();
-    words.resize(begin + 2 * (last - first));
-    // Whole neighbors fill the room from its front, and masked ones from its back.
-    int32_t *front = &words[begin], *const stop = words.data() + words.size(), *back = stop;
+    // Each kind of neighbor fills a stretch of its own, without branches where they are hard to
+    // predict.
+    const size_t begin = words.size(), count = last - first;
+    words.resize(begin + 4 * count);
+    int32_t *const start = &words[begin], *inner = start, *fringe = start + count,
+                   *masked = start + 2 * count;
     for (const Candidate* other = first; other < last; ++other) {
       if (__builtin_expect(other->allowed == kAllPairs, true)) {
-        *front++ = other->cluster;
+        *inner = *fringe = other->cluster;
+        inner += other->inner, fringe += !other->inner;
       } else if (other->allowed & other->near) {
-        *--back = other->allowed;
-        *--back = other->cluster;
+        *masked++ = other->cluster;
+        *masked++ = other->allowed;
       }
     }
-    const size_t masked = front - words.data(), end = masked + (stop - back);
-    std::memmove(front, back, (stop - back) * sizeof(int32_t));
-    words.resize(end);
-    if (end > begin)
-      groups.push_back({0, cluster, shift, int32_t(begin), int32_t(masked), int32_t(end)});
+    const auto move_up = [](int32_t* target, const int32_t* from, const int32_t* to) {
+      std::memmove(target, from, (to - from) * sizeof(int32_t));
+      return target + (to - from);
+    };
+    fringe = move_up(inner, start + count, fringe);
+    masked = move_up(fringe, start + 2 * count, masked);
+    const auto place = [&](const int32_t* word) { return int32_t(word - words.data()); };
+    if (masked > start)
+      groups.push_back(
+          {0, cluster, shift, place(start), place(inner), place(fringe), place(masked)});
+    words.resize(place(masked));
   }
 };
 
@@ -51,7 +60,7 @@ SystemList search_system(const System<T>& system, const SystemExclusions& exclus
   const Excluded excluded = exclusion_rule(excludes, cell, cutoff);
   const ListScope scope{system.atoms, excluded, system.box != nullptr,
                         list_radius(excluded, cutoff, skin), box};
-  const SearchOptions options{scope.radius, excluded, false, leading};
+  const SearchOptions options{scope.radius, excluded, false, leading, cutoff};
   return with_search(system, cell, exclusions, options, [&](const auto& search) {
     return SystemList{
         scope, search.grid.slots,
@@ -67,6 +76,7 @@ inline void pack_part(const ListPart& part, int32_t system, int32_t first_cluste
                                       own.cluster + first_cluster,
                                       own.shift,
                                       own.begin + first_word,
+                                      own.fringe + first_word,
                                       own.masked + first_word,
                                       own.end + first_word};
     if (first_cluster == 0) continue;

@@ -13,6 +13,7 @@ namespace torchff::TORCHFF_ISA {
 struct Candidate {
   int32_t cluster;
   uint16_t allowed, near;
+  bool inner;  // whether a pair is within the inner radius
 };
 
 struct SearchOptions {
@@ -20,6 +21,7 @@ struct SearchOptions {
   Excluded excluded;
   bool nearest_only = false;  // images that cannot be a pair's nearest may be left out
   const bool* leading = nullptr;
+  double inner_radius = 0;
 };
 
 template <class T, class S>
@@ -178,7 +180,7 @@ class ClusterSearch {
     static constexpr uint16_t kColumns[] = {0, 0x1111, 0x3333, 0x7777, 0xFFFF};
     const uint8_t* sizes = grid.sizes.data();
     const uint16_t rows = uint16_t((1 << kClusterSize * sizes[cluster]) - 1);
-    const Tile limit(square(radius_));
+    const Tile limit(square(radius_)), inner_limit(S(square(options_.inner_radius)));
     Candidate* found = scratch.found.data();
     int32_t *places = scratch.places.data(), count = 0;
     for (const int32_t* listed = scratch.listed.data(); listed < last; ++listed) {
@@ -187,8 +189,9 @@ class ClusterSearch {
       const Vec3<Tile> theirs{repeat_quad<Tile::kLanes>(runs),
                               repeat_quad<Tile::kLanes>(runs + kClusterSize),
                               repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-      const uint16_t near = uint16_t((squared_norm(theirs - atoms) <= limit).bits());
-      found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near};
+      const Tile r2 = squared_norm(theirs - atoms);
+      const uint16_t near = uint16_t((r2 <= limit).bits());
+      found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near, any(r2 <= inner_limit)};
       places[other] = count;
       count += near != 0;
     }

@@ -1,4 +1,4 @@
-// Three-dimensional real FFTs, unnormalised, by torch's own for the tensor's device.
+// Three-dimensional real FFTs, unnormalised, by torch's own, which are cuFFT's.
 #pragma once
 
 #include "common/call.h"

@@ -1,0 +1,77 @@
+// Drops the neighbors of a group that have no pair within the cutoff just now. Testing one costs
+// about a fifth of evaluating it, so those that were within it when the list was built are just
+// kept.
+#pragma once
+
+#include "common/cpu/cluster_list.h"
+#include "common/cpu/quads.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// A cluster's record has `kRecord` values, and begins with runs of x, y and z.
+template <class T, int kRecord>
+class Pruner {
+ public:
+  Pruner(const ClusterList& list, const T* records, double cutoff)
+      : list_(list),
+        records_(records),
+        // With room for sums that round otherwise in the kernel.
+        limit_(T(square(cutoff) * (1 + 8 * std::numeric_limits<T>::epsilon()))) {}
+
+  // A copy of the group, which counts its words from `words()`. Its clusters have been checked.
+  TORCHFF_INLINE Group pruned(const Group& group, const Vec3<T>& shift) {
+    if (int64_t(words_.size()) < group.end - group.begin) words_.resize(group.end - group.begin);
+    Vec3<Tile> own;
+    TORCHFF_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const T* run = records_ + int64_t(group.cluster) * kRecord + axis * kClusterSize;
+      T lanes[Tile::kLanes];
+      TORCHFF_UNROLL
+      for (int lane = 0; lane < Tile::kLanes; ++lane) lanes[lane] = run[lane / kClusterSize];
+      own[axis] = Tile::load(lanes) + Tile(shift[axis]);
+    }
+    return filtered(group, [own, limit = Tile(limit_), records = records_](
+                               int64_t cluster, uint32_t pairs) TORCHFF_LAMBDA {
+      const T* runs = records + cluster * kRecord;
+      const Vec3<Tile> other{repeat_quad<Tile::kLanes>(runs),
+                             repeat_quad<Tile::kLanes>(runs + kClusterSize),
+                             repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
+      return (uint32_t((squared_norm(other - own) <= limit).bits()) & pairs) != 0;
+    });
+  }
+
+  const int32_t* words() const { return words_.data(); }
+
+ private:
+  using Tile = Pack<T, kClusterSize * kClusterSize>;
+
+  const ClusterList& list_;
+  const T* records_;
+  const T limit_;
+  std::vector<int32_t> words_;
+
+  template <class IsNear>
+  TORCHFF_INLINE Group filtered(const Group group, const IsNear is_near) {
+    const int32_t* words = list_.words;
+    const uint64_t clusters = list_.header->clusters;
+    int32_t *const kept = words_.data(), *next = kept;
+    uint32_t highest = 0;
+    for (int64_t i = group.begin; i < group.fringe; ++i)
+      highest = std::max(highest, uint32_t(*next++ = words[i]));
+    if (highest >= clusters) refuse_list();
+    for (int64_t i = group.fringe; i < group.masked; ++i) {
+      const uint32_t cluster = *next = words[i];
+      if (cluster >= clusters) refuse_list();
+      next += is_near(cluster, kAllPairs);
+    }
+    const int32_t masked = int32_t(next - kept);
+    for (int64_t i = group.masked; i + 1 < group.end; i += 2) {
+      const uint32_t cluster = next[0] = words[i], pairs = next[1] = words[i + 1];
+      if (cluster >= clusters) refuse_list();
+      next += 2 * is_near(cluster, pairs);
+    }
+    return {group.system, group.cluster, group.shift, 0, masked, masked, int32_t(next - kept)};
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA
