@@ -12,6 +12,9 @@ from torch import Tensor
 from ..model import Model
 from .molecules import connected_labels
 
+# Small groups go to the kernels as one, so that a round has constraints to work on side by side.
+_BUNDLE_ATOMS = 32
+
 
 class Constraints:
     """`pairs` and `lengths` leave out repeats, and constraints between two fixed atoms."""
@@ -57,11 +60,13 @@ class Constraints:
 
     def _groups(self, atoms: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
         atoms = atoms[np.argsort(self.labels[atoms], kind="stable")]
-        labels, rounds = self.labels[self.pairs[rows, 0]], _rounds(self.pairs[rows])
+        bundles = np.zeros_like(self.labels)
+        bundles[atoms] = np.searchsorted(self.labels[atoms], self.labels[atoms]) // _BUNDLE_ATOMS
+        labels, rounds = bundles[self.pairs[rows, 0]], _rounds(self.pairs[rows])
         order = np.lexsort((rounds, labels))
         rows, labels, rounds = rows[order], labels[order], rounds[order]
         pair_starts = _run_starts(labels * len(rows) + rounds)
-        starts = np.stack([_run_starts(self.labels[atoms]), _run_starts(labels[pair_starts[:-1]])])
+        starts = np.stack([_run_starts(bundles[atoms]), _run_starts(labels[pair_starts[:-1]])])
         return [starts, atoms, pair_starts, self.pairs[rows], self.lengths[rows]]
 
 

@@ -64,21 +64,23 @@ double mesh_of_system(const MeshInputs<S>& inputs, const LatticeSum& lattice_sum
     Mat3<Wide> value{};
   };
   std::vector<Moment> moments(stencils.tasks());
-  stencils.gather(grid.values(), [&, to_cartesian](int task, const MeshAtom<S>& atom,
-                                                   const S& potential, const Vec3<S>& slope) {
-    const Vec3<S> gradient = slope * to_cartesian * atom.source;
-    const int64_t index = atom.atom;
-    if (inputs.d_coords) result_of(gradient).store_or_add(inputs.d_coords + 3 * index, inputs.adds);
-    if (inputs.d_sources) {
-      inputs.d_sources[index] =
-          T(result_of(potential) +
-            2 * (result_of(background) + lattice_sum.self * result_of(atom.source)));
-    }
-    if (inputs.d_box) {
-      moments[task].value +=
-          outer(inputs.coords.template row<double>(index), gradient.template as<Wide>());
-    }
-  });
+  stencils.gather(grid.values(), inputs.d_coords,
+                  [&, to_cartesian](int task, const MeshAtom<S>& atom, const S& potential,
+                                    const Vec3<S>& slope) {
+                    const Vec3<S> gradient = slope * to_cartesian * atom.source;
+                    const int64_t index = atom.atom;
+                    if (inputs.d_coords)
+                      result_of(gradient).store_or_add(inputs.d_coords + 3 * index, inputs.adds);
+                    if (inputs.d_sources) {
+                      inputs.d_sources[index] =
+                          T(result_of(potential) + 2 * (result_of(background) +
+                                                        lattice_sum.self * result_of(atom.source)));
+                    }
+                    if (inputs.d_box) {
+                      moments[task].value += outer(inputs.coords.template row<double>(index),
+                                                   gradient.template as<Wide>());
+                    }
+                  });
   if (!inputs.d_box) return energy;
   Mat3<Wide> strain = waves.strain;
   for (const Moment& moment : moments) strain = strain - moment.value;

@@ -86,15 +86,19 @@ class Stencils {
     });
   }
 
-  // After `spread`. Calls `visit(task, atom, potential, its gradient along the mesh axes)`.
+  // After `spread`. Calls `visit(task, atom, potential, its gradient along the mesh axes)`,
+  // which may write to the atom's row of `rows`.
   template <class Visit>
-  void gather(const Reals<S, T>& grid, const Visit& visit) const {
+  void gather(const Reals<S, T>& grid, const T* rows, const Visit& visit) const {
+    constexpr int kAhead = 8;  // the rows come in no order, and another core may hold them
     run_tasks(tasks(), [&](int task) {
       const Slab& slab = slabs_[task];
       for (int64_t x = slab.planes.begin; x < slab.planes.end; ++x) {
         pair_up(slab, x, grid, [](T wrapped, T& padded) { padded = wrapped; });
       }
       for (int64_t i = slab.atoms.begin; i < slab.atoms.end; ++i) {
+        if (rows && i + kAhead < slab.atoms.end)
+          __builtin_prefetch(rows + 3 * int64_t(atoms_[i + kAhead].atom), 1);
         Vec3<S> gradient;
         const S potential = gather_atom(atoms_[i], corner(slab, atoms_[i]), gradient);
         visit(task, atoms_[i], potential, gradient);
