@@ -8,7 +8,7 @@ VARIANT ?= cpu
 NATIVE_SOURCES = $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
 .PHONY: build demo test cuda-check emulated-test gpu-check clang-check arm-check lint format
-.PHONY: benchmark docs sdist wheel wheel-check conda packaging-lint clean
+.PHONY: benchmark validate docs sdist wheel wheel-check conda packaging-lint clean
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -71,6 +71,10 @@ benchmark: build
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/batches.py
+
+# Long runs of water beside OpenMM's: about twenty minutes on two cores.
+validate: build
+	$(BIN)/python benchmarks/validate.py
 
 docs: $(VENV)/.installed
 	$(BIN)/mkdocs build --strict --quiet

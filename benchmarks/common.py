@@ -60,6 +60,11 @@ def peak_bytes(reset: bool = False) -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
+def resident_bytes() -> int:
+    """What the process holds now. Elsewhere than on Linux, the most that it has held."""
+    return peak_bytes(reset=True)
+
+
 def seconds_per_frame(calculator: Callable[[Any], object], frames: Sequence[Any]) -> float:
     start = time.perf_counter()
     for frame in frames:

@@ -58,6 +58,9 @@ requirements:
     - openmm >=8.6
     - mdtraj >=1.10
     - safetensors >=0.4
+    - filelock >=3.12
+    - matplotlib-base >=3.7
+    - tqdm >=4.66
 
 test:
   imports:

@@ -41,6 +41,14 @@ def test_the_step_and_the_atom_are_named(mixture, integrator, step, atom, force)
     assert simulation.coords.isfinite().all()
 
 
+def test_a_state_whose_forces_are_not_finite_is_not_handed_out(mixture):
+    trap = Trap(torch.tensor(mixture.coords[5]), 5, math.nan)
+    simulation = mixture.simulation(LANGEVIN, model=mixture.model().with_terms({"trap": trap}))
+    simulation.step(1)
+    with pytest.raises(BlowUpError, match="step 2, at atom 5"):
+        simulation.state_dict()
+
+
 def test_a_run_that_blew_up_goes_on_only_from_a_new_state(mixture):
     simulation = mixture.simulation(LANGEVIN, replicas=3)
     simulation.step(2)

@@ -13,9 +13,11 @@ from torch.overrides import TorchFunctionMode
 from ..model import Model
 from ..terms import PME, Nonbonded, Term
 from ..terms.bonded import BondedTerm
-from ..terms.pairs import PairTerm
+from ..terms.pairs import DEFAULT_SKIN, PairTerm
 
 _TWIN = "_and_gradients"
+# The CPU prunes a list as it goes, so over many steps a skin wider than the default pays.
+_CPU_SKIN = 0.22
 
 
 class Recording(NamedTuple):
@@ -54,6 +56,12 @@ def record(term: Term, coords: Tensor, box: Tensor | None) -> Recording:
     stand_in = copy.copy(term)  # with a neighbor list of its own
     if mesh := mesh_for(term, box):
         stand_in.electrostatics = mesh  # type: ignore[assignment]
+    if (
+        isinstance(stand_in, PairTerm)
+        and coords.is_cpu
+        and term.skin == DEFAULT_SKIN * stand_in.cutoff
+    ):
+        stand_in.skin = _CPU_SKIN * stand_in.cutoff
     with torch.no_grad(), _Recorder() as recorder:
         stand_in.evaluate_batch(coords, box, True, None)
     return Recording(recorder.search, recorder.energies)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import NoReturn
 
 import torch
 from torch import Tensor
@@ -154,7 +155,8 @@ class Simulation(Observables):
             count = min(end - now, *(each - now % each for each in intervals if each))
             self._gradient_is_stale = True  # in case of an interruption
             run(count)
-            self._raise_any_failure()
+            if failure := atoms.take_failure():
+                self._blow_up(*failure)
             now += count
             if self._tend(now):
                 self._forces.update_gradient()
@@ -237,6 +239,8 @@ class Simulation(Observables):
     def state_dict(self) -> dict[str, Tensor]:
         """Copies on the CPU. With them the same model, options and threads go on bit for bit."""
         self._update()
+        if len(wild := (~self._atoms.gradient.isfinite()).nonzero()):  # the next step would fail
+            self._blow_up(*wild[0, :2].tolist())
         return states.collect(self._atoms, self._forces, self._tuning, self._time_origin)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
@@ -278,12 +282,12 @@ class Simulation(Observables):
             old is not new.clusters for old, new in zip(lists, self._forces.lists, strict=True)
         )
 
-    def _raise_any_failure(self) -> None:
-        if failure := self._atoms.take_failure():
-            check_device(self._atoms.step.device)
-            replica = failure[0] if self._forces.batched else None
-            self._failure = BlowUpError(self.step_count + 1, failure[1], replica)
-            raise self._failure
+    def _blow_up(self, replica: int, atom: int) -> NoReturn:
+        check_device(self._atoms.step.device)  # on a GPU, bad input also shows as NaN
+        self._failure = BlowUpError(
+            self.step_count + 1, atom, replica if self._forces.batched else None
+        )
+        raise self._failure
 
     def _com_interval(self, given: int | None) -> int:
         all_move = bool((self._atoms.masses > 0).all())
