@@ -14,6 +14,7 @@ nav:
   - files.md
   - models.md
   - derivatives.md
+  - dynamics.md
   - saving.md
   - interop.md
   - operators.md

@@ -1,45 +1,68 @@
 """Steps as replays of a CUDA graph."""
 
+import contextlib
+from types import SimpleNamespace
+
+import emulator
 import numpy as np
 import pytest
 import torch
-from md.systems import array, rigid_water
+from md.systems import array
 from numpy.testing import assert_allclose
 
 import torchff
+from torchff.md.stepping import Stepper
 
 
 @pytest.fixture(autouse=True)
-def only_on_a_card(backend):
-    if backend != "cuda":
-        pytest.skip("needs --device cuda")
+def graphs(backend, monkeypatch):
+    """The emulator has none. There each replay is a new step, under the rules of a capture."""
+    if backend == "cpu":
+        pytest.skip("needs --device cuda or --device emulated")
+    if backend == "cuda":
+        return
+
+    def graph(stepper):
+        def replay():
+            with emulator.capturing():
+                stepper.run(1)
+
+        return SimpleNamespace(replay=replay)
+
+    monkeypatch.setattr(Stepper, "has_graphs", True)
+    monkeypatch.setattr(Stepper, "_current_graph", graph)
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
 
 
-def test_replays_take_the_same_steps_as_calls():
+def test_replays_take_the_same_steps_as_calls(mixture):
     def run(cuda_graph):
-        simulation = torchff.Simulation(
-            *rigid_water(dtype=torch.float64), torchff.LangevinMiddle(300, 1, 0.002), 1,
-            barostat=torchff.MonteCarloBarostat(1, 10), cuda_graph=cuda_graph,
-        )  # fmt: skip
-        simulation.step(45)
+        integrator, barostat = (
+            torchff.LangevinMiddle(300, 1, 0.002),
+            torchff.MonteCarloBarostat(1, 4),
+        )
+        simulation = mixture.simulation(integrator, barostat=barostat, cuda_graph=cuda_graph)
+        simulation.step(18)
         return array(simulation.coords)
 
-    assert_allclose(run(True), run(False), atol=1e-7)
+    assert_allclose(run(True), run(False), atol=1e-9)
 
 
-def test_a_list_that_overflows_in_a_graph_is_enlarged():
-    grid = torch.tensor(np.indices((12, 12, 12)).reshape(3, -1).T - 5.5)
+def test_a_list_that_overflows_in_a_graph_is_enlarged(monkeypatch):
+    grid = torch.tensor(np.indices((9, 9, 9)).reshape(3, -1).T - 4.0)
     atoms = len(grid)
-    pairs = torchff.Nonbonded(np.full(atoms, 0.002), np.ones(atoms), np.zeros(atoms), cutoff=0.6)
+    pairs = torchff.Nonbonded(np.full(atoms, 0.01), np.ones(atoms), np.zeros(atoms), cutoff=0.6)
     model = torchff.Model({"pairs": pairs}, masses=np.full(atoms, 40.0))
 
     def implode(cuda_graph):
+        integrator = torchff.VelocityVerlet(0.05)
         simulation = torchff.Simulation(
-            model, 0.8 * grid, None, torchff.VelocityVerlet(0.01), velocities=-grid,
-            cuda_graph=cuda_graph,
-        )  # fmt: skip
-        simulation.step(65)
-        simulation.step(3)
+            model, 0.8 * grid, None, integrator, velocities=-grid, cuda_graph=cuda_graph
+        )
+        simulation.step(13)
+        simulation.step(1)
         return array(simulation.coords)
 
-    assert_allclose(implode(True), implode(False), atol=1e-9)
+    expected, runs, run = implode(False), [], Stepper.run
+    monkeypatch.setattr(Stepper, "run", lambda self, steps: runs.append(steps) or run(self, steps))
+    assert_allclose(implode(True), expected, atol=1e-9)
+    assert 13 in runs  # done again, call by call

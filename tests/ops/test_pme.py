@@ -15,7 +15,9 @@ each_order = pytest.mark.parametrize("order", range(4, 9))
 @each_precision
 @each_order
 @pytest.mark.parametrize(
-    "mesh", [[16, 16, 16], [9, 15, 11], [8, 7, 34], [17, 10, 6], [3, 2, 5], [1, 1, 1]], ids=str
+    "mesh",
+    [[16, 16, 16], [9, 15, 11], [8, 7, 34], [17, 10, 6], [21, 20, 143], [3, 2, 5], [1, 1, 1]],
+    ids=str,
 )
 def test_orders_and_meshes(mesh, order, dtype, backend):
     arguments = PME.arguments("left_handed", dtype) | {"mesh": mesh, "order": order}

@@ -146,7 +146,7 @@ class Simulation(Observables):
         steps, atoms = checked_count("steps", steps), self._atoms
         self._update()
         graph = self._forces.suits_graph if self._cuda_graph is None else self._cuda_graph
-        run = self._stepper.replay if graph and atoms.step.is_cuda else self._stepper.run
+        run = self._stepper.replay if graph and self._stepper.has_graphs else self._stepper.run
         intervals = [_STEPS_BETWEEN_CHECKS, _WRAP_INTERVAL, self._remove_com_every]
         intervals.append(self._barostat.interval if self._barostat else 0)
         now = self.step_count

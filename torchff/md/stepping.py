@@ -34,6 +34,10 @@ class Stepper:
         self._graph: torch.cuda.CUDAGraph | None = None
         self._captured: list[object] = []
 
+    @property
+    def has_graphs(self) -> bool:
+        return self._atoms.step.is_cuda
+
     def run(self, steps: int) -> None:
         for _ in range(steps):
             for call in self._calls:
