@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import platform
 import resource
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import openmm
 import torch
+from openmm import app
 
 from torchff.ops.backend import simd_level
 
@@ -30,6 +32,19 @@ def describe_machine() -> str:
         f" {torch.get_num_threads()} threads; torch {torch.__version__},"
         f" OpenMM {openmm.__version__}"
     )
+
+
+def chosen_protein(description: str | None) -> tuple[str, Any, openmm.System]:
+    """The structure that the command line names, with PME at 0.9 nm and rigid bonds to hydrogen."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("pdb", nargs="?", type=Path, default=VILLIN_IN_WATER)
+    parser.add_argument("--forcefield", nargs="+", default=["amber99sb.xml", "tip3p.xml"])
+    options = parser.parse_args()
+    pdb = app.PDBFile(str(options.pdb))
+    system = app.ForceField(*options.forcefield).createSystem(
+        pdb.topology, nonbondedMethod=app.PME, nonbondedCutoff=0.9, constraints=app.HBonds
+    )
+    return options.pdb.name, pdb, system
 
 
 def openmm_context(system: openmm.System) -> openmm.Context:

@@ -5,16 +5,13 @@ They take turns, and each keeps its best round.
 
 from __future__ import annotations
 
-import argparse
 import copy
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import openmm
 import torch
-from common import VILLIN_IN_WATER, describe_machine, openmm_context, seconds_per_frame
-from openmm import app
+from common import chosen_protein, describe_machine, openmm_context, seconds_per_frame
 
 import torchff
 
@@ -39,24 +36,16 @@ def racers(system: openmm.System, start: np.ndarray, npt: bool) -> list[Callable
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pdb", nargs="?", type=Path, default=VILLIN_IN_WATER)
-    parser.add_argument("--forcefield", nargs="+", default=["amber99sb.xml", "tip3p.xml"])
-    options = parser.parse_args()
-
-    pdb = app.PDBFile(str(options.pdb))
-    system = app.ForceField(*options.forcefield).createSystem(
-        pdb.topology, nonbondedMethod=app.PME, nonbondedCutoff=0.9, constraints=app.HBonds
-    )
+    name, pdb, system = chosen_protein(__doc__)
     start = np.array(pdb.positions._value)
-    print(f"{options.pdb.name}: {len(start):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
+    print(f"{name}: {len(start):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
     print(f"{'':4}{'OpenMM, ms':>12}{'torchff, ms':>13}{'ns/day':>8}{'speed':>8}")
-    for name in ("NVT", "NPT"):
-        both = racers(system, start, name == "NPT")
+    for ensemble in ("NVT", "NPT"):
+        both = racers(system, start, ensemble == "NPT")
         rounds = [[seconds_per_frame(step, [STEPS]) for step in both] for _ in range(ROUNDS)]
         theirs, ours = 1e3 * np.min(rounds, axis=0) / STEPS
         pace = 86_400 * INTEGRATOR.timestep / ours
-        print(f"{name:4}{theirs:12.2f}{ours:13.2f}{pace:8.1f}{theirs / ours:7.1f}x")
+        print(f"{ensemble:4}{theirs:12.2f}{ours:13.2f}{pace:8.1f}{theirs / ours:7.1f}x")
 
 
 if __name__ == "__main__":

@@ -5,22 +5,19 @@ Neighbor-list upkeep counts for both. They take turns, and each keeps its best r
 
 from __future__ import annotations
 
-import argparse
 import copy
-from pathlib import Path
 
 import numpy as np
 import openmm
 import torch
 from common import (
-    VILLIN_IN_WATER,
+    chosen_protein,
     describe_machine,
     openmm_calculator,
     openmm_context,
     seconds_per_frame,
     torchff_calculator,
 )
-from openmm import app
 
 import torchff
 
@@ -51,15 +48,7 @@ def converged_forces(system: openmm.System, frame: np.ndarray) -> np.ndarray:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pdb", nargs="?", type=Path, default=VILLIN_IN_WATER)
-    parser.add_argument("--forcefield", nargs="+", default=["amber99sb.xml", "tip3p.xml"])
-    options = parser.parse_args()
-
-    pdb = app.PDBFile(str(options.pdb))
-    system = app.ForceField(*options.forcefield).createSystem(
-        pdb.topology, nonbondedMethod=app.PME, nonbondedCutoff=0.9, constraints=app.HBonds
-    )
+    name, pdb, system = chosen_protein(__doc__)
     context = openmm_context(system)
     frames = simulate(context, pdb.positions)
     exact = converged_forces(system, frames[-1])
@@ -72,7 +61,7 @@ def main() -> None:
     rounds = [[seconds_per_frame(*racer) for racer in racers.values()] for _ in range(ROUNDS)]
     best = np.min(rounds, axis=0)
 
-    print(f"{options.pdb.name}: {len(exact):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
+    print(f"{name}: {len(exact):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
     print(f"{'':16}{'ms':>8}{'speed':>8}{'force error':>13}")
     for (name, (calculator, own_frames)), seconds in zip(racers.items(), best, strict=True):
         error = np.linalg.norm(calculator(own_frames[-1]) - exact) / np.linalg.norm(exact)
