@@ -69,7 +69,9 @@ def test_coordinates_far_from_the_constraints_change_nothing(mixture):
     simulation = mixture.simulation(LANGEVIN)
     before, coords = simulation.coords, simulation.coords
     coords[13] = coords[12]
-    with pytest.raises(ValueError, match=r"close to meeting the constraints: see atom 1[2-5]"):
+    with pytest.raises(
+        ValueError, match=r"constraints, got 0 nm for the 0.109 between atoms 12 and 13"
+    ):
         simulation.set_coords(coords)
     assert torch.equal(simulation.coords, before)
     simulation.step(1)

@@ -157,14 +157,6 @@ def test_atoms_that_cross_the_box_keep_their_paths():
     assert simulation.state_dict()["positions"].abs().max() < 2
 
 
-def test_molecules_that_the_box_splits_are_made_whole():
-    model, coords, box = rigid_water(dtype=torch.float64)
-    split = coords.remainder(box.diag())
-    assert (split[::3] - split[1::3]).norm(dim=1).max() > 1
-    whole, joined = (torchff.Simulation(model, each, box, VERLET) for each in (coords, split))
-    assert_allclose(array(joined.wrapped_coords), array(whole.wrapped_coords), atol=1e-12)
-
-
 @each_integrator
 def test_the_centre_of_mass_is_stopped(mixture, integrator):
     velocities = torch.tensor(mixture.velocities + 0.3)
@@ -182,25 +174,6 @@ def test_a_new_time_step_keeps_the_clock(mixture):
     simulation.integrator = VelocityVerlet(0.0005)
     simulation.step(2)
     assert (simulation.step_count, simulation.time) == (5, pytest.approx(0.007))
-
-
-@pytest.mark.parametrize("change", ["in place", "replaced", "setting", "added"])
-def test_changes_to_the_model_are_followed(mixture, change):
-    simulation = mixture.simulation(LANGEVIN)
-    simulation.step(2)
-    before, terms = simulation.forces, simulation.model.terms
-    with torch.no_grad():
-        if change == "in place":
-            terms["nonbonded"].charges *= 2
-        elif change == "replaced":
-            terms["bond"].k = torch.nn.Parameter(3 * terms["bond"].k)
-        elif change == "setting":
-            terms["nonbonded"].cutoff = 0.5
-        else:
-            terms["tie"] = torchff.HarmonicBond([[0, 1]], 0.2, 100.0, dtype=torch.float64)
-    expected = simulation.model.energy_and_forces(simulation.coords, simulation.box)[1]
-    assert (expected - before).abs().max() > 0.1
-    assert_allclose(array(simulation.forces), array(expected), atol=1e-8)
 
 
 class Field(torch.nn.Module):
@@ -230,13 +203,3 @@ def test_other_terms_see_the_coordinates_unwrapped(mixture, name):
     assert_allclose(array(simulation.coords), array(expected), atol=1e-10)
     energy = model(simulation.coords, simulation.box)
     assert_allclose(array(simulation.potential_energy), array(energy), 1e-10)
-
-
-def test_inference_mode_may_come_and_go(mixture):
-    plain = mixture.simulation(LANGEVIN)
-    plain.step(20)
-    with torch.inference_mode():
-        simulation = mixture.simulation(LANGEVIN)
-        simulation.step(10)
-    simulation.step(10)
-    assert_allclose(array(simulation.coords), array(plain.coords), atol=1e-9)

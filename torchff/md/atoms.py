@@ -25,7 +25,8 @@ class Stream(IntEnum):
 class Atoms:
     """Every tensor has the replicas on its first axis, and keeps its memory for good.
 
-    The state is in float64, and molecules are kept near the box. `coords`, `model_box` and
+    The state is in float64, and molecules are kept whole and near the box: `images` leads back to
+    where the user would have each atom. `coords`, `model_box` and
     `gradient` are what the model reads and writes, in its own precision.
     """
 
@@ -68,20 +69,29 @@ class Atoms:
             self.images += cells
             self.place(self.positions.baddbmm(cells, box, alpha=-1))
 
+    def regroup(self, molecules: Molecules) -> None:
+        positions, self.molecules = self.unwrapped(), molecules
+        if (box := self.box) is not None:
+            shifts = molecules.joining_shifts(positions, box)
+            self.place(positions + shifts @ box)
+            self.images.copy_(-shifts)
+            self.wrap()
+
     def restart_from(self, positions: Tensor, box: Tensor | None, at_rest: bool) -> None:
         """Takes positions from a user, and constrains them. If it cannot, nothing changes."""
         before = self.positions.clone(), None if self.box is None else self.box.clone()
-        self.place(positions, box)
-        if self.box is not None:
-            self.molecules.make_whole(self.positions, self.box)
+        images = self.images.clone()
         try:
+            self.place(positions, box)
+            self.images.zero_()
+            self.regroup(self.molecules)
+            self.constraints.check_near(self.positions.cpu().numpy())
             self.advance(1.0, drifts=True, velocities=torch.zeros_like(self.positions))()
             self.require_success("coords must be close to meeting the constraints")
         except ValueError:
             self.place(*before)
+            self.images.copy_(images)
             raise
-        self.images.zero_()
-        self.wrap()
         if at_rest:
             self.velocities.zero_()
         self.velocities.copy_(self.constrained(self.velocities))
@@ -101,20 +111,22 @@ class Atoms:
         return noise.flatten(1)[:, : self.coords[0].numel()].reshape(self.coords.shape).double()
 
     def advance(
-        self, timestep: float, kick: float = 0.0, *, drifts: bool = False, counts: bool = False,
-        thermostat: tuple[Tensor, Tensor, float] | None = None, velocities: Tensor | None = None,
-        inverse_masses: Tensor | None = None,
+        self, timestep: float, kick: float = 0.0, *, drifts: bool = False,
+        counter: Tensor | None = None, thermostat: tuple[Tensor, Tensor, float] | None = None,
+        velocities: Tensor | None = None, inverse_masses: Tensor | None = None,
     ) -> Callable[[], None]:  # fmt: skip
         """A call that kicks for `kick` ps and constrains, then drifts if asked and constrains.
 
-        With `counts` it ends a step. `thermostat` is the noise, its scales and the decay.
+        Success adds one to `counter`. `thermostat` is the noise, its scales and the decay.
         """
         return partial(
             advance_atoms, self.coords, self.positions,
-            self.velocities if velocities is None else velocities, self._scratch, self.step,
-            self.fault, self.gradient if kick else torch.zeros_like(self.gradient),
+            self.velocities if velocities is None else velocities, self._scratch,
+            self.step if counter is None else counter, self.fault,
+            self.gradient if kick else torch.zeros_like(self.gradient),
             self.inverse_masses if inverse_masses is None else inverse_masses, *self._tables,
-            self.tolerance, timestep, kick, drifts, counts, *(thermostat or (None, None, 1.0)),
+            self.tolerance, timestep, kick, drifts, counter is not None,
+            *(thermostat or (None, None, 1.0)),
         )  # fmt: skip
 
     def constrained(self, vectors: Tensor, inverse_masses: Tensor | None = None) -> Tensor:

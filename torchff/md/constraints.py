@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..model import Model
-from .molecules import connected_labels
+from .molecules import all_terms, connected_labels
 
 # Small groups go to the kernels as one, so that a round has constraints to work on side by side.
 _BUNDLE_ATOMS = 32
@@ -33,6 +33,17 @@ class Constraints:
         rows = np.flatnonzero(bound[self.pairs[:, 0]])
         tables = free_atoms, waters, water_lengths, *self._groups(np.flatnonzero(bound), rows)
         return [torch.as_tensor(np.ascontiguousarray(each), device=device) for each in tables]
+
+    def check_near(self, frames: np.ndarray) -> None:
+        """The kernels would pull any two atoms together, and hide a wrong file or unit."""
+        spans = np.linalg.norm(frames[:, self.pairs[:, 0]] - frames[:, self.pairs[:, 1]], axis=2)
+        for frame, row in np.argwhere((spans > 2 * self.lengths) | (spans < self.lengths / 4))[:1]:
+            first, second = self.pairs[row]
+            raise ValueError(
+                f"coords must be close to meeting the constraints, got {spans[frame, row]:.3g} nm"
+                f" for the {self.lengths[row]:.3g} between atoms {first} and {second}: check the"
+                " units, and that no ring of constraints closes through the box"
+            )
 
     def groups_of_size(self, size: int) -> np.ndarray:
         """The rows of `pairs` for each group that has `size` of them: (G, size)."""
@@ -71,7 +82,7 @@ class Constraints:
 
 
 def _gather(model: Model, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    models = [each for each in model.modules() if isinstance(each, Model)]
+    models = [each for each in all_terms(model) if isinstance(each, Model)]
     given = torch.cat([each.constraint_pairs for each in models]).cpu().numpy()
     lengths = torch.cat([each.constraint_lengths for each in models]).cpu().double().numpy()
     low, high = given.min(1), given.max(1)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..model import Model
-from ..terms import PositionRestraints, Term
+from ..terms import PositionRestraints
 from .atoms import Atoms
-from .recording import is_recordable, leaves, mesh_for, record
+from .recording import Snapshot, is_recordable, leaves, mesh_for, record
 
 _PREVIOUS = 5  # among the arguments of the search
 _search = torch.ops.torchff.refresh_cluster_list.default
@@ -21,7 +21,8 @@ class NeighborList:
 
     def __init__(self, coords: Tensor, box: Tensor | None) -> None:
         self.place = [coords] if box is None else [coords, box]
-        self.origin = [each.clone() for each in self.place]
+        with torch.inference_mode(False):
+            self.origin = [each.clone() for each in self.place]
         self.clusters: Tensor | None = None
         self.search: list[Any] = []
         self.readers: list[list[Any]] = []  # the arguments of each call that takes the list
@@ -32,17 +33,22 @@ class NeighborList:
         if kept is not None and fresh.is_cuda and fresh.shape == kept.shape:
             kept.copy_(fresh)  # a graph reads it where it is
         elif fresh.numel():
-            self.clusters = fresh
+            self._keep(fresh)
             for origin, now in zip(self.origin, self.place, strict=True):
                 origin.copy_(now)
         for arguments in self.readers:
             arguments[1] = self.clusters
 
     def rebuild_at(self, origin: list[Tensor]) -> None:
-        self.origin = [each.clone().copy_(at) for each, at in zip(self.place, origin, strict=True)]
+        for own, given in zip(self.origin, origin, strict=True):
+            own.copy_(given)
         search = [*self.origin, *self.search[len(origin) :]]
         search[_PREVIOUS] = None
-        self.clusters = _search(*search)
+        self._keep(_search(*search))
+
+    def _keep(self, clusters: Tensor) -> None:
+        with torch.inference_mode(False):  # a GPU's list is overwritten, in whatever mode
+            self.clusters = clusters.clone() if clusters.is_cuda else clusters
 
 
 class Forces:
@@ -66,23 +72,22 @@ class Forces:
         return not self._others
 
     @property
-    def suits_graph(self) -> bool:
+    def all_built_in(self) -> bool:
+        """There is no telling what other terms depend on, or whether they wait for a GPU."""
         return all(type(term) is PositionRestraints for term in self._others)
 
     def follow_model(self) -> bool:
-        """Binds again if the model has been changed, and says whether it had."""
-        if changed := self._signature != _signature(self._model):
-            self._bind()
-        return changed
+        """Binds again if terms have come, gone or been changed, and says whether they had."""
+        if self._terms == list(leaves(self._model)) and all(
+            each.is_current() for each in self._snapshots
+        ):
+            return False
+        self._bind()
+        return True
 
     def follow_box(self) -> None:
         if self._meshes != [mesh_for(term, self._box) for term in self._recorded]:
             self._bind()
-
-    def accept_own_changes(self) -> None:
-        """A module may update its buffers as it is called."""
-        if self._others:
-            self._signature = _signature(self._model)
 
     def update_gradient(self) -> None:
         with torch._C._AutoDispatchBelowAutograd():
@@ -143,23 +148,10 @@ class Forces:
                 self._twins.append((_operator(f"{name}_and_gradients"), arguments))
                 if arguments[0] is self._coords and len(arguments[1]):
                     self._adders.append((_operator(f"_{name}_add_gradient"), arguments))
-        self._signature = _signature(self._model)
+        restraints = [term for term in self._others if type(term) is PositionRestraints]
+        self._terms, self._snapshots = terms, list(map(Snapshot, self._recorded + restraints))
         self.binding += 1
 
 
 def _operator(name: str) -> Any:
     return getattr(torch.ops.torchff, name).default
-
-
-def _signature(model: nn.Module) -> list[Any]:
-    """Differs after a parameter, a buffer or a setting has been changed or replaced."""
-    parts: list[Any] = []
-    for module in model.modules():
-        parts.append(module)
-        for tensor in (*module._parameters.values(), *module._buffers.values()):
-            if tensor is not None:
-                parts.append((tensor.data_ptr(), tensor.is_inference() or tensor._version))
-        parts += [value for value in vars(module).values() if isinstance(value, int | float)]
-        if isinstance(module, Term):
-            parts.append(getattr(module, "electrostatics", None))
-    return parts

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..model import Model
-from ..terms import Nonbonded
+from ..terms import Nonbonded, Term
 from ..terms.bonded import BondedTerm
 
 
@@ -23,13 +25,42 @@ def connected_labels(count: int, pairs: np.ndarray) -> np.ndarray:
     return labels
 
 
+class Links(NamedTuple):
+    """Pairs of atoms, in the order in which they must be brought together."""
+
+    as_given: np.ndarray
+    constrained: np.ndarray
+    by_image: np.ndarray
+
+
+def all_terms(term: Term) -> Iterator[Term]:
+    """Not those inside a user's module, which may number the atoms in its own way."""
+    yield term
+    for part in term.terms.values() if isinstance(term, Model) else ():
+        assert isinstance(part, Term)
+        yield from all_terms(part)
+
+
+def find_links(model: Model, constrained: np.ndarray, atoms: int) -> Links:
+    links = {True: [constrained[:0]], False: [constrained[:0]]}
+    for term in all_terms(model):
+        if isinstance(term, BondedTerm):
+            pairs = term.atoms.unfold(1, 2, 1).reshape(-1, 2)
+            links[term.periodic is not False].append(pairs.cpu().numpy())
+        elif isinstance(term, Nonbonded) and not term.periodic_exceptions:
+            links[False].append(term.exclusions.cpu().numpy())
+    found = Links(np.concatenate(links[False]), constrained, np.concatenate(links[True]))
+    if (highest := max(each.max(initial=0) for each in found)) >= atoms:
+        raise ValueError(f"the model's terms must stay within its {atoms} atoms, got {highest}")
+    return found
+
+
 class Molecules:
     """Atoms that constraints and bonded terms join. Positions are (B, N, 3), in float64."""
 
-    def __init__(self, model: Model, masses: Tensor) -> None:
-        by_image, as_given = _links(model, len(masses))
-        self._by_image = by_image
-        labels = connected_labels(len(masses), np.concatenate([by_image, as_given]))
+    def __init__(self, links: Links, masses: Tensor) -> None:
+        self.links = links
+        labels = connected_labels(len(masses), np.concatenate(links))
         roots, index = np.unique(labels, return_inverse=True)
         self.count = len(roots)
         self._index = torch.as_tensor(index, device=masses.device)
@@ -44,37 +75,33 @@ class Molecules:
         """For each atom, the lattice vectors from the box to the cell that its molecule is in."""
         return (self.centres(positions) @ torch.linalg.inv(box.cpu()).to(box)).floor()
 
-    def make_whole(self, positions: Tensor, box: Tensor) -> None:
-        """Joins what a program that wraps single atoms has split."""
-        for frame, cell in zip(positions, box.cpu().numpy(), strict=True):
-            shifts = _joining_shifts(frame.cpu().numpy(), cell, self._by_image)
-            frame += frame.new_tensor(shifts @ cell)
+    def joining_shifts(self, positions: Tensor, box: Tensor) -> Tensor:
+        """The lattice vectors that join what a program that wraps single atoms has split."""
+        frames, cells = positions.cpu().numpy(), box.cpu().numpy()
+        shifts = np.zeros_like(frames)
+        for stage in (1, 2):
+            # What earlier links have joined moves as one.
+            bodies = connected_labels(frames.shape[1], np.concatenate(self.links[:stage]))
+            links = self.links[stage]
+            for frame, cell, own in zip(frames, cells, shifts, strict=True):
+                steps = _steps_to_nearest(frame + own @ cell, cell, links)
+                own += _spread(steps, bodies[links], len(frame))[bodies]
+        return positions.new_tensor(shifts)
 
 
-def _links(model: Model, atoms: int) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that are measured to the nearest image, and those that are measured as given."""
-    links: dict[bool, list[Tensor]] = {True: [], False: [model.constraint_pairs[:0]]}
-    for term in model.modules():
-        if isinstance(term, Model):
-            links[True].append(term.constraint_pairs)
-        elif isinstance(term, BondedTerm):
-            links[term.periodic is not False].append(term.atoms.unfold(1, 2, 1).reshape(-1, 2))
-        elif isinstance(term, Nonbonded) and not term.periodic_exceptions:
-            links[False].append(term.exclusions)
-    by_image, as_given = (torch.cat(links[kind]).cpu().numpy() for kind in (True, False))
-    if (highest := max(by_image.max(initial=0), as_given.max(initial=0))) >= atoms:
-        raise ValueError(f"the model's terms must stay within its {atoms} atoms, got {highest}")
-    return by_image, as_given
-
-
-def _joining_shifts(positions: np.ndarray, box: np.ndarray, links: np.ndarray) -> np.ndarray:
+def _steps_to_nearest(positions: np.ndarray, box: np.ndarray, links: np.ndarray) -> np.ndarray:
     vectors = positions[links[:, 1]] - positions[links[:, 0]]
     steps = -np.rint(vectors @ np.linalg.inv(box))
     steps[((vectors + steps @ box) ** 2).sum(1) >= (vectors**2).sum(1)] = 0
-    shifts = np.zeros_like(positions)
+    return steps
+
+
+def _spread(steps: np.ndarray, links: np.ndarray, count: int) -> np.ndarray:
+    """A shift for each node, such that along a spanning tree each link gets its step."""
+    shifts = np.zeros((count, 3))
     if not steps.any():
         return shifts
-    labels = connected_labels(len(positions), links)
+    labels = connected_labels(count, links)
     split = np.unique(labels[links[steps.any(1), 0]])
     within = np.isin(labels[links[:, 0]], split)
     neighbors = defaultdict(list)
@@ -84,10 +111,10 @@ def _joining_shifts(positions: np.ndarray, box: np.ndarray, links: np.ndarray) -
     pending = split.tolist()
     seen = set(pending)
     while pending:
-        atom = pending.pop()
-        for other, step in neighbors[atom]:
+        node = pending.pop()
+        for other, step in neighbors[node]:
             if other not in seen:
                 seen.add(other)
                 pending.append(other)
-                shifts[other] = shifts[atom] + step
+                shifts[other] = shifts[node] + step
     return shifts

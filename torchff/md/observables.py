@@ -30,12 +30,12 @@ class Observables:
 
     @property
     def coords(self) -> Tensor:
-        """In nm, in the input's order. Molecules are whole, and are not wrapped into the box."""
+        """In nm, in the input's order. Each atom's path is continuous, and is never wrapped."""
         return self._vectors(self._atoms.unwrapped())
 
     @property
     def wrapped_coords(self) -> Tensor:
-        """With the centre of each molecule in the box."""
+        """With each molecule whole, and its centre in the box."""
         positions, box = self._atoms.positions, self._atoms.box
         if box is not None:
             positions = positions - self._atoms.molecules.cells(positions, box) @ box

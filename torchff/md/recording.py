@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ..model import Model
-from ..terms import PME, Nonbonded, Term
+from ..terms import PME, Nonbonded, ReactionField, Term
 from ..terms.bonded import BondedTerm
 from ..terms.pairs import DEFAULT_SKIN, PairTerm
 
 _TWIN = "_and_gradients"
+_SETTINGS = int | float | PME | ReactionField | None
 # The CPU prunes a list as it goes, so over many steps a skin wider than the default pays.
 _CPU_SKIN = 0.22
 
@@ -26,7 +27,9 @@ class Recording(NamedTuple):
 
 
 def leaves(term: Term) -> Iterator[Term]:
-    if isinstance(term, Model) and type(term).evaluate is Model.evaluate:
+    kind = type(term)
+    is_sum = kind.evaluate is Model.evaluate and kind.evaluate_batch is Model.evaluate_batch
+    if isinstance(term, Model) and is_sum:
         for part in term.terms.values():
             assert isinstance(part, Term)
             yield from leaves(part)
@@ -41,6 +44,32 @@ def is_recordable(term: Term, periodic: bool) -> bool:
     if isinstance(term, PairTerm):
         return not periodic or term.periodic is not False
     return isinstance(term, BondedTerm)
+
+
+class Snapshot:
+    """A built-in term's settings and values. An optimiser may change them and leave no trace."""
+
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._settings, self._tensors = self._read()
+        self._values = [each.detach().clone() for each in self._tensors]
+
+    def is_current(self) -> bool:
+        settings, tensors = self._read()
+        return (
+            settings == self._settings
+            and list(map(id, tensors)) == list(map(id, self._tensors))
+            and all(
+                (now.dtype, now.device) == (then.dtype, then.device) and torch.equal(now, then)
+                for now, then in zip(tensors, self._values, strict=True)
+            )
+        )
+
+    def _read(self) -> tuple[list[Any], list[Tensor]]:
+        term = self._term
+        values = [*vars(term).values(), *term._parameters.values(), *term._buffers.values()]
+        settings = [each for each in values if isinstance(each, _SETTINGS)]
+        return settings, [each for each in values if isinstance(each, Tensor)]
 
 
 def mesh_for(term: Term, box: Tensor | None) -> PME | None:

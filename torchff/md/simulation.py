@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from . import state as states
 from .atoms import Atoms, Stream
 from .barostat import new_tuning, try_volume
 from .constraints import Constraints
+from .errors import BlowUpError
 from .forces import Forces
 from .inputs import check_barostat, check_integrator, checked_frames, checked_vectors
 from .integrators import (
@@ -28,28 +30,13 @@ from .integrators import (
     thermal_energies,
 )
 from .minimize import Minimization, Progress, minimize
-from .molecules import Molecules
+from .molecules import Molecules, find_links
 from .observables import Observables
 from .stepping import Stepper
 from .unroll import Trajectory, unrolled_steps
 
 _COM_INTERVAL, _WRAP_INTERVAL = 100, 1000
 _STEPS_BETWEEN_CHECKS = 100  # of a GPU, which must be waited for
-
-
-class BlowUpError(RuntimeError):
-    """An atom's force was not finite or threw it across the system, or a constraint gave way."""
-
-    def __init__(self, step: int, atom: int, replica: int | None = None) -> None:
-        super().__init__(step, atom, replica)
-        self.step, self.atom, self.replica = step, atom, replica
-
-    def __str__(self) -> str:
-        replica = "" if self.replica is None else f" of replica {self.replica}"
-        return (
-            f"the simulation blew up in step {self.step}, at atom {self.atom}{replica}:"
-            " minimise first, or take a shorter time step"
-        )
 
 
 class Simulation(Observables):
@@ -77,19 +64,21 @@ class Simulation(Observables):
             )
         self._model, self._cuda_graph = model, cuda_graph
         with torch.inference_mode(False):
-            molecules = Molecules(model, masses)
             constraints = Constraints(model, masses.cpu().numpy())
+            molecules = Molecules(find_links(model, constraints.pairs, len(masses)), masses)
             self._atoms = atoms = Atoms(
                 frames, boxes, masses, constraints, molecules, float(constraint_tolerance), seed
             )
             self._forces = Forces(model, atoms, batched=coords.dim() == 3)
-        self._remove_com_every = self._com_interval(remove_com_every)
+        self._given_com_interval = remove_com_every
+        self._remove_com_every = self._com_interval()
         self._tuning = new_tuning(len(frames))
         self._failure: BlowUpError | None = None
         self._barostat: MonteCarloBarostat | None = None
-        self._time_origin, self._integrator = 0.0, integrator
-        self._gradient_is_stale = True
-        self.integrator, self.barostat = integrator, barostat
+        self._time_origin, self._gradient_is_stale = 0.0, True
+        check_integrator(integrator)
+        self._use(integrator, integrator.timestep)
+        self.barostat = barostat
 
         self.set_coords(coords)
         if velocities is not None:
@@ -127,10 +116,8 @@ class Simulation(Observables):
     def integrator(self, integrator: Integrator) -> None:
         check_integrator(integrator)
         check_barostat(self._barostat, integrator, self._atoms)
-        with torch.inference_mode(False):
-            self._stepper = Stepper(integrator, self._atoms, self._forces)
-        self._time_origin += self.step_count * (self._integrator.timestep - integrator.timestep)
-        self._integrator = integrator
+        self._catch_up()
+        self._use(integrator, self._integrator.timestep)
 
     @property
     def barostat(self) -> MonteCarloBarostat | None:
@@ -145,7 +132,7 @@ class Simulation(Observables):
         """How the steps are divided among calls makes no difference. Raises `BlowUpError`."""
         steps, atoms = checked_count("steps", steps), self._atoms
         self._update()
-        graph = self._forces.suits_graph if self._cuda_graph is None else self._cuda_graph
+        graph = self._forces.all_built_in if self._cuda_graph is None else self._cuda_graph
         run = self._stepper.replay if graph and self._stepper.has_graphs else self._stepper.run
         intervals = [_STEPS_BETWEEN_CHECKS, _WRAP_INTERVAL, self._remove_com_every]
         intervals.append(self._barostat.interval if self._barostat else 0)
@@ -160,8 +147,7 @@ class Simulation(Observables):
             now += count
             if self._tend(now):
                 self._forces.update_gradient()
-            self._gradient_is_stale = False
-        self._forces.accept_own_changes()
+            self._tended, self._gradient_is_stale = now, False
 
     def minimize(
         self, tolerance: float = 10.0, max_iterations: int = 1000, callback: Progress | None = None
@@ -183,6 +169,7 @@ class Simulation(Observables):
         """Moves the atoms, and the box if one is given. This also revives a run that blew up,
         with its atoms at rest."""
         atoms = self._atoms
+        self._follow_model()
         positions = checked_vectors("coords", coords, self._forces.shown(atoms.positions))
         if box is not None:
             if atoms.box is None:
@@ -193,17 +180,20 @@ class Simulation(Observables):
         self._gradient_is_stale = True
         atoms.restart_from(positions, box, at_rest=self._failure is not None)
         self._failure = None
+        self._use(self._integrator, self._integrator.timestep)
         self._forces.follow_box()
         self._update()
 
     def set_velocities(self, velocities: Tensor) -> None:
         """In nm/ps. Their parts along the constraints are dropped."""
+        self._catch_up()
         atoms = self._atoms
         given = checked_vectors("velocities", velocities, self._forces.shown(atoms.velocities))
         atoms.velocities.copy_(atoms.constrained(given))
 
     def draw_velocities(self, temperature: float | Sequence[float]) -> None:
         """From the Maxwell-Boltzmann distribution. They depend on the seed and the step."""
+        self._catch_up()
         atoms = self._atoms
         thermal = atoms.masses.new_tensor(thermal_energies(temperature, len(atoms.positions)))
         widths = (thermal[:, None] * atoms.inverse_masses).sqrt()[..., None]
@@ -227,38 +217,75 @@ class Simulation(Observables):
             )
         )
         box, dtype = self.box, atoms.coords.dtype
+        away = atoms.unwrapped() - atoms.positions  # the constraints need molecules whole
 
         def force(positions: Tensor) -> Tensor:
-            frames, graph = shown(positions).to(dtype), torch.is_grad_enabled()
+            frames, graph = shown(positions + away).to(dtype), torch.is_grad_enabled()
             return self._model.energy_and_forces(frames, box, graph)[1].reshape(x.shape).double()
 
-        each_step = unrolled_steps(self._integrator, atoms, force, x, v, self._remove_com_every)
-        columns = zip(*islice(each_step, steps), strict=True)
-        return Trajectory(*(torch.stack([*map(shown, each)]).to(dtype) for each in columns))
+        each_step = unrolled_steps(
+            self._integrator, atoms, force, x - away, v, self._remove_com_every
+        )
+        rows = ((shown(x + away), shown(v)) for x, v in islice(each_step, steps))
+        return Trajectory(*(torch.stack(each).to(dtype) for each in zip(*rows, strict=True)))
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies on the CPU. With them the same model, options and threads go on bit for bit."""
         self._update()
         if len(wild := (~self._atoms.gradient.isfinite()).nonzero()):  # the next step would fail
             self._blow_up(*wild[0, :2].tolist())
-        return states.collect(self._atoms, self._forces, self._tuning, self._time_origin)
+        return self._collect()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        self._forces.follow_model()
-        states.check_fit(state, states.collect(self._atoms, self._forces, self._tuning, 0.0))
+        self._follow_model()
+        states.check_fit(state, self._collect())
         self._gradient_is_stale = True
-        self._time_origin = states.restore(state, self._atoms, self._forces, self._tuning)
-        self._failure = None
-        self.integrator = self._integrator  # its calls hold the seed
+        states.restore(state, self._atoms, self._forces, self._tuning)
+        self._time_origin, self._failure = float(state["time_origin"]), None
+        self._use(self._integrator, float(state["timestep"]))
         self._update()
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError("a Simulation cannot be pickled or copied: use state_dict or a checkpoint")
+
+    def _collect(self) -> dict[str, Tensor]:
+        clock = self._time_origin, self._integrator.timestep
+        return states.collect(self._atoms, self._forces, self._tuning, *clock)
+
+    def _use(self, integrator: Integrator, earlier_timestep: float) -> None:
+        """Makes the calls of a step anew, from the present step and seed."""
+        with torch.inference_mode(False):
+            self._stepper = Stepper(integrator, self._atoms, self._forces)
+        self._integrator, self._tended = integrator, self.step_count
+        self._time_origin += self._tended * (earlier_timestep - integrator.timestep)
+
+    def _follow_model(self) -> None:
+        if not self._forces.follow_model():
+            return
+        self._gradient_is_stale, atoms = True, self._atoms
+        self._remove_com_every = self._com_interval()
+        links = find_links(self._model, atoms.constraints.pairs, len(atoms.masses))
+        if not all(map(np.array_equal, links, atoms.molecules.links)):
+            atoms.regroup(Molecules(links, atoms.masses))
+
+    def _catch_up(self) -> None:
+        """Completes what an interruption has left half done."""
+        if self._gradient_is_stale and not self._failure:
+            self._stepper.finish_step()
+            if failure := self._atoms.take_failure():
+                self._blow_up(*failure)
+            if self._tended != (now := self.step_count):
+                self._tend(now)
+                self._tended = now
 
     def _update(self) -> None:
         if self._failure:
             raise self._failure
-        if self._forces.follow_model() or self._gradient_is_stale:
+        self._follow_model()
+        self._catch_up()
+        if self._gradient_is_stale or not self._forces.all_built_in:
             self._gradient_is_stale = True
             self._forces.update_gradient()
-            self._forces.accept_own_changes()
             check_device(self._atoms.step.device)
             self._gradient_is_stale = False
 
@@ -289,7 +316,8 @@ class Simulation(Observables):
         )
         raise self._failure
 
-    def _com_interval(self, given: int | None) -> int:
+    def _com_interval(self) -> int:
+        given = self._given_com_interval
         all_move = bool((self._atoms.masses > 0).all())
         if given is None:
             return _COM_INTERVAL if all_move and self._forces.conserves_momentum else 0

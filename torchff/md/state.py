@@ -15,14 +15,17 @@ from .inputs import check_box
 _ORIGINS = ("coords", "box")
 
 
-def collect(atoms: Atoms, forces: Forces, tuning: np.ndarray, time: float) -> dict[str, Tensor]:
+def collect(
+    atoms: Atoms, forces: Forces, tuning: np.ndarray, time_origin: float, timestep: float
+) -> dict[str, Tensor]:
     state = {
         "positions": atoms.positions,
         "images": atoms.images.long(),
         "velocities": atoms.velocities,
         "step": atoms.step,
         "seed": torch.tensor(atoms.seed, device="cpu"),
-        "time_origin": torch.tensor(time, dtype=torch.float64, device="cpu"),
+        "time_origin": torch.tensor(time_origin, dtype=torch.float64, device="cpu"),
+        "timestep": torch.tensor(timestep, dtype=torch.float64, device="cpu"),
         "barostat": torch.from_numpy(tuning),
     }
     if atoms.box is not None:
@@ -57,8 +60,7 @@ def check_fit(state: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> None:
             raise ValueError(f"state's {name} must be zero or positive, got {values.min()}")
 
 
-def restore(state: Mapping[str, Tensor], atoms: Atoms, forces: Forces, tuning: np.ndarray) -> float:
-    """Returns the origin of time."""
+def restore(state: Mapping[str, Tensor], atoms: Atoms, forces: Forces, tuning: np.ndarray) -> None:
     atoms.place(state["positions"], state.get("box"))
     atoms.images.copy_(state["images"])
     atoms.velocities.copy_(state["velocities"])
@@ -71,7 +73,6 @@ def restore(state: Mapping[str, Tensor], atoms: Atoms, forces: Forces, tuning: n
         names = _origin_names(index, each)
         known = all(name in state for name in names)
         each.rebuild_at([state[name] for name in names] if known else each.place)
-    return float(state["time_origin"])
 
 
 def _origin_names(index: int, neighbors: NeighborList) -> list[str]:

@@ -160,9 +160,8 @@ def _restrained(system: MolecularSystem, settings: Settings) -> MolecularSystem:
     atoms = topologies.select_solute(system.topology, str(settings.restrain))
     if not atoms:
         raise ValueError(f"--restrain {settings.restrain} matches no atoms of this system")
-    coords = _simulation(system, settings).coords  # which has joined molecules that were split
-    term = PositionRestraints(atoms, coords[atoms], settings.restraint_k)
-    return system._replace(model=system.model.with_terms({_RESTRAINTS: term}), coords=coords)
+    term = PositionRestraints(atoms, system.coords[atoms], settings.restraint_k)
+    return system._replace(model=system.model.with_terms({_RESTRAINTS: term}))
 
 
 def _simulation(
