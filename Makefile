@@ -72,7 +72,7 @@ benchmark: build
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/batches.py
 
-# Long runs of water beside OpenMM's: about twenty minutes on two cores.
+# Long runs of water beside OpenMM's: about a quarter of an hour on two cores.
 validate: build
 	$(BIN)/python benchmarks/validate.py
 

@@ -48,7 +48,7 @@ def converged_forces(system: openmm.System, frame: np.ndarray) -> np.ndarray:
 
 
 def main() -> None:
-    name, pdb, system = chosen_protein(__doc__)
+    structure, pdb, system = chosen_protein(__doc__)
     context = openmm_context(system)
     frames = simulate(context, pdb.positions)
     exact = converged_forces(system, frames[-1])
@@ -61,7 +61,7 @@ def main() -> None:
     rounds = [[seconds_per_frame(*racer) for racer in racers.values()] for _ in range(ROUNDS)]
     best = np.min(rounds, axis=0)
 
-    print(f"{name}: {len(exact):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
+    print(f"{structure}: {len(exact):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
     print(f"{'':16}{'ms':>8}{'speed':>8}{'force error':>13}")
     for (name, (calculator, own_frames)), seconds in zip(racers.items(), best, strict=True):
         error = np.linalg.norm(calculator(own_frames[-1]) - exact) / np.linalg.norm(exact)

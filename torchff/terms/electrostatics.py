@@ -20,7 +20,8 @@ ORDERS = range(4, 9)
 
 Vectors = Any  # three rows of three floats, or an array (3, 3, B) of many boxes
 
-# Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point.
+# Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point with
+# torch's FFT. The CPU's own is faster, but on DHFR the same order still wins.
 _ATOM_COST = {4: 38.0, 5: 60.0, 6: 70.0, 7: 88.0, 8: 100.0}
 _POINT_COST = 11.0
 
