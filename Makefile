@@ -45,10 +45,10 @@ emulated-test: $(VENV)/.installed
 gpu-check:
 	$(PYTHON) tools/check_gpu.py $(STAGES)
 
-# The operator tests on a build by clang, which macOS and Windows use.
+# The tests of operators and dynamics on a build by clang, which macOS and Windows use.
 clang-check: $(VENV)/.installed
 	CXX=clang++ CXXFLAGS=-Werror TORCHFF_CUDA=0 $(BIN)/python setup.py --quiet build_ext --folder build/clang
-	cd build/clang && PYTHONPATH=$$PWD $(abspath $(BIN))/pytest -q ../../tests/ops
+	cd build/clang && PYTHONPATH=$$PWD $(abspath $(BIN))/pytest -q ../../tests/ops ../../tests/md
 
 # Needs aarch64-linux-gnu-g++, clang++ and qemu-aarch64.
 arm-check: $(VENV)/.installed

@@ -1,4 +1,4 @@
-"""The operator tests, once more for each other instruction set that this processor has."""
+"""The tests of operators and steps, again for each other instruction set of this processor."""
 
 import os
 import subprocess
@@ -42,7 +42,8 @@ def run_python(level, *arguments):
 def test_operators_at_another_level(level, pytestconfig):
     if pytestconfig.getoption("--device") != "cpu":
         pytest.skip("SIMD levels belong to the CPU kernels")
-    options = ["tests/ops", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    options = ["tests/ops", "tests/md/test_steps.py", "tests/md/test_noise.py"]
+    options += ["-q", "--tb=short", "-p", "no:cacheprovider"]
     run = run_python(level, RUN_AT_LEVEL, level, *options)
     assert run.returncode == 0, run.stdout[-8000:] + run.stderr[-2000:]
 

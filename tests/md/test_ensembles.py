@@ -76,5 +76,5 @@ def test_water_has_its_temperature_and_density():
     )
     simulation.step(2000)
     means = sample(simulation, 400, 25, lambda s: torch.stack([s.temperature, s.density])).mean(0)
-    assert means[0] == pytest.approx(300, abs=4)
+    assert means[0] == pytest.approx(300, abs=6)  # 20 ps leave an error of about 1.7
     assert means[1] == pytest.approx(0.985, abs=0.02)  # TIP3P's, with PME
