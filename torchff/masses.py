@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
-from .model import Model
+from .model import Model, all_terms
 from .terms import AmoebaBond, HarmonicBond, MorseBond, arrays
 
 # In daltons. A model has no elements, and its hydrogens may have been made heavier already.
@@ -45,7 +45,7 @@ def repartition_hydrogen_mass(
             f" {hydrogen_mass:g}, which takes atom {atom} from {masses[atom]:.4g} to"
             f" {result[atom]:.4g}"
         )
-    return model._rebuilt({}, result)
+    return model._rebuilt(dict(model.terms), result)
 
 
 def _numpy(values: Tensor) -> np.ndarray:
@@ -53,10 +53,9 @@ def _numpy(values: Tensor) -> np.ndarray:
 
 
 def _link_tables(model: Model) -> Iterator[tuple[Tensor, Tensor, bool]]:
-    yield model.constraint_pairs, model.constraint_lengths, True
-    for term in model.terms.values():
+    for term in all_terms(model):
         if isinstance(term, Model):
-            yield from _link_tables(term)
+            yield term.constraint_pairs, term.constraint_lengths, True
         elif isinstance(term, HarmonicBond | MorseBond | AmoebaBond):
             yield term.atoms, term.b0, False
 

@@ -1,6 +1,6 @@
 """A force field for one system: a sum of named terms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import cast
 
 import torch
@@ -96,18 +96,19 @@ class Model(Term):
                     f"term {name!r} must be {own}, like the model, got {others[0]}:"
                     " build it in that dtype, or convert it with `.to`"
                 )
-        return self._rebuilt({name: t.to(like.device) for name, t in added.items()}, self.masses)
+        moved = {name: term.to(like.device) for name, term in added.items()}
+        return self._rebuilt({**self.terms, **moved}, self.masses)
 
     def _sample(self) -> Tensor:
         """A tensor of the model's dtype and device."""
         reals = (each for each in self.parameters() if each.is_floating_point())
         return next(reals, self.constraint_lengths)
 
-    def _rebuilt(self, added: Mapping[str, Term], masses: Array | None) -> "Model":
+    def _rebuilt(self, terms: Mapping[str, nn.Module], masses: Array | None) -> "Model":
         like = self._sample()
         with torch.device(like.device):
             return Model(
-                {**self.terms, **added},
+                terms,
                 masses=masses,
                 constraint_pairs=self.constraint_pairs,
                 constraint_lengths=self.constraint_lengths,
@@ -189,3 +190,11 @@ class Model(Term):
             raise ValueError(
                 f"coords must hold the model's {len(masses)} atoms, got shape {shape_text(coords)}"
             )
+
+
+def all_terms(term: Term) -> Iterator[Term]:
+    """Not those inside a user's module, which may number the atoms in its own way."""
+    yield term
+    for part in term.terms.values() if isinstance(term, Model) else ():
+        assert isinstance(part, Term)
+        yield from all_terms(part)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from . import energy, info, run
-from .outputs import report
+from .outputs import describe_os_error, report
 
 _COMMANDS = {"energy": energy, "run": run, "info": info}
 
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except OSError as error:
-        report("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        report("error", describe_os_error(error))
         return 1
     except MemoryError:
         report("error", "there is not enough memory for this system")

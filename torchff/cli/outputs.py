@@ -12,6 +12,10 @@ def report(kind: str, message: object) -> None:
     print(f"torchff: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
+def describe_os_error(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
 def check_targets(targets: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Run before the work, so that a slip in a name costs neither time nor an input."""
     if len(set(map(os.path.realpath, targets))) < len(targets):

@@ -15,6 +15,7 @@ import numpy as np
 from .extras import require
 from .source import Frame
 from .tables import plain
+from .topologies import openmm_vectors
 
 # Lattice vectors for a unit distance between images, in the reduced form that files need.
 _CELLS = {
@@ -78,10 +79,9 @@ def _solvate(
         box = 2 * (radius + preparation.padding) * _CELLS[preparation.box_shape]
     elif box is None:
         raise ValueError("the box shape input fills the structure's own box, and it has none")
-    vector = require("openmm").Vec3
     modeller.addSolvent(
         forcefield,
-        boxVectors=[vector(*row) for row in box.tolist()],
+        boxVectors=openmm_vectors(box),
         positiveIon=preparation.positive_ion,
         negativeIon=preparation.negative_ion,
         ionicStrength=preparation.salt * require("openmm.unit").molar,
@@ -113,8 +113,7 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _modeller(topology: Any, frame: Frame) -> Any:
-    vector, nanometer = require("openmm").Vec3, require("openmm.unit").nanometer
-    positions = [vector(*row) for row in frame.coords.tolist()] * nanometer
+    positions = openmm_vectors(frame.coords) * require("openmm.unit").nanometer
     return require("openmm.app").Modeller(topology, positions)
 
 

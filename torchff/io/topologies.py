@@ -32,9 +32,13 @@ def water_topology(molecules: int) -> Any:
     return topology
 
 
-def set_box(topology: Any, box: np.ndarray | None) -> None:
+def openmm_vectors(rows: np.ndarray) -> list[Any]:
     vector = require("openmm").Vec3
-    topology.setPeriodicBoxVectors(None if box is None else [vector(*row) for row in box.tolist()])
+    return [vector(*row) for row in rows.tolist()]
+
+
+def set_box(topology: Any, box: np.ndarray | None) -> None:
+    topology.setPeriodicBoxVectors(None if box is None else openmm_vectors(box))
 
 
 def select_solute(topology: Any, selection: str) -> list[int]:

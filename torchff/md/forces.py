@@ -137,8 +137,8 @@ class Forces:
         self._twins: list[tuple[Any, list[Any]]] = []
         # A search checks the list that it is given, so the old ones can be passed on.
         old_lists, self.lists = iter(self.lists), []
-        for term in self._recorded:
-            search, energies = record(term, self._coords, self._box)
+        for term, mesh in zip(self._recorded, self._meshes, strict=True):
+            search, energies = record(term, self._coords, self._box, mesh)
             if search is not None:
                 own = next(old_lists, None) or NeighborList(self._coords, self._box)
                 own.search = search

@@ -65,10 +65,9 @@ class MonteCarloBarostat:
 
 
 def checked_positive(name: str, value: float, or_zero: bool = False) -> float:
-    number = arrays.number(name, value)
-    if number < 0 or (number == 0 and not or_zero):
-        raise ValueError(f"{name} must be {'zero or ' if or_zero else ''}positive, got {number}")
-    return number
+    number = arrays.reals_on_cpu(name, value, dtype=torch.float64)
+    arrays.check_sign(name, number, allow_zero=or_zero)
+    return float(number)
 
 
 def checked_count(name: str, value: int, least: int = 0) -> int:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..model import Model
-from ..terms import Nonbonded, Term
+from ..model import Model, all_terms
+from ..terms import Nonbonded
 from ..terms.bonded import BondedTerm
 
 
@@ -31,14 +30,6 @@ class Links(NamedTuple):
     as_given: np.ndarray
     constrained: np.ndarray
     by_image: np.ndarray
-
-
-def all_terms(term: Term) -> Iterator[Term]:
-    """Not those inside a user's module, which may number the atoms in its own way."""
-    yield term
-    for part in term.terms.values() if isinstance(term, Model) else ():
-        assert isinstance(part, Term)
-        yield from all_terms(part)
 
 
 def find_links(model: Model, constrained: np.ndarray, atoms: int) -> Links:

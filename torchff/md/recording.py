@@ -80,10 +80,10 @@ def mesh_for(term: Term, box: Tensor | None) -> PME | None:
     return PME(fitted.alpha, fitted.mesh, fitted.order)
 
 
-def record(term: Term, coords: Tensor, box: Tensor | None) -> Recording:
+def record(term: Term, coords: Tensor, box: Tensor | None, mesh: PME | None) -> Recording:
     """Runs no kernel. The arguments are the very tensors that the term passes."""
     stand_in = copy.copy(term)  # with a neighbor list of its own
-    if mesh := mesh_for(term, box):
+    if mesh:
         stand_in.electrostatics = mesh  # type: ignore[assignment]
     if (
         isinstance(stand_in, PairTerm)

@@ -174,9 +174,7 @@ class Simulation(Observables):
         if box is not None:
             if atoms.box is None:
                 raise ValueError("box must be None, since the simulation has none, got a box")
-            box = checked_frames(self._model, self._forces.shown(positions).to(atoms.coords), box)[
-                1
-            ]
+            _, box, _ = checked_frames(self._model, self._forces.shown(atoms.coords), box)
         self._gradient_is_stale = True
         atoms.restart_from(positions, box, at_rest=self._failure is not None)
         self._failure = None

@@ -45,7 +45,7 @@ def _operator(name: str) -> Any:
     return getattr(torch.ops.torchff, name).default
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     """Whether forward mode or torch.func is at work."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
@@ -87,7 +87,7 @@ def register_energy(name: str, reference: Reference, combines: bool = False) -> 
     rules = Rules(twin, tangents, reference, layout)
 
     def energy(*args: Any) -> Tensor:
-        if _is_transformed() or tracked(args):
+        if is_transformed() or tracked(args):
             return rules.energy_and_gradients(0, *args)[0].to(args[0].dtype)
         return below_autograd(plain, *args)
 
@@ -144,7 +144,7 @@ def register_measure(name: str, weighted_sum: str, reference: Reference) -> None
     def measure(
         coords: Tensor, rows: Tensor, box: Tensor | None = None, offsets: Tensor | None = None
     ) -> Tensor:
-        if _is_transformed():
+        if is_transformed():
             return by_twin(coords, rows, box, offsets)
         return _Measure.apply(operator, twin, coords, rows, box, offsets)
 
@@ -179,7 +179,7 @@ def register_forces(name: str) -> None:
     position = [argument.name for argument in operator._schema.arguments].index("forces")
 
     def add_forces(*args: Any) -> None:
-        if _is_transformed():
+        if is_transformed():
             raise _not_differentiable(name)
         forces = args[position]
         inputs = [args[i] for i in positions(tracked(args)) if i != position]

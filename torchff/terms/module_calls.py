@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
+from ..ops import _rules
+
 
 def uncompiled(module: nn.Module) -> nn.Module:
     return getattr(module, "_orig_mod", module)
@@ -53,11 +55,7 @@ def _signature(module: nn.Module) -> inspect.Signature:
 
 def is_transformed() -> bool:
     """Whether torch.autograd.grad would miss a level of derivatives, or cannot be called."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )
+    return torch.compiler.is_compiling() or _rules.is_transformed()
 
 
 def may_be_differentiated(tensor: Tensor) -> bool:

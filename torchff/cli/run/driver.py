@@ -10,7 +10,7 @@ from itertools import islice
 from ...io.labels import describe_atom
 from ...io.topologies import write_pdb
 from ...md import BlowUpError
-from ..outputs import report
+from ..outputs import describe_os_error, report
 from .folder import RunFolder
 from .plot import write_plot
 from .progress import Progress, StatusLine, clock_text
@@ -50,7 +50,7 @@ def drive(
         except BrokenPipeError:
             raise
         except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            cause = describe_os_error(error)
             raise OSError(
                 f"{cause}. The checkpoint at step {recorder.saved_step} is intact."
                 f" To continue: {resume}"
@@ -91,7 +91,9 @@ def _advance(run: Run, recorder: Recorder, stop: StopRequest, say: Printer) -> N
             pace = (time.monotonic() - began) / steps
             chunk = max(1, min(2 * chunk, int(_CHUNK_SECONDS / max(pace, 1e-9))))
             if not simulation.forces.isfinite().all():
-                simulation.step(1)  # which raises, before this state can replace a good checkpoint
+                simulation.step(
+                    1
+                )  # which raises, before this state can reach the log or the trajectory
             recorder.record()
             if not stop.signal:  # Ctrl-C may have ended the reader of a pipe too
                 progress.reached(simulation.step_count)

@@ -19,7 +19,6 @@ from ...io.appending import EMPTY, Mark
 from ...io.files import blame
 from ...io.saving.container import Tensors
 from ...md import LangevinMiddle, MonteCarloBarostat, Simulation, VelocityVerlet, checkpoint
-from ...model import Model
 from ...terms import PositionRestraints
 from .. import inputs
 from .folder import RunFolder
@@ -51,9 +50,7 @@ class Run:
 
     def frame(self) -> Frame:
         box = self.simulation.box
-        if box is None:
-            return Frame(_numpy(self.simulation.coords), None)
-        return Frame(_numpy(self.simulation.wrapped_coords), _numpy(box))
+        return Frame(_numpy(self.simulation.wrapped_coords), None if box is None else _numpy(box))
 
     def save_model(self, folder: RunFolder) -> None:
         save_model(self.system.model, folder.model)
@@ -133,15 +130,9 @@ def new_run(
 def next_run(earlier: Run, settings: Settings) -> Run:
     """From the positions, velocities and box that `earlier` reached, without its restraints."""
     model = earlier.system.model
-    free = Model(
-        {name: term for name, term in model.terms.items() if name != _RESTRAINTS},
-        masses=model.masses,
-        constraint_pairs=model.constraint_pairs,
-        constraint_lengths=model.constraint_lengths,
-    )
-    simulation = earlier.simulation
-    coords = simulation.coords if simulation.box is None else simulation.wrapped_coords
-    system = MolecularSystem(free, coords, simulation.box, earlier.topology)
+    terms = {name: term for name, term in model.terms.items() if name != _RESTRAINTS}
+    free, simulation = model._rebuilt(terms, model.masses), earlier.simulation
+    system = MolecularSystem(free, simulation.wrapped_coords, simulation.box, earlier.topology)
     return new_run(system, earlier.system_options, settings, simulation.velocities)
 
 
