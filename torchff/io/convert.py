@@ -3,73 +3,115 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from ..model import Model
 from ..terms import ScaledPairs, Term, arrays
+from .converters import CONVERTERS, WITHOUT_ENERGY, custom
+from .converters.base import Conversion
+from .converters.fusing import fuse
+from .converters.matching import match
+from .converters.sites import site_options, unsupported_sites
 from .extras import require
-from .forces import CONVERTERS, WITHOUT_ENERGY, Conversion
 from .tables import table
+
+
+class Route(NamedTuple):
+    """What became of one force.
+
+    Its `path` is "native" for a standard force, "matched" for a custom one that runs on a native
+    kernel, "generic" for one whose expression PyTorch evaluates, or "no energy".
+    """
+
+    force: str  # its class, and its name if it has one
+    path: Literal["native", "matched", "generic", "no energy"]
+    term: str | None  # the name in the model, which several forces may share
+
+
+class Converted(NamedTuple):
+    model: Model
+    routes: list[Route]  # in the order of the system's forces
 
 
 def from_openmm(
     system: Any, dtype: torch.dtype = torch.float32, device: torch.device | str = "cpu"
 ) -> Model:
-    """A model with the energy, masses and constraints of an `openmm.System`.
+    """A model with the energy, masses, constraints and virtual sites of an `openmm.System`.
 
-    The terms are named "bond", "angle", "torsion" and "nonbonded"; a second force of one class
+    The terms have names like "bond", "angle", "torsion" and "nonbonded"; a second of one kind
     becomes "bond_2", and so on. A ValueError names everything that torchff cannot reproduce.
     """
-    if not isinstance(system, require("openmm").System):
-        raise TypeError(f"system must be an openmm.System, got {type(system).__name__}")
-    return convert_system(system, dtype).to(device)
+    return convert_system(system, dtype).model.to(device)
+
+
+def explain(system: Any) -> list[Route]:
+    """The path that `from_openmm` takes for each force."""
+    return convert_system(system, torch.float64).routes
 
 
 def convert_system(
-    system: Any,
-    dtype: torch.dtype,
-    one_four: ScaledPairs | None = None,
-    features: Mapping[str, str] | None = None,
-) -> Model:
-    """`features` has the words with which to refuse a class of force."""
-    unsupported = dict.fromkeys(_unsupported(system, features or {}))
-    if unsupported:
+    system: Any, dtype: torch.dtype, one_four: ScaledPairs | None = None
+) -> Converted:
+    if not isinstance(system, require("openmm").System):
+        raise TypeError(f"system must be an openmm.System, got {type(system).__name__}")
+    if unsupported := dict.fromkeys(_unsupported(system)):
         raise ValueError(f"torchff does not support {', '.join(unsupported)}")
 
     conversion = Conversion(system, arrays.choose_dtype(dtype), one_four)
-    seen: Counter[str] = Counter()
-    terms: dict[str, Term] = {}
-    for force in system.getForces():
-        if converter := CONVERTERS.get(type(force).__name__):
-            seen[converter.name] += 1
-            suffix = "" if seen[converter.name] == 1 else f"_{seen[converter.name]}"
-            terms[converter.name + suffix] = converter.convert(force, conversion)
-
-    # The order of a system's forces is an accident of how it was built.
-    rank = [converter.name for converter in CONVERTERS.values()]
-    names = sorted(terms, key=lambda name: rank.index(name.rstrip("_0123456789")))
+    terms, routes = _convert_forces(conversion)
+    terms, taken_in = fuse(terms)
     constraints = table(system, "getConstraintParameters", system.getNumConstraints(), 3)
-    return Model(
-        {name: terms[name] for name in names},
+    model = Model(
+        terms,
         masses=table(system, "getParticleMass", system.getNumParticles(), 1)[:, 0],
         constraint_pairs=constraints[:, :2].astype(np.int64),
         constraint_lengths=constraints[:, 2],
         dtype=conversion.dtype,
+        **site_options(conversion),
     )
+    return Converted(model, [r._replace(term=taken_in.get(str(r.term), r.term)) for r in routes])
 
 
-def _unsupported(system: Any, features: Mapping[str, str]) -> Iterator[str]:
+def _convert_forces(conversion: Conversion) -> tuple[dict[str, Term], list[Route]]:
+    forces = conversion.system.getForces()
+    routes = [Route(_title(force), "no energy", None) for force in forces]
+    # The order of a system's forces is an accident of how it was built.
+    ranked = [(i, k) for k in CONVERTERS for i, f in enumerate(forces) if type(f).__name__ == k]
+    seen: Counter[str] = Counter()
+    terms: dict[str, Term] = {}
+    for i, kind in ranked:
+        force, converter = forces[i], CONVERTERS[kind]
+        is_custom = kind in custom.CONVERTERS
+        try:
+            matched = match(force, conversion) if is_custom else None
+            name, term = matched or (converter.name, converter.convert(force, conversion))
+        except ValueError as error:
+            if not is_custom:
+                raise
+            raise ValueError(f"{routes[i].force}: {error}") from None
+        seen[name] += 1
+        name += "" if seen[name] == 1 else f"_{seen[name]}"
+        terms[name] = term
+        routes[i] = Route(
+            routes[i].force, "matched" if matched else "generic" if is_custom else "native", name
+        )
+    return terms, routes
+
+
+def _title(force: Any) -> str:
+    kind = type(force).__name__
+    return kind if force.getName() == kind else f"{kind} ({force.getName()})"
+
+
+def _unsupported(system: Any) -> Iterator[str]:
     for force in system.getForces():
         kind = type(force).__name__
         if kind in CONVERTERS:
             yield from (f"{kind} with {what}" for what in CONVERTERS[kind].unsupported(force))
-        elif kind in features:
-            yield features[kind]
         elif kind not in WITHOUT_ENERGY:
-            yield kind if force.getName() == kind else f"{kind} ({force.getName()})"
-    if sites := sum(map(system.isVirtualSite, range(system.getNumParticles()))):
-        yield f"virtual sites ({sites})"
+            yield _title(force)
+    yield from unsupported_sites(system)

@@ -72,7 +72,7 @@ def build_system(
             _use_nearest_images(system)
         # In float64 first, so that the names of types do not depend on the precision.
         with torch.device("cpu"):  # the default device may have no float64
-            model = convert_system(system, torch.float64, source.one_four(), source.features())
+            model = convert_system(system, torch.float64, source.one_four()).model
     source.name_parameters(model)
     return MolecularSystem(
         model.to(dtype).to(device),

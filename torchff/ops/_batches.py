@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_INDEX_TABLES = ("pairs", "angles", "torsions", "exclusions")
+_INDEX_TABLES = ("pairs", "angles", "torsions", "torsion_pairs", "exclusions")
 _LISTS = ("clusters", "previous")
 _ALWAYS_PER_ATOM = ("coords", "charges", "atom_types", "leading")
 
@@ -17,13 +17,16 @@ class Layout:
     """`args` are those of a call, by position. Trailing defaults may be missing.
 
     Parameters are for rows if the operator has an index table, unless `combines` says that it
-    combines the values of atoms.
+    combines the values of atoms. `tables` names the two-dimensional arguments that belong to a
+    whole system. Without it, those are all the parameters but charges, if there are atom types.
     """
 
-    def __init__(self, operator: Any, combines: bool = False) -> None:
+    def __init__(
+        self, operator: Any, combines: bool = False, tables: Sequence[str] | None = None
+    ) -> None:
         self.names = [argument.name for argument in operator._schema.arguments]
         self.rows = next((name for name in self.names if name in _INDEX_TABLES), None)
-        self._combines = combines
+        self._combines, self._tables = combines, tables
         self._offsets = self.names.index("offsets")
 
     def get(self, args: Sequence[Any], name: str) -> Any:
@@ -45,6 +48,8 @@ class Layout:
     def _is_per_system(self, position: int, args: Sequence[Any]) -> bool:
         """True for the box and for tables of types."""
         name = self.names[position]
+        if self._tables is not None:
+            return name == "box" or name in self._tables
         typed = self.get(args, "atom_types") is not None
         return name == "box" or (typed and name not in (*_ALWAYS_PER_ATOM, "shifts"))
 

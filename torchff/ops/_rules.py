@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -78,11 +78,13 @@ def register_vmap(operator: Any, rule: _vmap.Rule) -> None:
     torch.library.register_vmap(operator, rule, lib=_library)
 
 
-def register_energy(name: str, reference: Reference, combines: bool = False) -> None:
-    """`reference` is for one system. `combines` says that a pair's parameters are its atoms'."""
+def register_energy(
+    name: str, reference: Reference, combines: bool = False, tables: Sequence[str] | None = None
+) -> None:
+    """`reference` is for one system. `Layout` explains the other arguments."""
     plain, twin = _operator(name), _operator(f"{name}_and_gradients")
     tangents = _operator(f"{name}_tangents")
-    layout = LAYOUTS[name] = Layout(plain, combines)
+    layout = LAYOUTS[name] = Layout(plain, combines, tables)
     reference = _without_autocast(layout.over_systems(reference))
     rules = Rules(twin, tangents, reference, layout)
 

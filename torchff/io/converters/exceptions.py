@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..terms import Exceptions, ScaledPairs
+from ...terms import Exceptions, ScaledPairs
 
 # A prmtop file keeps about eight digits, and rounds each pair's coefficients separately.
 _TOLERANCE = 1e-6

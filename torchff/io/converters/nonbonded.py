@@ -1,73 +1,14 @@
-"""A converter for each class of OpenMM force that torchff reproduces."""
+"""OpenMM's NonbondedForce."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-import torch
-
-from ..terms import (
-    PME,
-    HarmonicAngle,
-    HarmonicBond,
-    Nonbonded,
-    PeriodicTorsion,
-    ReactionField,
-    ScaledPairs,
-    Term,
-)
+from ...terms import PME, Nonbonded, ReactionField, Term
+from ..tables import default_box, plain, table
+from .base import Conversion, Converter
 from .exceptions import split_exceptions
-from .tables import default_box, plain, table
-
-
-class Conversion(NamedTuple):
-    """What a converter may need besides its force."""
-
-    system: Any
-    dtype: torch.dtype
-    one_four: ScaledPairs | None  # as the force field declares them, if that is known
-
-
-class Converter(NamedTuple):
-    name: str  # of the term
-    convert: Callable[[Any, Conversion], Term]
-    unsupported: Callable[[Any], Iterator[str]] = lambda force: iter(())
-
-
-def _bond(force: Any, conversion: Conversion) -> Term:
-    rows = table(force, "getBondParameters", force.getNumBonds(), 4)
-    return HarmonicBond(
-        rows[:, :2].astype(np.int64),
-        b0=rows[:, 2],
-        k=rows[:, 3],
-        periodic=force.usesPeriodicBoundaryConditions(),
-        dtype=conversion.dtype,
-    )
-
-
-def _angle(force: Any, conversion: Conversion) -> Term:
-    rows = table(force, "getAngleParameters", force.getNumAngles(), 5)
-    return HarmonicAngle(
-        rows[:, :3].astype(np.int64),
-        theta0=rows[:, 3],
-        k=rows[:, 4],
-        periodic=force.usesPeriodicBoundaryConditions(),
-        dtype=conversion.dtype,
-    )
-
-
-def _torsion(force: Any, conversion: Conversion) -> Term:
-    rows = table(force, "getTorsionParameters", force.getNumTorsions(), 7)
-    return PeriodicTorsion(
-        rows[:, :4].astype(np.int64),
-        periodicity=rows[:, 4].astype(np.int64),
-        phase=rows[:, 5],
-        k=rows[:, 6],
-        periodic=force.usesPeriodicBoundaryConditions(),
-        dtype=conversion.dtype,
-    )
 
 
 def _nonbonded(force: Any, conversion: Conversion) -> Term:
@@ -131,20 +72,4 @@ def _unsupported_nonbonded(force: Any) -> Iterator[str]:
         yield "includeDirectSpace off"
 
 
-CONVERTERS = {
-    "HarmonicBondForce": Converter("bond", _bond),
-    "HarmonicAngleForce": Converter("angle", _angle),
-    "PeriodicTorsionForce": Converter("torsion", _torsion),
-    "NonbondedForce": Converter("nonbonded", _nonbonded, _unsupported_nonbonded),
-}
-
-# These steer OpenMM's dynamics, and add nothing to the energy.
-WITHOUT_ENERGY = {
-    "AndersenThermostat",
-    "CMMotionRemover",
-    "MonteCarloAnisotropicBarostat",
-    "MonteCarloBarostat",
-    "MonteCarloFlexibleBarostat",
-    "MonteCarloMembraneBarostat",
-    "RPMDMonteCarloBarostat",
-}
+CONVERTERS = {"NonbondedForce": Converter("nonbonded", _nonbonded, _unsupported_nonbonded)}

@@ -1,0 +1,3 @@
+"""The cases of the plain Ewald sum."""
+
+CASES = []

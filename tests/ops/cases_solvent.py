@@ -1,0 +1,3 @@
+"""The cases of implicit solvent."""
+
+CASES = []

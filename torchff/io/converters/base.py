@@ -1,0 +1,50 @@
+"""What the converters of OpenMM's forces share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from ...terms import ScaledPairs, Term
+from ...terms.global_parameters import GlobalParameters
+
+
+@dataclass
+class Conversion:
+    """What a converter may need besides its force."""
+
+    system: Any
+    dtype: torch.dtype
+    one_four: ScaledPairs | None  # as the force field declares them, if that is known
+    _globals: dict[str, nn.Parameter] = field(default_factory=dict)
+
+    def global_parameters(self, force: Any) -> GlobalParameters:
+        """Those of one force. Forces that use the same name share one parameter."""
+        own = {}
+        for i in range(force.getNumGlobalParameters()):
+            name, default = force.getGlobalParameterName(i), force.getGlobalParameterDefaultValue(i)
+            fresh = GlobalParameters({name: default}, self.dtype)[name]
+            own[name] = self._globals.setdefault(name, fresh)
+            if own[name] != fresh:
+                raise ValueError(
+                    f"the global parameter {name} must have one default value,"
+                    f" got {own[name].item():g} and {default:g}"
+                )
+        return GlobalParameters(own, self.dtype)
+
+
+class Converter(NamedTuple):
+    name: str  # of the term
+    convert: Callable[[Any, Conversion], Term]
+    unsupported: Callable[[Any], Iterator[str]] = lambda force: iter(())
+
+
+class Match(NamedTuple):
+    """A custom force whose formula is that of a built-in term."""
+
+    name: str  # of the term
+    term: Term

@@ -1,0 +1,5 @@
+"""OpenMM's implicit solvent."""
+
+from .base import Converter
+
+CONVERTERS: dict[str, Converter] = {}

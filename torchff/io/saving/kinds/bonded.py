@@ -1,0 +1,48 @@
+"""The kinds of bonded term."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .... import terms
+from ....terms import Term
+from ..values import FLAG, NUMBER, optional
+from .base import Kind
+
+
+def _bonded(
+    cls: type[Term],
+    *parameters: str,
+    indices: tuple[str, ...] = ("atoms",),
+    anharmonicity: tuple[str, ...] = (),
+) -> Kind:
+    def read(term: Any) -> dict[str, Any]:
+        coefficients = zip(anharmonicity, getattr(term, "anharmonicity", ()), strict=True)
+        return {"periodic": term.periodic, **dict(coefficients)}
+
+    options = {"periodic": optional(FLAG), **dict.fromkeys(anharmonicity, NUMBER)}
+    return Kind(cls, cls, read, options, indices, parameters)
+
+
+KINDS = {
+    "HarmonicBond": _bonded(terms.HarmonicBond, "b0", "k"),
+    "MorseBond": _bonded(terms.MorseBond, "b0", "k", "d"),
+    "AmoebaBond": _bonded(terms.AmoebaBond, "b0", "k", anharmonicity=("cubic", "quartic")),
+    "HarmonicAngle": _bonded(terms.HarmonicAngle, "theta0", "k"),
+    "CosineAngle": _bonded(terms.CosineAngle, "theta0", "k"),
+    "AmoebaAngle": _bonded(
+        terms.AmoebaAngle, "theta0", "k", anharmonicity=("cubic", "quartic", "pentic", "sextic")
+    ),
+    "PeriodicTorsion": _bonded(
+        terms.PeriodicTorsion, "k", "phase", indices=("atoms", "periodicity")
+    ),
+    "HarmonicTorsion": _bonded(terms.HarmonicTorsion, "psi0", "k"),
+    "PositionRestraints": Kind(
+        terms.PositionRestraints,
+        terms.PositionRestraints,
+        lambda _: {},
+        {},
+        indices=("atoms",),
+        parameters=("positions", "k"),
+    ),
+}
