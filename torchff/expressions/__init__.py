@@ -1,0 +1,1 @@
+"""Formulas in OpenMM's expression language: parsing, writing and evaluating them."""
