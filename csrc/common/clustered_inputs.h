@@ -8,12 +8,13 @@
 
 namespace torchff::TORCHFF_ISA {
 
-// The sources are all kTable or all per atom. The last parameter scales the whole formula.
+// As `Sparse`, its last parameter must scale the whole formula.
 template <class Formula, Source... kSources>
 struct PairInteraction {
   static constexpr int kParameters = sizeof...(kSources);
-  static constexpr bool kTyped = ((kSources == Source::kTable) || ...);
-  static constexpr int kColumns = kTyped ? 0 : kParameters;  // values carried for each atom
+  static constexpr bool kTyped = (is_table(kSources) || ...);
+  // Values carried for each atom.
+  static constexpr int kColumns = (0 + ... + (is_per_atom(kSources) && !is_second(kSources)));
 
   Formula formula;
   std::array<const char*, kParameters> names;
@@ -34,12 +35,6 @@ PairInteraction<Formula, kSources...> interaction(
 struct NoFormula {};
 using NoInteraction = PairInteraction<NoFormula>;
 
-// A list gives a pair in either order, so a table counts through its symmetric part.
-template <class S>
-TORCHFF_INLINE S symmetric_entry(const Reals<S>& table, const TypeTables& shape, int64_t entry) {
-  return (table[entry] + table[shape.mirrored(entry)]) * S(0.5);
-}
-
 // What a pair kernel sums. Each is compiled apart, and all give the gradient for the coordinates.
 enum class Wants { kForcesOnly, kEnergy, kParameters };
 
@@ -55,8 +50,14 @@ struct ClusteredInputs {
   static TORCHFF_INLINE constexpr Source source(int k) {
     return k < Main::kParameters ? Main::source(k) : Sparse::source(k - Main::kParameters);
   }
+  static TORCHFF_INLINE constexpr bool has_column(int k) {
+    return is_per_atom(source(k)) && !is_second(source(k));
+  }
   static TORCHFF_INLINE constexpr int column(int k) {
-    return 3 + k - (k < Main::kParameters ? 0 : Main::kParameters - Main::kColumns);
+    int last = 2;
+    TORCHFF_UNROLL
+    for (int n = 0; n < kParameters; ++n) last += n <= k && has_column(n);
+    return last;
   }
 
   System<T> system;
@@ -64,30 +65,51 @@ struct ClusteredInputs {
   const int64_t* atom_types = nullptr;
   TypeTables table_shape;
   Reals<S> values[kParameters];
-  T* d_parameters[kParameters];
-  bool wants_parameters = false, adds;
+  T* d_parameters[kParameters];  // null if not wanted, and for the second reading of an argument
+  bool wants_parameters = false, adds, geometric;
 
   ClusteredInputs(const Call& call, Results& results, const Main& main, const Sparse& sparse)
       : system(checked_system<T>(call)),
         coords(results.reals<S>("coords")),
         given_box(results.reals<S>("box")),
-        adds(results.adds()) {
+        adds(results.adds()),
+        geometric(call.number_or("geometric", 0) != 0) {
     const auto name_of = [&](int k) {
       return k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
     };
     std::vector<const char*> table_names;
     for (int k = 0; k < kParameters; ++k) {
-      if (source(k) == Source::kTable) table_names.push_back(name_of(k));
+      if (is_table(source(k))) table_names.push_back(name_of(k));
     }
     table_shape = TypeTables::checked_from<T>(call, table_names);
     for (int k = 0; k < kParameters; ++k) {
       const char* name = name_of(k);
       if (is_per_atom(source(k))) checked_by_frame<T>(call, name, {system.frame_atoms});
       values[k] = results.reals<S>(name);
-      d_parameters[k] = results.gradient<T>(name);
+      d_parameters[k] = is_second(source(k)) ? nullptr : results.gradient<T>(name);
       wants_parameters |= results.wants(name);
     }
     if (kTyped) atom_types = checked_by_frame<int64_t>(call, "atom_types", {system.frame_atoms});
+  }
+
+  // How two atoms' values combine in this call.
+  TORCHFF_INLINE Source rule(int k) const {
+    if (source(k) != Source::kEitherMean) return source(k);
+    return geometric ? Source::kGeometricMean : Source::kMean;
+  }
+
+  // A list gives a pair in either order, so a kTable counts through its symmetric part.
+  TORCHFF_INLINE S table_entry(int k, int64_t entry) const {
+    const S own = values[k][entry], mirrored = values[k][table_shape.mirrored(entry)];
+    if (source(k) == Source::kTable) return (own + mirrored) * S(0.5);
+    return is_second(source(k)) ? mirrored : own;
+  }
+  // The gradient for that entry of the argument, from `summed(parameter, entry)`.
+  template <class Summed>
+  TORCHFF_INLINE T table_gradient(int k, int64_t entry, const Summed& summed) const {
+    const bool ordered = source(k) == Source::kOrderedTable;
+    const double total = summed(k, entry) + summed(k + ordered, table_shape.mirrored(entry));
+    return T(ordered ? total : total / 2);
   }
 
   // Calls `body(std::integral_constant<Wants, what this call wants>())`.
@@ -107,7 +129,7 @@ struct ClusteredInputs {
     (coords.template row<double>(atom) + wrap.as<Like<S, double>>() * box).store(columns);
     TORCHFF_UNROLL
     for (int k = 0; k < kParameters; ++k) {
-      if (is_per_atom(source(k))) columns[column(k)] = to_share(source(k), values[k][atom]);
+      if (has_column(k)) columns[column(k)] = to_share(rule(k), values[k][atom]);
     }
   }
 };

@@ -67,17 +67,38 @@ struct ListedPair {
   }
 };
 
-// Where a parameter of a row comes from. The last three combine the values of two atoms.
-enum class Source { kRow, kIntegerRow, kTable, kProduct, kMean, kGeometricMean };
+// Where a parameter of a row comes from. Those from kProduct on are made of two atoms' values.
+enum class Source {
+  kRow,
+  kIntegerRow,
+  kTable,
+  // The clustered driver alone has these two, and the last three. It reads a table at (own type,
+  // other type), and the next parameter is the same table the other way round.
+  kOrderedTable,
+  kMirroredTable,
+  kProduct,
+  kMean,
+  kGeometricMean,
+  kEitherMean,  // geometric if the call's `geometric` is true
+  // Not combined: one atom's value, and as the next parameter the other's.
+  kOwnAtom,
+  kOtherAtom
+};
 
 TORCHFF_INLINE constexpr bool is_per_atom(Source source) { return source >= Source::kProduct; }
+TORCHFF_INLINE constexpr bool is_table(Source source) {
+  return source >= Source::kTable && !is_per_atom(source);
+}
+// Whether it reads the argument of the parameter before it.
+TORCHFF_INLINE constexpr bool is_second(Source source) {
+  return source == Source::kMirroredTable || source == Source::kOtherAtom;
+}
 
 // An atom's share of a pair parameter, such that combining two shares is one operation.
 template <class T>
 TORCHFF_INLINE T to_share(Source source, T value) {
-  return source == Source::kMean      ? value * T(0.5)
-         : source == Source::kProduct ? value
-                                      : sqrt(value);
+  if (source == Source::kGeometricMean) return sqrt(value);
+  return source == Source::kMean ? value * T(0.5) : value;
 }
 
 // d(share)/d(value). The root's is infinite at zero, and is given as zero.
@@ -88,14 +109,16 @@ TORCHFF_INLINE T share_derivative(Source source, T share) {
 }
 
 template <class N>
-TORCHFF_INLINE N combine_shares(Source source, const N& a, const N& b) {
-  return source == Source::kMean ? a + b : a * b;
+TORCHFF_INLINE N combine_shares(Source source, const N& own, const N& other) {
+  if (source >= Source::kOwnAtom) return source == Source::kOwnAtom ? own : other;
+  return source == Source::kMean ? own + other : own * other;
 }
 
 // The derivative for one atom's share, from that for the pair's parameter.
 template <class N>
 TORCHFF_INLINE N split_derivative(Source source, const N& derivative, const N& other_share) {
-  return source == Source::kMean ? derivative : derivative * other_share;
+  const bool multiplies = source == Source::kProduct || source == Source::kGeometricMean;
+  return multiplies ? derivative * other_share : derivative;
 }
 
 // What to sum for a share, so that the sum times its `share_derivative` is the call's result. With

@@ -20,21 +20,24 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
   // A cluster's record is a run of four for each column, and then the same for their tangents.
   static constexpr int kPart = kColumns * kClusterSize, kRecord = kParts<S> * kPart;
 
+  static constexpr int kTablePadding = 32;  // that a `Lookup` may read
+
   const ClusterList list;
   std::vector<Mat3<Like<S, double>>> boxes;  // for each system, if there is a box
   Buffer<T> records;
   Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
-  Buffer<int32_t> types;        // for each slot
+  Buffer<T> types;              // for each slot, as reals, to be loaded like the columns
   Buffer<T> tables[kParameters][kParts<S>];
 
   ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
       : Inputs(call, results, main, sparse), list(checked_list(call, "clusters")) {
     if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, table_shape.types);
     for (int k = 0; k < kParameters; ++k) {
-      if (source(k) != Source::kTable) continue;
-      for (Buffer<T>& table : tables[k]) table = Buffer<T>(table_shape.entries());
+      if (!is_table(source(k))) continue;
+      for (Buffer<T>& table : tables[k])
+        table = Buffer<T>::zeros(table_shape.entries() + kTablePadding);
       for (int64_t entry = 0; entry < table_shape.entries(); ++entry) {
-        const S value = symmetric_entry(values[k], table_shape, entry);
+        const S value = this->table_entry(k, entry);
         for (int part = 0; part < kParts<S>; ++part) tables[k][part][entry] = part_of(value, part);
       }
     }
@@ -68,7 +71,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
           return own;
         });
     for (int k = 0; k < kParameters; ++k) {
-      if (source(k) == Source::kTable && d_parameters[k]) scatter_table(tasks, k);
+      if (is_table(source(k)) && d_parameters[k]) scatter_table(tasks, k);
     }
     for (int64_t s = 0; d_box && s < system.systems; ++s) {
       Mat3<double> total{};
@@ -83,7 +86,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     const int64_t count = list.header->clusters;
     records = Buffer<T>(count * kRecord);
     sparse_rows = Buffer<uint8_t>(count);
-    if (kTyped) types = Buffer<int32_t>(count * kClusterSize);
+    if (kTyped) types = Buffer<T>(count * kClusterSize);
     // A table's zeros have gradients and tangents, so then no type can be skipped.
     const int64_t type_count = table_shape.types;
     std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0,
@@ -100,6 +103,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
           // An empty slot is masked out, but must hold numbers: it repeats the first.
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
           gather_slot(slot, box, cluster, lane);
+          if constexpr (Sparse::kParameters == 0) continue;
           const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types[slot.atom]]
                                              : value_of(values[kParameters - 1][slot.atom]) != 0;
           rows = needed ? lane + 1 : rows;
@@ -121,7 +125,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
       for (int c = 0; c < kColumns; ++c)
         own[part * kPart + c * kClusterSize] = part_of(columns[c], part);
     }
-    if (kTyped) types[cluster * kClusterSize + lane] = int32_t(atom_types[atom]);
+    if (kTyped) types[cluster * kClusterSize + lane] = T(atom_types[atom]);
   }
 
   // Returns Σ wrap ⊗ gradient.
@@ -148,18 +152,19 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     for (int k = 0; k < kParameters; ++k) {
       if (!is_per_atom(source(k)) || !d_parameters[k]) continue;
       const int offset = column(k) * kClusterSize;
-      d_parameters[k][atom] = gradients[offset] * share_derivative(source(k), shares[offset]);
+      d_parameters[k][atom] = gradients[offset] * share_derivative(this->rule(k), shares[offset]);
     }
   }
 
   template <class Tasks>
   void scatter_table(const Tasks& tasks, int k) const {
-    for (int64_t entry = 0; entry < table_shape.entries(); ++entry) {
-      const int64_t mirrored = table_shape.mirrored(entry);
+    const auto summed = [&](int parameter, int64_t entry) {
       double total = 0;
-      for (const auto& task : tasks) total += task.d_tables[k][entry] + task.d_tables[k][mirrored];
-      d_parameters[k][entry] = T(total / 2);
-    }
+      for (const auto& task : tasks) total += task.d_tables[parameter][entry];
+      return total;
+    };
+    for (int64_t entry = 0; entry < table_shape.entries(); ++entry)
+      d_parameters[k][entry] = this->table_gradient(k, entry, summed);
   }
 };
 

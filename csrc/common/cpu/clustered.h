@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/cpu/cluster_data.h"
+#include "common/cpu/lookup.h"
 #include "common/cpu/pruner.h"
 #include "common/cpu/quads.h"
 #include "common/cpu/simd_math.h"
@@ -47,6 +48,7 @@ class ClusterKernel {
   // Formulas run on these. Of what they return, only the results are summed.
   using RowNumber = Like<S, Row>;
   using TileNumber = Like<S, Tile>;
+  static_assert(Lookup<T, kLanes>::kReach <= Data::kTablePadding);
   static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
 
  public:
@@ -70,8 +72,11 @@ class ClusterKernel {
     if (group.end == 0) return;
     const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
     Own own;
-    own.cluster = group.cluster;
-    own.table = group.system * data_.table_shape.stride;
+    for (int row = 0; Data::kTyped && row < kClusterSize; ++row) {
+      const auto type = int64_t(data_.types[int64_t(group.cluster) * kClusterSize + row]);
+      own.table_rows[row] =
+          group.system * data_.table_shape.stride + type * data_.table_shape.types;
+    }
     own.sparse_rows = data_.sparse_rows[group.cluster];
     own.energy = Row(0);
     TORCHFF_UNROLL
@@ -126,13 +131,14 @@ class ClusterKernel {
     TileNumber columns[Data::kColumns];
     Tile gradients[kGradients];
     Row energy;
-    int64_t cluster, table;
+    int64_t table_rows[kClusterSize];  // where each atom's row of a table starts
     int sparse_rows;
   };
 
   // The neighbor clusters of one tile.
   struct Others {
-    int64_t clusters[kQuads], records[kQuads];
+    int64_t slots[kQuads], records[kQuads];
+    Lookup<T, kLanes> types;
     Row d_shares[Data::kColumns];
   };
 
@@ -173,12 +179,14 @@ class ClusterKernel {
     TORCHFF_UNROLL
     for (int q = 0; q < kQuads; ++q) {
       const int64_t cluster = uint32_t(neighbors[q].cluster);
-      others.clusters[q] = cluster;
+      others.slots[q] = cluster * kClusterSize;
       others.records[q] = cluster * Data::kRecord;
       gradient_records[q] = cluster * kGradientRecord;
     }
     TORCHFF_UNROLL
     for (int c = 3; c < kGradients; ++c) others.d_shares[c] = Row(0);
+    if constexpr (Data::kTyped)
+      others.types = Lookup<T, kLanes>(load_quads<kLanes>(data_.types.data(), others.slots));
 
     const Vec3<TileNumber> d{column_of<Tile>(others, 0) - own.columns[0],
                              column_of<Tile>(others, 1) - own.columns[1],
@@ -235,67 +243,58 @@ class ClusterKernel {
   TORCHFF_INLINE Radial<Number> evaluate(const Interaction& interaction,
                                          const Separation<Number>& s, int part, Own& own,
                                          Others& others) const {
-    constexpr int kCount = Interaction::kParameters;
+    constexpr int kCount = Interaction::kParameters, kRows = N::kLanes / kLanes;
+    const int64_t* table_rows = own.table_rows + part * kRows;
     Number p[kCount], dp[kCount], mine[kCount], theirs[kCount];
-    int64_t entries[N::kLanes];
-    if constexpr (Interaction::kTyped) find_entries<N::kLanes>(own, others, part, entries);
     TORCHFF_UNROLL
     for (int k = 0; k < kCount; ++k) {
-      if constexpr (Interaction::kTyped) {
+      if (is_table(Interaction::source(k))) {
         p[k] = from_parts<S>([&](int which) TORCHFF_LAMBDA {
-          return N::gather(data_.tables[kFirst + k][which].data(), entries);
+          N values;
+          TORCHFF_UNROLL
+          for (int row = 0; row < kRows; ++row)
+            values.set_part(row, others.types(&data_.tables[kFirst + k][which][table_rows[row]]));
+          return values;
         });
       } else {
         mine[k] = own.columns[Data::column(kFirst + k)].template part<N::kLanes>(part);
         theirs[k] = column_of<N>(others, Data::column(kFirst + k));
-        p[k] = combine_shares(Interaction::source(k), mine[k], theirs[k]);
+        p[k] = combine_shares(data_.rule(kFirst + k), mine[k], theirs[k]);
       }
     }
     const Radial<Number> radial = interaction.formula(s, p, dp);
-    if constexpr (kWantsParameters) {
-      TORCHFF_UNROLL
-      for (int k = 0; k < kCount; ++k) {
-        const Number derivative = keep(s.r2 <= Number(cutoff2_), dp[k]);
-        if constexpr (Interaction::kTyped) {
-          add_entries(sums_.d_tables[kFirst + k].data(), entries, result_of(derivative));
-        } else {
-          const int c = Data::column(kFirst + k);
-          const Source source = Interaction::source(k);
-          own.gradients[c].set_part(part, own.gradients[c].template part<N::kLanes>(part) +
-                                              share_result(source, derivative, mine[k], theirs[k]));
-          others.d_shares[c] =
-              add_rows(others.d_shares[c], share_result(source, derivative, theirs[k], mine[k]));
-        }
+    TORCHFF_UNROLL
+    for (int k = 0; k < (kWantsParameters ? kCount : 0); ++k) {
+      const Number derivative = keep(s.r2 <= Number(cutoff2_), dp[k]);
+      const Source source = data_.rule(kFirst + k);
+      if (is_table(Interaction::source(k))) {
+        if (!data_.d_parameters[kFirst + k - is_second(source)]) continue;
+        T values[N::kLanes];
+        result_of(derivative).store(values);
+        add_entries(sums_.d_tables[kFirst + k].data(), table_rows, kRows, others.slots, values);
+        continue;
+      }
+      const int c = Data::column(kFirst + k);
+      if (source != Source::kOtherAtom) {
+        own.gradients[c].set_part(part, own.gradients[c].template part<N::kLanes>(part) +
+                                            share_result(source, derivative, mine[k], theirs[k]));
+      }
+      if (source != Source::kOwnAtom) {
+        others.d_shares[c] =
+            add_rows(others.d_shares[c], share_result(source, derivative, theirs[k], mine[k]));
       }
     }
     return radial;
   }
 
-  // For each lane, the place of its pair of types in a table.
-  template <int kCount>
-  TORCHFF_INLINE void find_entries(const Own& own, const Others& others, int part,
-                                   int64_t* entries) const {
-    const int32_t* types = data_.types.data();
-    for (int row = 0; row < kCount / kLanes; ++row) {
-      const int64_t start =
-          own.table + types[own.cluster * kClusterSize + part * (kCount / kLanes) + row] *
-                          data_.table_shape.types;
-      TORCHFF_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        entries[row * kLanes + lane] =
-            start +
-            types[others.clusters[lane / kClusterSize] * kClusterSize + lane % kClusterSize];
-      }
+  // Adds each lane to the entry of its pair of types.
+  __attribute__((noinline)) void add_entries(double* table, const int64_t* table_rows, int rows,
+                                             const int64_t* slots, const T* values) const {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      double* column =
+          table + int64_t(data_.types[slots[lane / kClusterSize] + lane % kClusterSize]);
+      for (int row = 0; row < rows; ++row) column[table_rows[row]] += values[row * kLanes + lane];
     }
-  }
-
-  template <class N>
-  static TORCHFF_INLINE void add_entries(double* table, const int64_t* entries,
-                                         const N& derivative) {
-    T values[N::kLanes];
-    derivative.store(values);
-    _Pragma("GCC unroll 4") for (int lane = 0; lane < N::kLanes; ++lane) table[entries[lane]] +=
-        values[lane];
   }
 };
 
@@ -313,7 +312,8 @@ void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, cons
     sums.d_box = Buffer<Mat3<double>>::zeros(data.boxes.size());
     sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
     for (int k = 0; kWants == Wants::kParameters && k < data.kParameters; ++k) {
-      sums.d_tables.push_back(Buffer<double>::zeros(data.table_shape.entries()));
+      sums.d_tables.push_back(
+          Buffer<double>::zeros(is_table(data.source(k)) ? data.table_shape.entries() : 0));
     }
     Kernel kernel(data, main, sparse, cutoff, sums);
     const Group* group =

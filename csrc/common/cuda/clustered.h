@@ -49,7 +49,7 @@ __global__ void gather_tile_atoms(const __grid_constant__ Kernel kernel, Indices
   TORCHFF_UNROLL
   for (int k = 0; k < Kernel::kParameters; ++k) {
     TORCHFF_EACH_ITEM(entry, kernel.tables[k] ? inputs.table_shape.entries() : 0) {
-      kernel.tables[k][entry] = symmetric_entry(inputs.values[k], inputs.table_shape, entry);
+      kernel.tables[k][entry] = inputs.table_entry(k, entry);
     }
   }
   const TileList& list = kernel.frame->list;
@@ -135,15 +135,14 @@ struct TileReader {
     if (array == 0) {
       place = T(sums[kernel.columns[0].start + index % 3 * list.shape.slots() +
                      list.slot_of_atom[index / 3]]);
-    } else if (Inputs::source(k) == Source::kTable) {
-      const Segment& table = kernel.d_tables[k];
-      place = T((table.total(sums, index) +
-                 table.total(sums, kernel.inputs.table_shape.mirrored(index))) /
-                2);
+    } else if (is_table(Inputs::source(k))) {
+      place = kernel.inputs.table_gradient(k, index, [&](int parameter, int64_t entry) {
+        return kernel.d_tables[parameter].total(sums, entry);
+      });
     } else {
       const int32_t slot = list.slot_of_atom[index], c = Inputs::column(k);
       place = T(sums[kernel.columns[c].start + slot]) *
-              share_derivative(Inputs::source(k), value_of(kernel.atoms[slot].columns[c]));
+              share_derivative(kernel.inputs.rule(k), value_of(kernel.atoms[slot].columns[c]));
     }
   }
 };
@@ -182,11 +181,11 @@ void run_clusters(const Call& call, Results& results, const Main& main, const Sp
   for (int axis = 0; outputs.arrays[0] && axis < 3; ++axis)
     kernel.columns[axis] = Segment::append(sum_count, shape.slots());
   for (int k = 0; k < Kernel::kParameters; ++k) {
-    const bool table = Inputs::source(k) == Source::kTable;
+    const bool table = is_table(Inputs::source(k));
     if (table) kernel.tables[k] = work.allocate<S>(entries);
     outputs.arrays[1 + k] = inputs.d_parameters[k];
     outputs.sizes[1 + k] = table ? entries : shape.atoms;
-    if (!inputs.d_parameters[k]) continue;
+    if (!inputs.d_parameters[k - (Inputs::source(k) == Source::kMirroredTable)]) continue;
     (table ? kernel.d_tables[k] : kernel.columns[Inputs::column(k)]) =
         Segment::append(sum_count, table ? entries : shape.slots(), table);
   }

@@ -129,23 +129,26 @@ struct TileKernel {
     S p[kCount], dp[kCount];
     TORCHFF_UNROLL
     for (int k = 0; k < kCount; ++k) {
-      if constexpr (Interaction::kTyped) {
+      if (is_table(Interaction::source(k))) {
         p[k] = tables[kFirst + k][entry];
       } else {
         const int c = Inputs::column(kFirst + k);
-        p[k] = combine_shares(Interaction::source(k), mine[c], theirs[c]);
+        p[k] = combine_shares(inputs.rule(kFirst + k), mine[c], theirs[c]);
       }
     }
     const Radial<S> radial = interaction.formula(s, p, dp);
     TORCHFF_UNROLL
     for (int k = 0; k < (kWantsParameters ? kCount : 0); ++k) {
-      if constexpr (Interaction::kTyped) {
+      if (is_table(Interaction::source(k))) {
         const Segment& table = d_tables[kFirst + k];
         if (table.copies) pair.adder.add(table.at(entry, pair.copy), result_of(dp[k]));
       } else {
         const int c = Inputs::column(kFirst + k);
-        pair.d_visitor[c] += share_result(Interaction::source(k), dp[k], mine[c], theirs[c]);
-        pair.d_neighbor[c] += share_result(Interaction::source(k), dp[k], theirs[c], mine[c]);
+        const Source source = inputs.rule(kFirst + k);
+        if (source != Source::kOtherAtom)
+          pair.d_visitor[c] += share_result(source, dp[k], mine[c], theirs[c]);
+        if (source != Source::kOwnAtom)
+          pair.d_neighbor[c] += share_result(source, dp[k], theirs[c], mine[c]);
       }
     }
     return radial;
