@@ -5,4 +5,5 @@ TORCHFF_MODULE(torsion) {
   define(library, kTorsionSum);
   define(library, kPeriodicTorsion);
   define(library, kHarmonicTorsion);
+  define(library, kRBTorsion);
 }

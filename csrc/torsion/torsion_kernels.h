@@ -15,7 +15,12 @@ void register_kernels(Library& library) {
                            {"fc", Parameter("per", Source::kIntegerRow), "phase"});
   });
   implement(library, kHarmonicTorsion, [](auto real, const Call& call, Results& results) {
-    listed<decltype(real)>(call, results, HarmonicTorsion(), "torsions", {"psi0", "k"});
+    const HarmonicTorsion term{{call.number("wrap") != 0}};
+    listed<decltype(real)>(call, results, term, "torsions", {"psi0", "k"});
+  });
+  implement(library, kRBTorsion, [](auto real, const Call& call, Results& results) {
+    listed<decltype(real)>(call, results, RBTorsion(), "torsions",
+                           {"c0", "c1", "c2", "c3", "c4", "c5"});
   });
 }
 

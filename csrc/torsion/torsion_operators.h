@@ -20,6 +20,11 @@ inline constexpr EnergyOperator kPeriodicTorsion{
 
 inline constexpr EnergyOperator kHarmonicTorsion{
     "compute_harmonic_torsion_energy",
-    "Tensor coords, Tensor torsions, Tensor psi0, Tensor k, Tensor? box=None"};
+    "Tensor coords, Tensor torsions, Tensor psi0, Tensor k, Tensor? box=None, bool wrap=True"};
+
+inline constexpr EnergyOperator kRBTorsion{
+    "compute_rb_torsion_energy",
+    "Tensor coords, Tensor torsions, Tensor c0, Tensor c1, Tensor c2, Tensor c3, Tensor c4, "
+    "Tensor c5, Tensor? box=None"};
 
 }  // namespace torchff::TORCHFF_ISA

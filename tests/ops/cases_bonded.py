@@ -5,6 +5,7 @@ from ops.case import Case
 from ops.systems import index
 
 from torchff import reference
+from torchff.reference.torsion import rb_torsion_energy
 
 BOND = {"b0": (0.3, 0.45), "k": (100, 400)}
 ANGLE = {"theta0": (1.2, 2.4), "k": (100, 400)}
@@ -49,4 +50,16 @@ CASES = [
         forces="compute_periodic_torsion_forces",
     ),
     _bonded("harmonic_torsion", "torsions", {"psi0": (-7, 7), "k": (1, 5)}),
+    Case(
+        "compute_harmonic_torsion_energy",
+        reference.harmonic_torsion_energy,
+        lambda inputs: inputs.chains("torsions", psi0=(-7, 7), k=(1, 5)),
+        "unwrapped",
+        constants={"wrap": False},
+    ),
+    Case(
+        "compute_rb_torsion_energy",
+        rb_torsion_energy,
+        lambda inputs: inputs.chains("torsions", **{f"c{n}": (-2, 5) for n in range(6)}),
+    ),
 ]

@@ -34,8 +34,28 @@ def periodic_torsion_energy(
 
 
 def harmonic_torsion_energy(
-    coords: Tensor, torsions: Tensor, psi0: Tensor, k: Tensor, box: Tensor | None = None
+    coords: Tensor,
+    torsions: Tensor,
+    psi0: Tensor,
+    k: Tensor,
+    box: Tensor | None = None,
+    wrap: bool = True,
 ) -> Tensor:
-    deviation = _dihedrals(coords, torsions, box) - psi0
-    deviation = deviation - math.tau * (deviation / math.tau).round()
-    return total(0.5 * k * deviation**2)
+    psi = _dihedrals(coords, torsions, box)
+    turns = ((psi - psi0) / math.tau).round() if wrap else -(psi <= -math.pi).to(psi.dtype)
+    return total(0.5 * k * (psi - math.tau * turns - psi0) ** 2)
+
+
+def rb_torsion_energy(
+    coords: Tensor,
+    torsions: Tensor,
+    c0: Tensor,
+    c1: Tensor,
+    c2: Tensor,
+    c3: Tensor,
+    c4: Tensor,
+    c5: Tensor,
+    box: Tensor | None = None,
+) -> Tensor:
+    x = -torch.cos(_dihedrals(coords, torsions, box))
+    return total(c0 + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * c5)))))

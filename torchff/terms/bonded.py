@@ -261,7 +261,10 @@ class PeriodicTorsion(BondedTerm):
 
 
 class HarmonicTorsion(BondedTerm):
-    """½·k·(ψ − psi0)², with the difference taken the short way round."""
+    """½·k·(ψ − psi0)².
+
+    The difference is taken the short way round if `wrap`, and else as it is, with ψ in (−π, π].
+    """
 
     psi0: nn.Parameter
     k: nn.Parameter
@@ -272,14 +275,16 @@ class HarmonicTorsion(BondedTerm):
         k: Array,
         psi0: Array = 0.0,
         *,
+        wrap: bool = True,
         periodic: bool | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(atoms, 4, periodic, dtype, psi0=psi0, k=k)
+        self.wrap = bool(wrap)
 
     def _call(
         self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None
     ) -> list[Tensor]:
         return torch.ops.torchff.compute_harmonic_torsion_energy_and_gradients(
-            wanted, coords, self.atoms, self.psi0, k, box, offsets
+            wanted, coords, self.atoms, self.psi0, k, box, self.wrap, offsets
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...terms import HarmonicAngle, HarmonicBond, PeriodicTorsion, Term
+from ...terms.torsions import RBTorsion
 from ..tables import table
 from .base import Conversion, Converter
 
@@ -45,8 +46,19 @@ def _torsion(force: Any, conversion: Conversion) -> Term:
     )
 
 
+def _rb_torsion(force: Any, conversion: Conversion) -> Term:
+    rows = table(force, "getTorsionParameters", force.getNumTorsions(), 10)
+    return RBTorsion(
+        rows[:, :4].astype(np.int64),
+        rows[:, 4:],
+        periodic=force.usesPeriodicBoundaryConditions(),
+        dtype=conversion.dtype,
+    )
+
+
 CONVERTERS = {
     "HarmonicBondForce": Converter("bond", _bond),
     "HarmonicAngleForce": Converter("angle", _angle),
     "PeriodicTorsionForce": Converter("torsion", _torsion),
+    "RBTorsionForce": Converter("rb_torsion", _rb_torsion),
 }

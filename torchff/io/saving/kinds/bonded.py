@@ -6,6 +6,7 @@ from typing import Any
 
 from .... import terms
 from ....terms import Term
+from ....terms.torsions import RBTorsion
 from ..values import FLAG, NUMBER, optional
 from .base import Kind
 
@@ -37,6 +38,7 @@ KINDS = {
         terms.PeriodicTorsion, "k", "phase", indices=("atoms", "periodicity")
     ),
     "HarmonicTorsion": _bonded(terms.HarmonicTorsion, "psi0", "k"),
+    "RBTorsion": _bonded(RBTorsion, "coefficients"),
     "PositionRestraints": Kind(
         terms.PositionRestraints,
         terms.PositionRestraints,
