@@ -60,6 +60,7 @@ struct Dual {
     const N power = exp(x.value);
     return {power, x.tangent * power};
   }
+  friend TORCHFF_INLINE Dual log(const Dual& x) { return {log(x.value), x.tangent / x.value}; }
   friend TORCHFF_INLINE void sin_cos(const Dual& x, Dual& sine, Dual& cosine) {
     N s, c;
     sin_cos(x.value, s, c);

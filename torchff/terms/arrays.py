@@ -94,11 +94,16 @@ def check_sign(name: str, values: Tensor, *, allow_zero: bool) -> None:
         raise ValueError(f"{name} must be {expected}, got {float(values.detach().min())}")
 
 
-def type_table(name: str, values: Array, like: Tensor | None, dtype: torch.dtype) -> nn.Parameter:
+def type_table(
+    name: str, values: Array, like: Tensor | None, dtype: torch.dtype, symmetric: bool = True
+) -> nn.Parameter:
     """(T, T), or (B, T, T) with a table for each system of a batch. `like` gives the shape."""
     free = [None] * (3 if axes(name, values) == 3 else 2)
     table = parameter(name, values, *(free if like is None else like.shape), dtype=dtype)
-    if table.shape[-2] != table.shape[-1] or not torch.allclose(table, table.mT):
+    if not symmetric:
+        if table.shape[-2] != table.shape[-1]:
+            raise ValueError(f"{name} must be a square table, got shape {tuple(table.shape)}")
+    elif table.shape[-2] != table.shape[-1] or not torch.allclose(table, table.mT):
         raise ValueError(
             f"{name} must be a symmetric (T, T) table, got an asymmetric {tuple(table.shape)}"
         )

@@ -1,5 +1,33 @@
-"""OpenMM's implicit solvent."""
+"""OpenMM's GBSAOBCForce. Its other implicit solvents are custom forces, which are matched."""
 
-from .base import Converter
+from __future__ import annotations
 
-CONVERTERS: dict[str, Converter] = {}
+from typing import Any
+
+from ...terms import Term
+from ...terms.solvent import OBC2, GeneralizedBorn
+from ..tables import plain, table
+from .base import Conversion, Converter
+
+
+def _obc(force: Any, conversion: Conversion) -> Term:
+    atoms = conversion.system.getNumParticles()
+    if force.getNumParticles() != atoms:
+        raise ValueError(
+            f"GBSAOBCForce must hold the system's {atoms} particles, got {force.getNumParticles()}"
+        )
+    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
+    return GeneralizedBorn(
+        *table(force, "getParticleParameters", atoms, 3).T,
+        rescaling=OBC2,
+        solute_dielectric=force.getSoluteDielectric(),
+        solvent_dielectric=force.getSolventDielectric(),
+        surface_tension=plain(force.getSurfaceAreaEnergy()),
+        engulfed=True,
+        cutoff=plain(force.getCutoffDistance()) if has_cutoff else None,
+        periodic=force.usesPeriodicBoundaryConditions(),
+        dtype=conversion.dtype,
+    )
+
+
+CONVERTERS = {"GBSAOBCForce": Converter("solvent", _obc)}

@@ -1,0 +1,3 @@
+#include "common/cpu/clustered.h"
+// The drivers come first.
+#include "born/born_kernels.h"
