@@ -25,7 +25,7 @@ TORCHFF_NEAR_PATH Integral<N> near_integral(const N& r, const N& inverse_r, cons
                                             const N& scaled, bool engulfed) {
   const N upper = r + scaled, gap = abs(r - scaled);
   const auto overlaps = gap < radius;
-  const N lower = select(overlaps, radius, gap), l = N(1) / lower, u = N(1) / upper;
+  const N lower = select(radius <= gap, gap, radius), l = N(1) / lower, u = N(1) / upper;
   const N squares = u * u - l * l, logarithm = log(lower * u) * inverse_r, x = scaled * inverse_r;
   Integral<N> sum{
       N(0.5) * (l - u) + N(0.125) * (r - scaled * x) * squares + N(0.25) * logarithm,
@@ -39,9 +39,9 @@ TORCHFF_NEAR_PATH Integral<N> near_integral(const N& r, const N& inverse_r, cons
   } else {
     sum.by_r += keep(inside, l * l), sum.by_scaled += keep(inside, -l * l);
   }
-  const auto reaches = radius <= upper;
-  return {keep(reaches, sum.value), keep(reaches, sum.by_r), keep(reaches, sum.by_radius),
-          keep(reaches, sum.by_scaled)};
+  const auto misses = upper < radius;
+  const auto counted = [&](const N& part) TORCHFF_LAMBDA { return select(misses, N(0), part); };
+  return {counted(sum.value), counted(sum.by_r), counted(sum.by_radius), counted(sum.by_scaled)};
 }
 
 // The same as a series in x = scaled/r, for spheres that are apart and x² up to kFarRatio. It needs
@@ -89,7 +89,10 @@ struct Descreening {
       dp[2 + own] = p[own] * sums[own].by_radius;
       dp[5 - own] = p[own] * sums[own].by_scaled;
     }
-    return {p[0] * dp[0] + p[1] * dp[1], (p[0] * sums[0].by_r + p[1] * sums[1].by_r) * s.inverse_r};
+    // The series does not read the radii, and one that is NaN must show all the same.
+    const N nothing = size * N(0);
+    return {nothing + p[0] * dp[0] + p[1] * dp[1],
+            (nothing + p[0] * sums[0].by_r + p[1] * sums[1].by_r) * s.inverse_r};
   }
 };
 

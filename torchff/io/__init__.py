@@ -1,7 +1,7 @@
 """Models from OpenMM systems, from files and to files. Extras are imported on first use."""
 
 from .concatenation import Concatenation, concatenate
-from .convert import from_openmm
+from .convert import Route, explain, from_openmm
 from .loader import load
 from .saving import load_model, save_model
 from .source import Frame
@@ -13,7 +13,9 @@ __all__ = [
     "Concatenation",
     "Frame",
     "MolecularSystem",
+    "Route",
     "concatenate",
+    "explain",
     "from_openmm",
     "load",
     "load_model",
