@@ -68,7 +68,8 @@ def _links(model: Model, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     constrained = np.concatenate([np.full(len(atoms), rigid) for atoms, _, rigid in tables])
     if len(pairs) and pairs.max() >= count:
         raise ValueError(f"bonds must be among the model's {count} atoms, got atom {pairs.max()}")
-    real = np.tile(lengths > 0, 2)  # a spring of no length is a restraint
+    # A spring of no length is a restraint, and a virtual site has no mass to give.
+    real = np.tile((lengths > 0) & _numpy(model._has_own_position())[pairs].all(1), 2)
     both = np.concatenate([pairs, pairs[:, ::-1]])
     return both[real], np.tile(lengths, 2)[real], np.tile(constrained, 2)[real]
 

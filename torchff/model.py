@@ -1,15 +1,18 @@
 """A force field for one system: a sum of named terms."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from .reference.precision import widest
+from .site_kinds import SiteKind
+from .sites import SavedArray, VirtualSites
 from .terms import ModuleTerm, Term, arrays
 from .terms.arrays import Array
 from .terms.base import add_up
+from .terms.global_parameters import global_parameters
 from .terms.hessian import MAX_ATOMS
 from .terms.inputs import shape_text
 from .terms.systems import Interactions, Systems
@@ -38,15 +41,21 @@ def _dtype_names(module: nn.Module) -> list[str]:
 
 
 class Model(Term):
-    """A sum of terms, with the masses and distance constraints that dynamics needs.
+    """A sum of terms, with its virtual sites, and the masses and constraints that dynamics needs.
 
     A module that is no `Term` is wrapped in a `ModuleTerm`. Constraints add no energy. With
     `masses`, the number of atoms in each call is checked.
+
+    Rows of `coords` for `virtual_sites` are ignored, and get zero force. By default, a model has the
+    sites of the models among its terms.
     """
 
     masses: Tensor | None
     constraint_pairs: Tensor
     constraint_lengths: Tensor
+
+    site_atoms, site_links, site_kinds, site_periodic = (SavedArray() for _ in range(4))
+    site_weights, site_positions, site_excess = (SavedArray() for _ in range(3))
 
     def __init__(
         self,
@@ -55,6 +64,7 @@ class Model(Term):
         masses: Array | None = None,
         constraint_pairs: Array = (),
         constraint_lengths: Array = (),
+        virtual_sites: VirtualSites | SiteKind | Sequence[SiteKind] | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
@@ -82,7 +92,25 @@ class Model(Term):
         self.register_buffer("constraint_lengths", lengths)
         # Terms that were put on the CPU stay there, whatever the default device is.
         with torch.device("cpu"):
-            self.to(arrays.choose_device(*(list(self.parameters()) or self.buffers())))
+            device = arrays.choose_device(*(list(self.parameters()) or self.buffers()))
+            self.virtual_sites = _choose_sites(virtual_sites, self.terms, dtype)
+            self.to(device)
+        _check_sites(self)
+
+    def global_parameters(self) -> dict[str, nn.Parameter]:
+        """The named scalars that the terms depend on, such as a λ."""
+        return global_parameters(self)
+
+    @torch.jit.export
+    def place_sites(
+        self,
+        coords: Tensor,
+        box: Tensor | None = None,
+        batch: Tensor | None = None,
+        systems: int | None = None,
+    ) -> Tensor:
+        """The coordinates with the virtual sites in place. They can be differentiated."""
+        return self._placed(coords, box, self._checked_offsets(coords, box, batch, systems))
 
     def with_terms(self, terms: Mapping[str, nn.Module]) -> "Model":
         """A new model with these terms too. It shares the old ones, and moves the new to them."""
@@ -112,11 +140,40 @@ class Model(Term):
                 masses=masses,
                 constraint_pairs=self.constraint_pairs,
                 constraint_lengths=self.constraint_lengths,
+                virtual_sites=self.virtual_sites,
                 dtype=like.dtype,
             ).to(like.device)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
+    ) -> list[Tensor]:
+        if self.virtual_sites is None:
+            return self._sum_terms(coords, box, gradient, offsets)
+        else:
+            placed, shifts = self.virtual_sites(coords, box, offsets)
+            total = self._sum_terms(placed, box, gradient, offsets)
+            if gradient:
+                total[1] = self.virtual_sites.spread(placed, shifts, total[1], box, offsets)
+            return total
+
+    def _placed(self, coords: Tensor, box: Tensor | None, offsets: Tensor | None) -> Tensor:
+        if self.virtual_sites is not None:
+            coords = self.virtual_sites(coords, box, offsets)[0]
+        return coords
+
+    def _without_sites(self, coords: Tensor) -> Tensor:
+        """With zeros in the sites' rows, which may hold anything."""
+        sites = self.virtual_sites
+        return coords if sites is None else coords.index_fill(-2, sites.atoms, 0)
+
+    def _has_own_position(self) -> Tensor:
+        """For each of `masses`: whether it is that of an atom, and not of a site."""
+        assert self.masses is not None
+        every, sites = torch.ones_like(self.masses, dtype=torch.bool), self.virtual_sites
+        return every if sites is None else every.index_fill(0, sites.atoms, False)
+
+    def _sum_terms(
+        self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None
     ) -> list[Tensor]:
         parts: list[list[Tensor]] = []
         for term in self.terms.values():
@@ -139,6 +196,7 @@ class Model(Term):
     ) -> dict[str, Tensor]:
         """The energy of each term, by name."""
         offsets = self._checked_offsets(coords, box, batch, systems)
+        coords = self._placed(coords, box, offsets)
         energies: dict[str, Tensor] = {}
         for name, term in self.terms.items():
             energy = term.evaluate_batch(coords, box, False, offsets)[0]  # type: ignore[operator]
@@ -157,7 +215,8 @@ class Model(Term):
         """Harmonic frequencies and modes. By default, rotations go unless a term uses the box."""
         if self.masses is None or not len(self.masses):
             raise ValueError("the model must have masses for normal modes, got none")
-        arrays.check_sign("masses", self.masses, allow_zero=False)
+        moving = self._has_own_position()
+        arrays.check_sign("masses", self.masses[moving], allow_zero=False)
         parts = [each for each in self.modules() if isinstance(each, Term)]
         if count := sum(len(each.constraint_pairs) for each in parts if isinstance(each, Model)):
             raise ValueError(
@@ -168,10 +227,17 @@ class Model(Term):
             terms = (each for each in parts if not isinstance(each, Model))
             remove_rotations = box is None or all(term.periodic is False for term in terms)
         hessian = self.hessian(coords, box, max_atoms=max_atoms)
-        return normal_modes(hessian, coords, self.masses, remove_translations, remove_rotations)
+        removed = remove_translations, remove_rotations
+        return normal_modes(hessian, coords, self.masses, moving, *removed)
+
+    def _systems(
+        self, coords: Tensor, box: Tensor | None, batch: Tensor | None, systems: int | None
+    ) -> Systems:
+        given = super()._systems(coords, box, batch, systems)
+        return given._replace(coords=self._without_sites(coords))  # the virial multiplies by them
 
     def _interactions(self, systems: Systems) -> dict[str, Interactions]:
-        found = {}
+        found, systems = {}, systems._replace(coords=self._placed(*systems))
         for name, term in self.terms.items():
             rows = cast(Term, term)._interactions(systems)
             if isinstance(rows, Interactions):
@@ -181,6 +247,7 @@ class Model(Term):
         return found
 
     def _atom_energies(self, systems: Systems) -> Tensor:
+        systems = systems._replace(coords=self._placed(*systems))
         shares = [cast(Term, term)._atom_energies(systems) for term in self.terms.values()]
         return sum(shares[1:], shares[0]) if shares else systems.coords[..., 0] * 0
 
@@ -189,6 +256,48 @@ class Model(Term):
         if masses is not None and coords.shape[-2] != len(masses):
             raise ValueError(
                 f"coords must hold the model's {len(masses)} atoms, got shape {shape_text(coords)}"
+            )
+        if self.virtual_sites is not None:
+            self.virtual_sites.check_atoms(coords)
+
+
+def _choose_sites(
+    given: VirtualSites | SiteKind | Sequence[SiteKind] | None,
+    terms: nn.ModuleDict,
+    dtype: torch.dtype,
+) -> VirtualSites | None:
+    if given is None:
+        nested = (each.virtual_sites for each in terms.values() if isinstance(each, Model))
+        return max(filter(None, nested), key=lambda each: len(each.atoms), default=None)
+    sites = given if isinstance(given, VirtualSites) else VirtualSites(given)
+    return sites.to(dtype) if len(sites.atoms) else _choose_sites(None, terms, dtype)
+
+
+def _check_sites(model: Model) -> None:
+    sites = model.virtual_sites
+    if sites is None or sites.atoms.is_meta:
+        return
+    atoms = sites.atoms.cpu()
+    if (masses := model.masses) is not None:
+        if sites._last_atom >= len(masses):
+            raise ValueError(
+                f"virtual sites must be among the model's {len(masses)} atoms, and so must their"
+                f" parents, got atom {sites._last_atom}"
+            )
+        if len(heavy := atoms[masses.cpu()[atoms] > 0]):
+            raise ValueError(
+                f"a virtual site must have no mass, got {float(masses[int(heavy[0])]):g} for atom"
+                f" {int(heavy[0])}"
+            )
+    for part in (each for each in all_terms(model) if isinstance(each, Model)):
+        pairs = part.constraint_pairs.cpu()
+        if len(held := pairs[torch.isin(pairs, atoms)]):
+            raise ValueError(f"constraints must not hold a virtual site, got atom {int(held[0])}")
+        inner = atoms if part.virtual_sites is None else part.virtual_sites.atoms.cpu()
+        if len(unknown := inner[~torch.isin(inner, atoms)]):
+            raise ValueError(
+                "virtual_sites must include those of the models among the terms, got none for atom"
+                f" {int(unknown[0])}"
             )
 
 

@@ -26,11 +26,16 @@ def normal_modes(
     hessian: Tensor,
     coords: Tensor,
     masses: Tensor,
+    moving: Tensor,
     remove_translations: bool,
     remove_rotations: bool,
 ) -> NormalModes:
-    dtype, device = coords.dtype, coords.device
+    """Of the atoms for which `moving` (N,) is true. The others have rows of zeros in `modes`."""
+    dtype, device, moving = coords.dtype, coords.device, moving.cpu()
     hessian, coords, masses = (each.detach().cpu().double() for each in (hessian, coords, masses))
+    if not moving.all():
+        components = moving.repeat_interleave(3)
+        hessian, coords, masses = hessian[components][:, components], coords[moving], masses[moving]
     if not hessian.isfinite().all():
         raise ValueError("the Hessian is not finite: check the coordinates and the parameters")
     roots = masses.sqrt()[:, None]
@@ -52,5 +57,6 @@ def normal_modes(
 
     squares, vectors = torch.linalg.eigh(basis.T @ (hessian / weights / weights[:, None]) @ basis)
     frequencies = squares.sign() * squares.abs().sqrt() / (math.tau * SPEED_OF_LIGHT)
-    modes = (basis @ vectors).T.reshape(len(squares), len(coords), 3)
+    modes = coords.new_zeros(len(squares), len(moving), 3)
+    modes[:, moving] = (basis @ vectors).T.reshape(len(squares), len(coords), 3)
     return NormalModes(frequencies.to(dtype).to(device), modes.to(dtype).to(device))

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..sites import VirtualSites
 from ..terms import Nonbonded, Term
 from ..terms.bonded import BondedTerm
 
@@ -18,7 +19,7 @@ ANGSTROM = 0.1  # nm
 
 
 def for_wrapped_atoms(model: Term) -> Term:
-    """A copy that shares the parameters, and whose bonds take the nearest image in a box.
+    """A copy that shares the parameters, and whose bonds and sites take the nearest image.
 
     A host may wrap atoms one by one, since it does not know the molecules.
     """
@@ -30,6 +31,8 @@ def for_wrapped_atoms(model: Term) -> Term:
             term.periodic = None
         if isinstance(term, Nonbonded) and term.periodic is not False:
             term.periodic_exceptions = True
+        if isinstance(term, VirtualSites):
+            term.periodic = True
     return hosted
 
 
