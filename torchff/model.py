@@ -46,8 +46,8 @@ class Model(Term):
     A module that is no `Term` is wrapped in a `ModuleTerm`. Constraints add no energy. With
     `masses`, the number of atoms in each call is checked.
 
-    Rows of `coords` for `virtual_sites` are ignored, and get zero force. By default, a model has the
-    sites of the models among its terms.
+    Rows of `coords` for `virtual_sites` are ignored, and get zero force. By default, a model has
+    the sites of the models among its terms.
     """
 
     masses: Tensor | None

@@ -15,7 +15,7 @@ from .reference.sites import AVERAGE, LOCAL_FRAME, OUT_OF_PLANE
 from .terms import arrays
 from .terms.arrays import Array
 
-_SUM_TOLERANCE = 1e-6  # as in OpenMM
+SUM_TOLERANCE = 1e-6  # as in OpenMM
 
 
 class SiteArrays(NamedTuple):
@@ -94,7 +94,7 @@ class LocalFrameSites(_Sites):
         for name, total in (("origin_weights", 1), ("x_weights", 0), ("y_weights", 0)):
             sums.append(self._rows(name, *parents.shape))
             found = sums[-1].sum(1)
-            if len(wrong := found[(found - total).abs() > _SUM_TOLERANCE]):
+            if len(wrong := found[(found - total).abs() > SUM_TOLERANCE]):
                 raise ValueError(f"{name} must add up to {total}, got {float(wrong[0]):.8g}")
         return _joined(LOCAL_FRAME, atoms, parents, sums, self._rows("positions", len(atoms), 3))
 

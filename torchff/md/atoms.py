@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from ..ops.md import advance_atoms, draw_normals
+from ..ops.sites import place
+from ..sites import VirtualSites
 from .constraints import Constraints
 from .molecules import Molecules
 
@@ -28,13 +30,18 @@ class Atoms:
     The state is in float64, and molecules are kept whole and near the box: `images` leads back to
     where the user would have each atom. `coords`, `model_box` and
     `gradient` are what the model reads and writes, in its own precision.
+
+    Steps leave the rows of virtual sites in `positions` behind: `with_sites` fills them in.
     """
 
     def __init__(
         self, coords: Tensor, box: Tensor | None, masses: Tensor, constraints: Constraints,
-        molecules: Molecules, tolerance: float, seed: int,
+        molecules: Molecules, sites: VirtualSites | None, is_atom: Tensor, tolerance: float,
+        seed: int,
     ) -> None:  # fmt: skip
         self.masses, self.constraints, self.molecules = masses, constraints, molecules
+        self.sites, self.is_atom = sites, is_atom
+        self.fixed = (is_atom & (masses == 0)).nonzero()[:, 0].tolist()
         self.inverse_masses = torch.where(masses > 0, 1 / masses, 0)
         self.tolerance, self.seed = tolerance, seed
         self.coords = coords.clone(memory_format=torch.contiguous_format)
@@ -53,8 +60,13 @@ class Atoms:
         return None if self.model_box is None else self.model_box.double()
 
     def unwrapped(self) -> Tensor:
-        box = self.box
-        return self.positions.clone() if box is None else self.positions.baddbmm(self.images, box)
+        box, own = self.box, self.positions
+        return self.with_sites(own.clone() if box is None else own.baddbmm(self.images, box))
+
+    def with_sites(self, positions: Tensor) -> Tensor:
+        if self.sites is None:
+            return positions
+        return place(positions, *self.sites._arguments(self.box, positions.dtype))[0]
 
     def place(self, positions: Tensor, box: Tensor | None = None) -> None:
         self.positions.copy_(positions)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..connected import connected_labels
 from ..model import Model, all_terms
-from .molecules import connected_labels
 
 # Small groups go to the kernels as one, so that a round has constraints to work on side by side.
 _BUNDLE_ATOMS = 32

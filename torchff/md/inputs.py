@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..model import Model
+from ..site_kinds import SUM_TOLERANCE
 from ..terms.inputs import check_types, find_offsets, shape_text
 from .atoms import Atoms
 from .integrators import Integrator, LangevinMiddle, MonteCarloBarostat, thermal_energies
@@ -26,11 +27,22 @@ def checked_frames(
         raise ValueError(f"the model must be on the CPU or CUDA for dynamics, got {coords.device}")
     if not coords.numel() or not (model.masses > 0).any():
         raise ValueError(f"coords must hold an atom with a mass, got shape {shape_text(coords)}")
-    frames = coords.detach().reshape(-1, *coords.shape[-2:])
+    _check_sites(model)
+    frames = model._without_sites(coords.detach()).reshape(-1, *coords.shape[-2:])
     if box is None:
         return frames, None, model.masses.double()
     check_box(box)
     return frames, box.detach().expand(len(frames), 3, 3), model.masses.double()
+
+
+def _check_sites(model: Model) -> None:
+    """Otherwise a site would depend on the origin, and wrapping would move it."""
+    sites = model.virtual_sites
+    if sites and len(rows := (sites.excess.abs() > SUM_TOLERANCE).nonzero()[:, 0]):
+        raise ValueError(
+            "a virtual site's weights must add up to 1 for dynamics, got"
+            f" {1 + float(sites.excess[rows[0]]):.7g} for atom {int(sites.atoms[rows[0]])}"
+        )
 
 
 def check_box(box: Tensor) -> None:
@@ -39,13 +51,16 @@ def check_box(box: Tensor) -> None:
         raise ValueError(f"box must hold finite, independent lattice vectors, got {box.tolist()}")
 
 
-def checked_vectors(name: str, values: Tensor, like: Tensor, detach: bool = True) -> Tensor:
-    """As (B, N, 3) in float64, from any precision."""
+def checked_vectors(
+    name: str, values: Tensor, like: Tensor, is_atom: Tensor, detach: bool = True
+) -> Tensor:
+    """As (B, N, 3) in float64, from any precision. The rows of virtual sites become zero."""
     if not isinstance(values, Tensor):
         raise TypeError(f"{name} must be a tensor, got {type(values).__name__}")
     if values.shape != like.shape:
         raise ValueError(f"{name} must have shape {shape_text(like)}, got {shape_text(values)}")
     frames = (values.detach() if detach else values).to(like).reshape(-1, *like.shape[-2:])
+    frames = frames.where(is_atom[:, None], 0)
     if not frames.isfinite().all():
         replica, atom, axis = (~frames.isfinite()).nonzero()[0].tolist()
         place = f"atom {atom} of replica {replica}" if like.dim() == 3 else f"atom {atom}"
@@ -75,8 +90,8 @@ def check_barostat(
         raise ValueError("a barostat needs the temperature of LangevinMiddle, got VelocityVerlet")
     if not thermal_energies(integrator.temperature, len(atoms.positions)).all():
         raise ValueError("a barostat needs a positive temperature, got 0")
-    if not (atoms.masses > 0).all():
+    if atoms.fixed:
         raise ValueError(
-            f"a barostat moves every atom, got atom {int(atoms.masses.argmin())} with no mass:"
+            f"a barostat moves every atom, got atom {atoms.fixed[0]} with no mass:"
             " hold it with PositionRestraints instead"
         )

@@ -9,19 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..connected import connected_labels
 from ..model import Model, all_terms
 from ..terms import Nonbonded
 from ..terms.bonded import BondedTerm
-
-
-def connected_labels(count: int, pairs: np.ndarray) -> np.ndarray:
-    """For each of `count` atoms, the lowest one that a chain of pairs joins it to."""
-    labels = np.arange(count)
-    while ((ends := labels[pairs])[:, 0] != ends[:, 1]).any():
-        np.minimum.at(labels, ends.max(1), ends.min(1))
-        while ((jumped := labels[labels]) != labels).any():
-            labels = jumped
-    return labels
 
 
 class Links(NamedTuple):
@@ -35,7 +26,14 @@ class Links(NamedTuple):
 def find_links(model: Model, constrained: np.ndarray, atoms: int) -> Links:
     links = {True: [constrained[:0]], False: [constrained[:0]]}
     for term in all_terms(model):
-        if isinstance(term, BondedTerm):
+        if isinstance(term, Model) and (sites := term.virtual_sites):
+            # A site goes wherever its first parent does.
+            tables = sites._arrays()
+            links[False].append(tables.atoms.cpu().numpy())
+            links[sites.periodic].append(tables.links.cpu().numpy())
+        elif callable(own_links := getattr(term, "links", None)):
+            links[term.periodic is not False].append(own_links().cpu().numpy())
+        elif isinstance(term, BondedTerm):
             pairs = term.atoms.unfold(1, 2, 1).reshape(-1, 2)
             links[term.periodic is not False].append(pairs.cpu().numpy())
         elif isinstance(term, Nonbonded) and not term.periodic_exceptions:
@@ -47,18 +45,19 @@ def find_links(model: Model, constrained: np.ndarray, atoms: int) -> Links:
 
 
 class Molecules:
-    """Atoms that constraints and bonded terms join. Positions are (B, N, 3), in float64."""
+    """Atoms that constraints, bonded terms and sites join. Positions are (B, N, 3), in float64."""
 
-    def __init__(self, links: Links, masses: Tensor) -> None:
+    def __init__(self, links: Links, is_atom: Tensor) -> None:
         self.links = links
-        labels = connected_labels(len(masses), np.concatenate(links))
+        labels = connected_labels(len(is_atom), np.concatenate(links))
         roots, index = np.unique(labels, return_inverse=True)
         self.count = len(roots)
-        self._index = torch.as_tensor(index, device=masses.device)
-        self._shares = (1 / torch.bincount(self._index).double())[self._index, None]
+        self._index = torch.as_tensor(index, device=is_atom.device)
+        sizes = torch.bincount(self._index[is_atom]).double()
+        self._shares = (is_atom / sizes[self._index])[:, None]
 
     def centres(self, positions: Tensor) -> Tensor:
-        """For each atom, the mean position of its molecule."""
+        """For each atom, the mean position of its molecule, in which sites do not count."""
         sums = positions.new_zeros(len(positions), self.count, 3)
         return sums.index_add_(1, self._index, positions * self._shares)[:, self._index]
 

@@ -39,7 +39,7 @@ class Observables:
         positions, box = self._atoms.positions, self._atoms.box
         if box is not None:
             positions = positions - self._atoms.molecules.cells(positions, box) @ box
-        return self._vectors(positions)
+        return self._vectors(self._atoms.with_sites(positions))
 
     @property
     def velocities(self) -> Tensor:

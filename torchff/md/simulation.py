@@ -43,11 +43,11 @@ class Simulation(Observables):
     """Moves one system, `coords` (N, 3), or replicas of it, (B, N, 3).
 
     It begins by applying the constraints. Without `velocities`, it draws them at the integrator's
-    temperature, if that has one. Atoms with no mass stay where they are.
+    temperature, if that has one. Atoms with no mass stay where they are, unless they are sites.
 
     The motion of the centre of mass is removed every `remove_com_every` steps, or never for 0. By
     default that is 100, unless fixed atoms, restraints or other terms may exert a net force. A GPU
-    replays the step as a graph if `cuda_graph`: by default, where all the terms are built in.
+    replays the step as a graph if `cuda_graph`: by default, where all the terms are native.
     """
 
     def __init__(
@@ -65,10 +65,12 @@ class Simulation(Observables):
         self._model, self._cuda_graph = model, cuda_graph
         with torch.inference_mode(False):
             constraints = Constraints(model, masses.cpu().numpy())
-            molecules = Molecules(find_links(model, constraints.pairs, len(masses)), masses)
+            is_atom = model._has_own_position()
+            molecules = Molecules(find_links(model, constraints.pairs, len(masses)), is_atom)
             self._atoms = atoms = Atoms(
-                frames, boxes, masses, constraints, molecules, float(constraint_tolerance), seed
-            )
+                frames, boxes, masses, constraints, molecules, model.virtual_sites, is_atom,
+                float(constraint_tolerance), seed,
+            )  # fmt: skip
             self._forces = Forces(model, atoms, batched=coords.dim() == 3)
         self._given_com_interval = remove_com_every
         self._remove_com_every = self._com_interval()
@@ -132,7 +134,7 @@ class Simulation(Observables):
         """How the steps are divided among calls makes no difference. Raises `BlowUpError`."""
         steps, atoms = checked_count("steps", steps), self._atoms
         self._update()
-        graph = self._forces.all_built_in if self._cuda_graph is None else self._cuda_graph
+        graph = self._forces.suits_a_graph if self._cuda_graph is None else self._cuda_graph
         run = self._stepper.replay if graph and self._stepper.has_graphs else self._stepper.run
         intervals = [_STEPS_BETWEEN_CHECKS, _WRAP_INTERVAL, self._remove_com_every]
         intervals.append(self._barostat.interval if self._barostat else 0)
@@ -170,7 +172,7 @@ class Simulation(Observables):
         with its atoms at rest."""
         atoms = self._atoms
         self._follow_model()
-        positions = checked_vectors("coords", coords, self._forces.shown(atoms.positions))
+        positions = self._checked("coords", coords)
         if box is not None:
             if atoms.box is None:
                 raise ValueError("box must be None, since the simulation has none, got a box")
@@ -186,8 +188,7 @@ class Simulation(Observables):
         """In nm/ps. Their parts along the constraints are dropped."""
         self._catch_up()
         atoms = self._atoms
-        given = checked_vectors("velocities", velocities, self._forces.shown(atoms.velocities))
-        atoms.velocities.copy_(atoms.constrained(given))
+        atoms.velocities.copy_(atoms.constrained(self._checked("velocities", velocities)))
 
     def draw_velocities(self, temperature: float | Sequence[float]) -> None:
         """From the Maxwell-Boltzmann distribution. They depend on the seed and the step."""
@@ -208,7 +209,7 @@ class Simulation(Observables):
             raise ValueError("barostat must be None to unroll: its moves have no derivative")
         self._update()
         x, v = (
-            own if given is None else checked_vectors(name, given, shown(own), detach=False)
+            own if given is None else self._checked(name, given, detach=False)
             for name, given, own in (
                 ("coords", coords, atoms.unwrapped()),
                 ("velocities", velocities, atoms.velocities.clone()),
@@ -225,7 +226,10 @@ class Simulation(Observables):
             self._integrator, atoms, force, x - away, v, self._remove_com_every
         )
         rows = ((shown(x + away), shown(v)) for x, v in islice(each_step, steps))
-        return Trajectory(*(torch.stack(each).to(dtype) for each in zip(*rows, strict=True)))
+        path, speeds = (torch.stack(each).to(dtype) for each in zip(*rows, strict=True))
+        if atoms.sites:
+            path = torch.stack([self._model.place_sites(frame, box) for frame in path])
+        return Trajectory(path, speeds)
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies on the CPU. With them the same model, options and threads go on bit for bit."""
@@ -246,6 +250,10 @@ class Simulation(Observables):
     def __getstate__(self) -> NoReturn:
         raise TypeError("a Simulation cannot be pickled or copied: use state_dict or a checkpoint")
 
+    def _checked(self, name: str, values: Tensor, detach: bool = True) -> Tensor:
+        like = self._forces.shown(self._atoms.positions)
+        return checked_vectors(name, values, like, self._atoms.is_atom, detach)
+
     def _collect(self) -> dict[str, Tensor]:
         clock = self._time_origin, self._integrator.timestep
         return states.collect(self._atoms, self._forces, self._tuning, *clock)
@@ -258,13 +266,15 @@ class Simulation(Observables):
         self._time_origin += self._tended * (earlier_timestep - integrator.timestep)
 
     def _follow_model(self) -> None:
+        if self._model.virtual_sites is not self._atoms.sites:
+            raise ValueError("the model must keep its virtual_sites: make a new Simulation")
         if not self._forces.follow_model():
             return
         self._gradient_is_stale, atoms = True, self._atoms
         self._remove_com_every = self._com_interval()
         links = find_links(self._model, atoms.constraints.pairs, len(atoms.masses))
         if not all(map(np.array_equal, links, atoms.molecules.links)):
-            atoms.regroup(Molecules(links, atoms.masses))
+            atoms.regroup(Molecules(links, atoms.is_atom))
 
     def _catch_up(self) -> None:
         """Completes what an interruption has left half done."""
@@ -315,8 +325,7 @@ class Simulation(Observables):
         raise self._failure
 
     def _com_interval(self) -> int:
-        given = self._given_com_interval
-        all_move = bool((self._atoms.masses > 0).all())
+        given, all_move = self._given_com_interval, not self._atoms.fixed
         if given is None:
             return _COM_INTERVAL if all_move and self._forces.conserves_momentum else 0
         if checked_count("remove_com_every", given) and not all_move:

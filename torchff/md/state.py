@@ -19,7 +19,7 @@ def collect(
     atoms: Atoms, forces: Forces, tuning: np.ndarray, time_origin: float, timestep: float
 ) -> dict[str, Tensor]:
     state = {
-        "positions": atoms.positions,
+        "positions": atoms.with_sites(atoms.positions),
         "images": atoms.images.long(),
         "velocities": atoms.velocities,
         "step": atoms.step,

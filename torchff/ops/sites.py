@@ -1,7 +1,7 @@
 """The operators behind `torchff.VirtualSites`, and their derivatives.
 
 Spreading is the backward pass of placing, so first derivatives for the coordinates and the box come
-from the kernels. All others come from the PyTorch reference, with the images that the kernels chose.
+from the kernels. All others come from the PyTorch reference, with the kernels' choice of images.
 """
 
 from __future__ import annotations
