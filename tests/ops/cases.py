@@ -20,6 +20,7 @@ def _from_schema(name):
 
     def draw(inputs):
         known = inputs.geometry | {"cutoff": CUTOFF, "mesh": [8, 9, 10], "ewald_alpha": 4.1}
+        known["waves"] = [2, 1, 3]
         known |= inputs.clusters() if "clusters" in names else {}
         known |= inputs.chains(names[1]) if names[1] in ("pairs", "angles", "torsions") else {}
         known |= inputs.tables()

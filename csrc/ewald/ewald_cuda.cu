@@ -1,0 +1,3 @@
+#include "ewald/waves_cuda.h"
+// The drivers come first.
+#include "ewald/ewald_kernels.h"

@@ -1,0 +1,13 @@
+// The schemas of torchff_ewald.
+#pragma once
+
+#include "common/operator.h"
+
+namespace torchff::TORCHFF_ISA {
+
+inline constexpr EnergyOperator kEwald{
+    "compute_ewald_energy",
+    "Tensor coords, Tensor box, Tensor charges, int[] waves, float alpha, "
+    "float coulomb_constant=1.0"};
+
+}  // namespace torchff::TORCHFF_ISA

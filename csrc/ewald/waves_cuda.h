@@ -1,0 +1,172 @@
+// The wave driver on a GPU: the long-range energy of point sources, summed wave by wave.
+//
+// A warp sums the atoms for one group of waves, and later the groups for one atom, so only a
+// system's scalars need atomic additions.
+#pragma once
+
+#include "common/cuda/mesh.h"
+#include "ewald/wave_inputs.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class S>
+struct WaveCall : WaveInputs<S> {
+  MeshFrame<Like<S, double>>* frames;
+  Place<S>* places;
+  S* spectrum;  // the sums of each system's groups, and then the potential's coefficients
+
+  TORCHFF_INLINE int64_t all_groups() const { return this->system.systems * this->groups.size(); }
+};
+
+template <class S>
+__global__ void prepare_waves(WaveCall<S> call, double* sums, int64_t sum_count, Status status) {
+  clear(sums, sum_count);
+  status.begin(call.system, [&](int64_t system) {
+    const auto box =
+        call.box.from(9 * system).box_with(status.checked_box(call.system.box_of(system)));
+    call.frames[system] = {inverse(box), abs(determinant(box))};
+  });
+}
+
+template <class S>
+__global__ void find_places(WaveCall<S> call, Status status) {
+  TORCHFF_EACH_ITEM(atom, call.system.atoms) {
+    const int64_t system = call.system.system_of(atom);
+    auto turns = call.coords.template row<double>(atom) * call.frames[system].inverse_box;
+    if (!is_near_enough(value_of(turns))) {
+      if (status.is_finite(call.system, atom))
+        status.fail(Problem::kFarAtom, nullptr, atom, norm(value_of(turns)));
+      turns = {};
+    }
+    call.places[atom] = Place<S>::at(turns);
+  }
+}
+
+template <class S>
+__global__ void __launch_bounds__(kBlockSize) sum_groups(WaveCall<S> call) {
+  using Wide = Like<S, double>;
+  constexpr int kRun = 16 * kWarpSize;  // the atoms that are summed before float64 takes over
+  const int64_t item = warp_index(), system = item / call.groups.size();
+  if (item >= call.all_groups()) return;
+  const Vec3<int> wave = call.groups.wave(int(item % call.groups.size()));
+  const int64_t end = call.system.begin(system + 1);
+  Wide totals[kGroupSums]{};
+  for (int64_t first = call.system.begin(system) + lane_index(); first < end; first += kRun) {
+    S sums[kGroupSums]{};
+    for (int64_t atom = first; atom < std::min(first + kRun, end); atom += kWarpSize) {
+      const Place<S> place = call.places[atom];
+      ColumnShare<S>::of(call.sources[atom], place.phase(0, wave.x), place.phase(1, wave.y))
+          .add_to_group(place.phase(2, wave.z), sums);
+    }
+    TORCHFF_UNROLL
+    for (int k = 0; k < kGroupSums; ++k) totals[k] += Wide(sums[k]);
+  }
+  TORCHFF_UNROLL
+  for (int k = 0; k < kGroupSums; ++k) {
+    const Wide total = warp_sum(totals[k]);
+    if (lane_index() == k) call.spectrum[item * kGroupSums + k] = S(total);
+  }
+}
+
+// The sums over the sources ride along, to save a launch.
+template <class S, class LatticeSum>
+__global__ void __launch_bounds__(kBlockSize)
+    weigh_groups(WaveCall<S> call, LatticeSum lattice_sum, Adder<double> adder) {
+  using Wide = Like<S, double>;
+  const int64_t count = call.all_groups(), atoms = call.system.atoms;
+  TORCHFF_EACH_ITEM_IN_WARPS(index, count) {
+    const int64_t item = std::min(index, count - 1);
+    const int system = int(item / call.groups.size());
+    S* group = call.spectrum + item * kGroupSums;
+    Wide sums[kGroupSums];
+    TORCHFF_UNROLL
+    for (int k = 0; k < kGroupSums; ++k) sums[k] = index < count ? Wide(group[k]) : Wide(0);
+    Mat3<Wide> strain{};
+    const Wide energy =
+        weigh_group(lattice_sum, call.frames[system].inverse_box, call.frames[system].volume,
+                    call.groups.wave(int(item % call.groups.size())), sums, &strain);
+    adder.add_over_warp(system, kEnergy, warp_index(), energy);
+    if (call.d_box) adder.add_box_over_warp(system, warp_index(), strain);
+    if (adder.measuring || index >= count) continue;
+    TORCHFF_UNROLL
+    for (int k = 0; k < kGroupSums; ++k) group[k] = S(sums[k]);
+  }
+
+  TORCHFF_EACH_ITEM_IN_WARPS(atom, atoms) {
+    const int system = int(call.system.system_of(std::min(atom, atoms - 1)));
+    const Wide source = atom < atoms ? Wide(call.sources[atom]) : Wide(0);
+    adder.add_over_warp(system, kSourceTotal, warp_index(), source);
+    adder.add_over_warp(system, kSourceSquares, warp_index(), square(source));
+  }
+}
+
+// Leaves each atom's potential in the place of the gradient for its source.
+template <class S>
+__global__ void __launch_bounds__(kBlockSize) gather_waves(WaveCall<S> call, Adder<double> adder) {
+  const int64_t atom = warp_index();
+  if (atom >= call.system.atoms) return;
+  const int system = int(call.system.system_of(atom));
+  const S* coefficients = call.spectrum + int64_t(system) * call.groups.size() * kGroupSums;
+  const Place<S> place = call.places[atom];
+  Potential<S> own{};
+  for (int column = lane_index(); column < call.groups.columns(); column += kWarpSize) {
+    const int x = column / call.groups.counts.y, y = column % call.groups.counts.y;
+    own += Potential<S>::of_column(call.groups, coefficients, x, y, place.phase(0, x),
+                                   place.phase(1, y), [&](int z) { return place.phase(2, z); });
+  }
+  const S potential = warp_sum(own.value);
+  const Vec3<S> slope{warp_sum(own.slope.x), warp_sum(own.slope.y), warp_sum(own.slope.z)};
+  if (lane_index() != 0) return;
+
+  const Vec3<S> gradient =
+      slope * waves_to_cartesian<S>(call.frames[system].inverse_box) * call.sources[atom];
+  if (call.d_coords && !adder.measuring)
+    result_of(gradient).store_or_add(call.d_coords + 3 * atom, call.adds);
+  if (call.d_sources) call.d_sources[atom] = result_of(potential);
+  if (!call.d_box) return;
+  const auto moment =
+      outer(call.coords.template row<double>(atom), gradient.template as<Like<S, double>>());
+  TORCHFF_UNROLL
+  for (int i = 0; i < 9; ++i) adder.add_scalar(system, kBoxSums + i, atom, -moment[i / 3][i % 3]);
+}
+
+template <class S, class LatticeSum>
+void over_waves(const Call& given, Results& results, const LatticeSum& lattice_sum,
+                const char* sources_name) {
+  Work work(given);
+  const WaveInputs<S> inputs(given, results, sources_name);
+  const int64_t atoms = inputs.system.atoms, systems = inputs.system.systems;
+  const int64_t groups = systems * inputs.groups.size();
+  if (groups * kGroupSums > kMostMeshPoints)
+    refuse("a batch must hold at most 2^30 waves on a GPU, got about ", groups * kGroupSums);
+  if (systems == 0) return;
+  const WaveCall<S> call{inputs, work.allocate<MeshFrame<Like<S, double>>>(systems),
+                         work.allocate<Place<S>>(atoms), work.allocate<S>(groups * kGroupSums)};
+  const ScalarSums scalars = ScalarSums::of(inputs.system);
+  const int64_t sum_count = kParts<S> * scalars.size();
+  double* sums = work.allocate<double>(sum_count);
+  const Status status = work.new_status(inputs.system);
+
+  work.over_items(prepare_waves<S>, sum_count, call, sums, sum_count, status);
+  work.over_items(find_places<S>, atoms, call, status);
+  work.over_warps(sum_groups<S>, groups, call);
+  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+    work.over_items(weigh_groups<S, LatticeSum>, std::max(groups, atoms), call, lattice_sum, adder);
+  });
+  if (inputs.wants_gradients()) {
+    accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+      work.over_warps(gather_waves<S>, atoms, call, adder);
+    });
+  }
+  const Outputs<Real<S>, 2> outputs{scalars,
+                                    results.energy(),
+                                    inputs.d_box,
+                                    {inputs.d_coords, inputs.d_sources},
+                                    {3 * atoms, atoms}};
+  finish(
+      work, outputs,
+      MeshReader<S, LatticeSum>{lattice_sum, inputs.system, scalars, call.frames, inputs.sources},
+      sums, status);
+}
+
+}  // namespace torchff::TORCHFF_ISA

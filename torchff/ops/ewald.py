@@ -1,0 +1,33 @@
+"""The plain Ewald sum for point charges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..reference import ewald as reference
+from ._rules import load_extension, register_energy
+
+load_extension("ewald")
+register_energy("compute_ewald_energy", reference.ewald_energy)
+
+
+def ewald_energy(
+    coords: Tensor,
+    box: Tensor,
+    charges: Tensor,
+    waves: Sequence[int],
+    alpha: float,
+    coulomb_constant: float = 1.0,
+    offsets: Tensor | None = None,
+) -> Tensor:
+    """The reciprocal, self and net-charge parts of the Ewald sum, in a conducting medium.
+
+    It sums the waves whose three indices have |n| ≤ `waves`. Each of those limits is from 0 to
+    1000, and together they may give at most 2²³ waves.
+    """
+    return torch.ops.torchff.compute_ewald_energy(
+        coords, box, charges, waves, alpha, coulomb_constant, offsets
+    )
