@@ -4,4 +4,5 @@
 TORCHFF_MODULE(dispersion) {
   define(library, kTangToennies);
   define(library, kTangToenniesClusters);
+  define(library, kDispersionExclusion);
 }

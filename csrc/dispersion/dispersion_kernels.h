@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispersion/dispersion_operators.h"
+#include "dispersion/ewald.h"
 #include "dispersion/tang_toennies.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -13,6 +14,12 @@ void register_kernels(Library& library) {
   implement(library, kTangToenniesClusters, [](auto real, const Call& call, Results& results) {
     clustered<decltype(real)>(
         call, results, interaction<Source::kTable, Source::kTable>(TangToennies(), {"c6", "b"}));
+  });
+  implement(library, kDispersionExclusion, [](auto real, const Call& call, Results& results) {
+    using T = decltype(real);
+    const SmoothDispersion<T> smooth(positive_finite_number(call, "alpha"));
+    listed_pairs<T>(call, results, DispersionExclusion<T>{smooth},
+                    {Parameter("c6_roots", Source::kProduct)});
   });
 }
 

@@ -15,4 +15,8 @@ inline constexpr EnergyOperator kTangToenniesClusters{
     "Tensor coords, Tensor clusters, Tensor? box, Tensor c6, Tensor b, float cutoff, Tensor "
     "atom_types"};
 
+inline constexpr EnergyOperator kDispersionExclusion{
+    "compute_dispersion_exclusion_energy",
+    "Tensor coords, Tensor pairs, Tensor? box, Tensor c6_roots, float alpha"};
+
 }  // namespace torchff::TORCHFF_ISA

@@ -3,6 +3,7 @@
 
 #include "coulomb/coulomb.h"
 #include "coulomb/ewald_fit.h"
+#include "dispersion/ewald.h"
 #include "nonbonded/nonbonded_operators.h"
 #include "vdw/checked_switch.h"
 
@@ -21,7 +22,7 @@ void with_lennard_jones(const Call& call, Results& results, const Electrostatics
                  interaction<Source::kTable, Source::kTable>(formula, names));
   } else {
     clustered<T>(call, results, charges,
-                 interaction<Source::kMean, Source::kGeometricMean>(formula, names));
+                 interaction<Source::kEitherMean, Source::kGeometricMean>(formula, names));
   }
 }
 
@@ -31,7 +32,7 @@ template <class T>
 bool usual_pme(const Call& call, Results& results, const SmoothPotential<T>& smooth) {
   if constexpr (kIsSingle<T>) {
     if (smooth.is_usual() && !call.has("atom_types") && !call.has("switch_distance") &&
-        !results.has_direction()) {
+        !call.number("geometric") && !results.has_direction()) {
       run_clusters<T>(
           call, results, interaction<Source::kProduct>(EwaldDirect<T, true>{smooth}, {"charges"}),
           interaction<Source::kMean, Source::kGeometricMean>(LennardJones(), {"sigma", "epsilon"}));
@@ -41,15 +42,35 @@ bool usual_pme(const Call& call, Results& results, const SmoothPotential<T>& smo
   return false;
 }
 
+// LJPME: both the charges and the dispersion have their long-range parts on a mesh.
+template <class T>
+void with_dispersion_mesh(const Call& call, Results& results, const EwaldDirect<T>& charges) {
+  const LennardJonesDirect<T> formula(positive_finite_number(call, "dispersion_alpha"),
+                                      positive_finite_number(call, "cutoff"),
+                                      call.number("geometric"));
+  clustered<T>(call, results, interaction<Source::kProduct>(charges, {"charges"}),
+               interaction<Source::kOwnAtom, Source::kOtherAtom, Source::kGeometricMean>(
+                   formula, {"sigma", "sigma", "epsilon"}));
+}
+
 template <class T>
 void nonbonded_clusters(const Call& call, Results& results) {
   const double constant = finite_number(call, "coul_constant"),
                cutoff = positive_number(call, "cutoff");
+  if (call.has("dispersion_alpha") &&
+      (!call.has("ewald_alpha") || call.has("atom_types") || call.has("switch_distance"))) {
+    refuse(
+        "dispersion_alpha must be None without ewald_alpha, or with atom_types or a "
+        "switch_distance, got ",
+        call.number("dispersion_alpha"));
+  }
   if (call.has("ewald_alpha")) {
     if (call.has("dielectric"))
       refuse("dielectric must be None when ewald_alpha is given, got ", call.number("dielectric"));
     const double alpha = positive_finite_number(call, "ewald_alpha");
     const SmoothPotential<T> smooth = fit_smooth_potential<T>(constant, alpha, cutoff);
+    if (call.has("dispersion_alpha"))
+      return with_dispersion_mesh<T>(call, results, EwaldDirect<T>{smooth});
     if (!usual_pme(call, results, smooth))
       with_lennard_jones<T>(call, results, EwaldDirect<T>{smooth});
   } else if (call.has("dielectric")) {
@@ -67,9 +88,10 @@ void register_kernels(Library& library) {
     const auto coulomb =
         Coulomb<T>::plain(finite_number(call, "coul_constant"), call.number("cutoff"),
                           call.number_or("do_shift", 0) != 0);
+    const Source mean = call.number("geometric") ? Source::kGeometricMean : Source::kMean;
     listed_pairs<T>(call, results,
                     CoulombAndLennardJones<T>{coulomb, {}, T(finite_number(call, "lj_scale"))},
-                    {Parameter("charges", Source::kProduct), typed("sigma", Source::kMean),
+                    {Parameter("charges", Source::kProduct), typed("sigma", mean),
                      typed("epsilon", Source::kGeometricMean)});
   });
   implement(library, kNonbondedExceptions, [](auto real, const Call& call, Results& results) {

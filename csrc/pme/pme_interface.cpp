@@ -1,4 +1,7 @@
 #include "common/module.h"
 #include "pme/pme_operators.h"
 
-TORCHFF_MODULE(pme) { define(library, kPme); }
+TORCHFF_MODULE(pme) {
+  define(library, kPme);
+  define(library, kDispersionPme);
+}

@@ -10,4 +10,9 @@ inline constexpr EnergyOperator kPme{
     "Tensor coords, Tensor box, Tensor charges, int[] mesh, float "
     "alpha, int order=5, float coulomb_constant=1.0, float? max_spacing=None"};
 
+inline constexpr EnergyOperator kDispersionPme{
+    "compute_dispersion_pme_energy",
+    "Tensor coords, Tensor box, Tensor c6_roots, int[] mesh, float alpha, int order=5, float? "
+    "max_spacing=None"};
+
 }  // namespace torchff::TORCHFF_ISA

@@ -27,7 +27,8 @@ inline double missing_integral(int power, double cutoff, const Switch<double>& f
 struct Tail {
   static constexpr int kMoments = 13;
 
-  double repulsion, attraction;
+  double repulsion, attraction, induction;
+  bool geometric;
 
   // One pair's energy, and its derivatives for σ and ε.
   template <class N>
@@ -38,12 +39,23 @@ struct Tail {
     return epsilon * dp[1];
   }
 
-  // Under the Lorentz-Berthelot rule, the binomial theorem turns the sum over pairs into one over
-  // the moments Σ √ε·σᵏ. Returns that sum, and writes its derivative for each moment.
+  // The same from c12, c6 and c4, which stand for 4ε·σ¹² and so on.
+  template <class N>
+  TORCHFF_INLINE N pair_of_powers(const N* c, N* dp) const {
+    dp[0] = repulsion / 4, dp[1] = -attraction / 4, dp[2] = -induction / 4;
+    return c[0] * dp[0] + c[1] * dp[1] + c[2] * dp[2];
+  }
+
+  // The sum over pairs is one over the moments Σ √ε·σᵏ: by the binomial theorem, under the
+  // Lorentz-Berthelot rule. Returns that sum, and writes its derivative for each moment.
   template <class N>
   TORCHFF_INLINE N of_moments(const N* moments, N* d_moments) const {
     N energy = 0;
     for (int k = 0; k < kMoments; ++k) d_moments[k] = 0;
+    if (geometric) {
+      d_moments[6] = 2 * repulsion * moments[6], d_moments[3] = -2 * attraction * moments[3];
+      return repulsion * square(moments[6]) - attraction * square(moments[3]);
+    }
     for (int power = 6; power <= 12; power += 6) {
       double weight = (power == 12 ? repulsion : -attraction) / (1 << power);
       for (int k = 0; k <= power; ++k) {
@@ -83,9 +95,9 @@ struct Tail {
 };
 
 // For a unit density.
-inline Tail make_tail(double cutoff, const Switch<double>& fade) {
-  return {8 * kPi * missing_integral(12, cutoff, fade),
-          8 * kPi * missing_integral(6, cutoff, fade)};
+inline Tail make_tail(double cutoff, const Switch<double>& fade, bool geometric) {
+  const auto of_power = [&](int power) { return 8 * kPi * missing_integral(power, cutoff, fade); };
+  return {of_power(12), of_power(6), of_power(4), geometric};
 }
 
 // What scales that. The sum has N(N + 1) terms, and stands for N².

@@ -25,7 +25,7 @@ Wide tail_of_atoms(const TailInputs<S>& inputs, Range atoms, const Wide& density
   }
   Wide d_moments[Tail::kMoments];
   const Wide energy = inputs.unit.of_moments(total.moments, d_moments) + total.own_pairs;
-  if (!inputs.d_sigma && !inputs.d_epsilon) return energy;
+  if (!inputs.wants_atoms()) return energy;
   for_ranges(atoms.size(), kAtomsPerTask, [&](Range range) {
     for (int64_t atom = range.begin; atom < range.end; ++atom)
       inputs.write_atom(density, d_moments, atoms.begin + atom);

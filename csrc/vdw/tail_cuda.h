@@ -120,10 +120,12 @@ void lennard_jones_tail(const Call& call, Results& results) {
     if (inputs.typed) return work.over_items(tail_of_types<S>, size, tail, counts, adder);
     work.over_items(sum_tail_moments<S>, size, inputs, adder);
   });
-  if (!inputs.typed && (inputs.d_sigma || inputs.d_epsilon))
-    work.over_items(tail_of_atoms<S>, size, tail, sums);
-  const Outputs<Real<S>, 2> outputs{
-      scalars, results.energy(), inputs.d_box, {inputs.d_sigma, inputs.d_epsilon}, {size, size}};
+  if (inputs.wants_atoms()) work.over_items(tail_of_atoms<S>, size, tail, sums);
+  const Outputs<Real<S>, 3> outputs{scalars,
+                                    results.energy(),
+                                    inputs.d_box,
+                                    {inputs.d_values[0], inputs.d_values[1], inputs.d_values[2]},
+                                    {size, size, size}};
   finish(work, outputs, tail, sums, status);
 }
 

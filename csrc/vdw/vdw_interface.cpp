@@ -6,4 +6,6 @@ TORCHFF_MODULE(vdw) {
   define(library, kBuffered147);
   define(library, kBuffered147Clusters);
   define(library, kLennardJonesTail);
+  define(library, kLennardJones1264Clusters);
+  define(library, kLennardJones1264Tail);
 }

@@ -2,9 +2,17 @@
 #pragma once
 
 #include "vdw/buffered_14_7.h"
+#include "vdw/checked_switch.h"
+#include "vdw/inverse_powers.h"
 #include "vdw/vdw_operators.h"
 
 namespace torchff::TORCHFF_ISA {
+
+template <class T>
+void tail_of_call(const Call& call, Results& results) {
+  with_number<T>(results,
+                 [&](auto number) { lennard_jones_tail<decltype(number)>(call, results); });
+}
 
 void register_kernels(Library& library) {
   implement(library, kLennardJones, [](auto real, const Call& call, Results& results) {
@@ -19,8 +27,17 @@ void register_kernels(Library& library) {
         interaction<Source::kTable, Source::kTable>(Buffered147(), {"radius", "epsilon"}));
   });
   implement(library, kLennardJonesTail, [](auto real, const Call& call, Results& results) {
-    with_number<decltype(real)>(
-        results, [&](auto number) { lennard_jones_tail<decltype(number)>(call, results); });
+    tail_of_call<decltype(real)>(call, results);
+  });
+  implement(library, kLennardJones1264Clusters, [](auto real, const Call& call, Results& results) {
+    using T = decltype(real);
+    const Switched<T, LennardJones1264> formula{{}, checked_switch<T>(call)};
+    clustered<T>(
+        call, results,
+        interaction<Source::kTable, Source::kTable, Source::kTable>(formula, {"c12", "c6", "c4"}));
+  });
+  implement(library, kLennardJones1264Tail, [](auto real, const Call& call, Results& results) {
+    tail_of_call<decltype(real)>(call, results);
   });
 }
 

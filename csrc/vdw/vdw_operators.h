@@ -23,6 +23,16 @@ inline constexpr EnergyOperator kBuffered147Clusters{
 inline constexpr EnergyOperator kLennardJonesTail{
     "compute_lennard_jones_tail_energy",
     "Tensor box, Tensor sigma, Tensor epsilon, float cutoff, Tensor? atom_types=None, float? "
+    "switch_distance=None, bool geometric=False"};
+
+inline constexpr EnergyOperator kLennardJones1264Clusters{
+    "compute_lennard_jones_12_6_4_energy_from_clusters",
+    "Tensor coords, Tensor clusters, Tensor? box, Tensor c12, Tensor c6, Tensor c4, float cutoff, "
+    "Tensor atom_types, float? switch_distance=None"};
+
+inline constexpr EnergyOperator kLennardJones1264Tail{
+    "compute_lennard_jones_12_6_4_tail_energy",
+    "Tensor box, Tensor c12, Tensor c6, Tensor c4, float cutoff, Tensor atom_types, float? "
     "switch_distance=None"};
 
 }  // namespace torchff::TORCHFF_ISA

@@ -1,14 +1,19 @@
 """The cases of the operators over pairs and meshes."""
 
-from ops.case import Case
-from ops.systems import COULOMB, CUTOFF
+import torch
+from ops.case import SKIN, Case
+from ops.compare import evaluate, in_precision
+from ops.systems import COULOMB, CUTOFF, make_system
 
-from torchff import reference
+from torchff import ops, reference
+from torchff.reference import dispersion, pme, vdw
 
 LENNARD_JONES = {"sigma": (0.25, 0.33), "epsilon": (0.2, 1.0)}
 BUFFERED = {"radius": (0.3, 0.4), "epsilon": (0.2, 1.0)}
 DISPERSION = {"c6": (0.001, 0.004), "b": (4, 20)}  # b·r is on both sides of the series' limit
 SLATER = {"A": (100, 400), "B": (8, 20)}
+INVERSE_POWERS = {"c12": (1e-6, 3e-6), "c6": (0.001, 0.004), "c4": (0.01, 0.04)}
+C6_ROOTS = {"c6_roots": (0.02, 0.06)}
 CHARGES = {"charges": (-0.4, 0.8)}  # a net charge keeps the energy from cancelling to nothing
 
 
@@ -75,6 +80,17 @@ def _tail(form, table, **constants):
     )
 
 
+class _OnNeighbors(Case):
+    """Its reference takes the pairs and their shifts in place of the cluster list."""
+
+    def expected(self, arguments, cell="triclinic", side=4):
+        arguments, system = in_precision(arguments, torch.float64), make_system(cell, side)
+        del arguments["clusters"]
+        search = reference.neighbor_list if side <= 6 else ops.neighbor_list
+        near = search(system.coords, system.box, arguments["cutoff"] + SKIN, system.exclusions)
+        return evaluate(self.reference, arguments | {"neighbors": near})
+
+
 CASES = [
     *_isotropic(
         "compute_lennard_jones_energy",
@@ -89,6 +105,34 @@ CASES = [
     *_isotropic("compute_slater_energy", reference.slater_energy, SLATER),
     _tail("", table=False),
     _tail("table", table=True, switch_distance=0.5),
+    _tail("geometric", table=False, geometric=True),
+    _OnNeighbors(
+        "compute_lennard_jones_12_6_4_energy_from_clusters",
+        vdw.lennard_jones_12_6_4_energy,
+        lambda inputs: inputs.clusters() | inputs.tables(**INVERSE_POWERS),
+        constants={"switch_distance": 0.5},
+    ),
+    Case(
+        "compute_lennard_jones_12_6_4_tail_energy",
+        vdw.lennard_jones_12_6_4_tail_energy,
+        lambda inputs: {"box": inputs.system.box} | inputs.tables(**INVERSE_POWERS),
+        "table",
+        needs_box=True,
+        constants={"cutoff": CUTOFF, "switch_distance": 0.5},
+    ),
+    Case(
+        "compute_dispersion_exclusion_energy",
+        dispersion.dispersion_exclusion_energy,
+        lambda inputs: inputs.chains("pairs") | inputs.per_atom(**C6_ROOTS),
+        constants={"alpha": 4.1},  # α·r is on both sides of the series' limit
+    ),
+    Case(
+        "compute_dispersion_pme_energy",
+        pme.dispersion_pme_energy,
+        lambda inputs: inputs.geometry | inputs.per_atom(**C6_ROOTS),
+        needs_box=True,
+        constants={"mesh": [12, 15, 14], "alpha": 4.1, "order": 5},
+    ),
     _coulomb("", shifted=False),
     _coulomb("shifted", shifted=True),
     Case(
@@ -106,6 +150,7 @@ CASES = [
         constants={"coul_constant": COULOMB},
     ),
     fused_clusters("ewald", table=False, ewald_alpha=4.1),
+    fused_clusters("ljpme", table=False, ewald_alpha=4.1, dispersion_alpha=3.7),
     fused_clusters("table", table=True, dielectric=78.3, switch_distance=0.5),
     Case(
         "compute_pme_energy",

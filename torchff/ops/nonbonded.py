@@ -1,8 +1,8 @@
 """Lennard-Jones and Coulomb in one pass.
 
-`charges` is (N,). `sigma` and `epsilon` are (N,) and combine by the Lorentz-Berthelot rule, or are
-(T, T) tables that `atom_types` indexes. Where an atom's ε is zero, its gradient is given as zero:
-the true one, of √(εi·εj), is infinite.
+`charges` is (N,). `sigma` and `epsilon` are (N,) and combine by the Lorentz-Berthelot rule, or both
+by the geometric mean if `geometric`. Or they are (T, T) tables that `atom_types` indexes. Where an
+atom's ε is zero, its gradient is given as zero: the true one, of √(εi·εj), is infinite.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ def nonbonded_pair_energy(
     shifts: Tensor | None = None,
     lj_scale: float = 1.0,
     offsets: Tensor | None = None,
+    geometric: bool = False,
 ) -> Tensor:
     """Coulomb, shifted or not, plus `lj_scale` times Lennard-Jones, over a list of pairs."""
     return torch.ops.torchff.compute_nonbonded_energy_from_atom_pairs(
@@ -51,6 +52,7 @@ def nonbonded_pair_energy(
         atom_types,
         shifts,
         lj_scale,
+        geometric,
         offsets,
     )
 
@@ -85,11 +87,16 @@ def nonbonded_energy(
     ewald_alpha: float | None = None,
     dielectric: float | None = None,
     offsets: Tensor | None = None,
+    geometric: bool = False,
+    dispersion_alpha: float | None = None,
 ) -> Tensor:
     """The fast path, over a list from `cluster_list`.
 
     Electrostatics is erfc(αr)/r with `ewald_alpha`, a reaction field with `dielectric`, and 1/r
     with neither. Lennard-Jones is switched off between `switch_distance` and the cutoff.
+
+    With `dispersion_alpha`, each pair loses what `dispersion_pme_energy` holds of it, and its
+    Lennard-Jones is shifted to zero at the cutoff. That needs `ewald_alpha`, and no switch or types.
     """
     return torch.ops.torchff.compute_nonbonded_energy_from_clusters(
         coords,
@@ -104,5 +111,7 @@ def nonbonded_energy(
         switch_distance,
         ewald_alpha,
         dielectric,
+        geometric,
+        dispersion_alpha,
         offsets,
     )

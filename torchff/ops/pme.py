@@ -1,4 +1,4 @@
-"""Smooth particle-mesh Ewald for point charges."""
+"""Smooth particle-mesh Ewald for point charges, and for dispersion."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from .. import reference
+from ..reference import pme
 from ._rules import load_extension, register_energy
 
 load_extension("pme")
 register_energy("compute_pme_energy", reference.pme_energy)
+register_energy("compute_dispersion_pme_energy", pme.dispersion_pme_energy)
 
 
 def pme_energy(
@@ -32,4 +34,23 @@ def pme_energy(
     """
     return torch.ops.torchff.compute_pme_energy(
         coords, box, charges, mesh, alpha, order, coulomb_constant, max_spacing, offsets
+    )
+
+
+def dispersion_pme_energy(
+    coords: Tensor,
+    box: Tensor,
+    c6_roots: Tensor,
+    mesh: Sequence[int],
+    alpha: float,
+    order: int = 5,
+    max_spacing: float | None = None,
+    offsets: Tensor | None = None,
+) -> Tensor:
+    """The reciprocal and self parts of the Ewald sum of −ci·cj/r⁶, where c is `c6_roots` (N,).
+
+    The wave m = 0 is included. The other arguments are those of `pme_energy`.
+    """
+    return torch.ops.torchff.compute_dispersion_pme_energy(
+        coords, box, c6_roots, mesh, alpha, order, max_spacing, offsets
     )

@@ -1,4 +1,4 @@
-"""Damped dispersion."""
+"""Damped dispersion, and the real-space parts of its Ewald sum."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from .geometry import select_pairs, total
+from .geometry import links, select_pairs, total
 
 
 def _damping_over_sixth_power(u: Tensor) -> Tensor:
@@ -36,3 +36,23 @@ def tang_toennies_energy(
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     c6, b = near.parameter(c6, atom_types), near.parameter(b, atom_types)
     return total(tang_toennies(near.distance, c6, b))
+
+
+def smooth_dispersion(squared: Tensor, alpha: float) -> Tensor:
+    """The part of 1/r⁶ that the mesh holds, from r². Near zero its series is summed."""
+    x = alpha**2 * squared
+    small = x < 2
+    low, high = torch.where(small, x, 1.0), torch.where(small, 2.0, x)
+    series = torch.ones_like(low)
+    for k in range(26, 3, -1):
+        series = 1 + series * low / k
+    far = (1 - torch.exp(-high) * (1 + high + high**2 / 2)) / high**3
+    return alpha**6 * torch.where(small, torch.exp(-low) * series / 6, far)
+
+
+def dispersion_exclusion_energy(
+    coords: Tensor, pairs: Tensor, box: Tensor | None, c6_roots: Tensor, alpha: float
+) -> Tensor:
+    pairs = pairs[(pairs >= 0).all(1)]
+    squared = links(coords, pairs, box)[:, 0].square().sum(1)
+    return total(c6_roots[pairs[:, 0]] * c6_roots[pairs[:, 1]] * smooth_dispersion(squared, alpha))

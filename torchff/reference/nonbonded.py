@@ -7,16 +7,31 @@ import math
 import torch
 from torch import Tensor
 
-from .geometry import Pairs, select_pairs, symmetric, total
-from .vdw import lennard_jones, lorentz_berthelot, switch
+from .dispersion import smooth_dispersion
+from .geometry import Pairs, safe_sqrt, select_pairs, symmetric, total
+from .vdw import combined, lennard_jones, switch
 
 
 def _combined(
-    near: Pairs, sigma: Tensor, epsilon: Tensor, atom_types: Tensor | None
+    near: Pairs, sigma: Tensor, epsilon: Tensor, atom_types: Tensor | None, geometric: bool
 ) -> tuple[Tensor, Tensor]:
     if atom_types is None:
-        return lorentz_berthelot(sigma, epsilon, near.first, near.second)
+        return combined(sigma, epsilon, near.first, near.second, geometric)
     return near.parameter(sigma, atom_types), near.parameter(epsilon, atom_types)
+
+
+def c6_roots(sigma: Tensor, epsilon: Tensor) -> Tensor:
+    """Two atoms' product is 4ε·σ⁶ under the geometric rule."""
+    return 2 * safe_sqrt(epsilon) * sigma**3
+
+
+def dispersion_mesh_correction(
+    r: Tensor, sigma: Tensor, epsilon: Tensor, c6: Tensor, cutoff: float, alpha: float
+) -> Tensor:
+    """Under LJPME, takes the mesh's part out of a pair, and shifts it to zero at the cutoff."""
+    edge = r.new_tensor(cutoff)
+    held = smooth_dispersion(r**2, alpha) - smooth_dispersion(edge**2, alpha)
+    return c6 * held - lennard_jones(edge, sigma, epsilon)
 
 
 def nonbonded_pairs(
@@ -56,11 +71,14 @@ def nonbonded_pair_energy(
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
     lj_scale: float = 1.0,
+    geometric: bool = False,
 ) -> Tensor:
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     potential = 1 / near.distance - (1 / cutoff if do_shift else 0.0)
     coulomb = coul_constant * near.product(charges) * potential
-    dispersion = lennard_jones(near.distance, *_combined(near, sigma, epsilon, atom_types))
+    dispersion = lennard_jones(
+        near.distance, *_combined(near, sigma, epsilon, atom_types, geometric)
+    )
     return total(coulomb + lj_scale * dispersion)
 
 
@@ -91,13 +109,21 @@ def nonbonded_energy(
     switch_distance: float | None = None,
     ewald_alpha: float | None = None,
     dielectric: float | None = None,
+    geometric: bool = False,
+    dispersion_alpha: float | None = None,
 ) -> Tensor:
     """`neighbors` is the pairs and their shifts, in place of the operator's cluster list."""
     pairs, shifts = neighbors
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     if atom_types is not None:  # a cluster list gives a pair in either order
         sigma, epsilon = symmetric(sigma), symmetric(epsilon)
-    sigma, epsilon = _combined(near, sigma, epsilon, atom_types)
+    of_pairs = _combined(near, sigma, epsilon, atom_types, geometric)
     strength = coul_constant * near.product(charges)
     options = cutoff, switch_distance, ewald_alpha, dielectric
-    return total(nonbonded_pairs(near.distance, sigma, epsilon, strength, *options))
+    energies = nonbonded_pairs(near.distance, *of_pairs, strength, *options)
+    if dispersion_alpha is not None:
+        c6 = near.product(c6_roots(sigma, epsilon))
+        energies = energies + dispersion_mesh_correction(
+            near.distance, *of_pairs, c6, cutoff, dispersion_alpha
+        )
+    return total(energies)

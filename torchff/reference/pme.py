@@ -1,4 +1,4 @@
-"""Smooth particle-mesh Ewald for point charges."""
+"""Smooth particle-mesh Ewald for point charges, and for dispersion."""
 
 from __future__ import annotations
 
@@ -48,6 +48,20 @@ def _spread(fractions: Tensor, charges: Tensor, mesh: Sequence[int], order: int)
     return grid.view(*mesh)
 
 
+def _waves(
+    coords: Tensor, box: Tensor, sources: Tensor, mesh: Sequence[int], order: int
+) -> tuple[Tensor, Tensor]:
+    """The squared length and squared structure factor of each wave. The first is m = 0."""
+    reciprocal = inverse(box)
+    spectrum = torch.fft.fftn(_spread(combine(coords, reciprocal), sources, mesh, order))
+
+    axes = [(torch.arange(n, device=box.device) + n // 2) % n - n // 2 for n in mesh]
+    indices = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).to(box.dtype)
+    squared = combine(indices, reciprocal.T).square().sum(-1).flatten()
+    moduli = _outer(*(_squared_moduli(n, order, box) for n in mesh))
+    return squared, ((spectrum.real**2 + spectrum.imag**2) / moduli).flatten()
+
+
 def pme_energy(
     coords: Tensor,
     box: Tensor,
@@ -58,16 +72,26 @@ def pme_energy(
     coulomb_constant: float = 1.0,
     max_spacing: float | None = None,  # only the kernels check their input
 ) -> Tensor:
-    reciprocal, volume = inverse(box), cell_volume(box)
-    spectrum = torch.fft.fftn(_spread(combine(coords, reciprocal), charges, mesh, order))
-
-    axes = [(torch.arange(n, device=box.device) + n // 2) % n - n // 2 for n in mesh]
-    indices = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).to(box.dtype)
-    squared = combine(indices, reciprocal.T).square().sum(-1).flatten()[1:]
-    moduli = _outer(*(_squared_moduli(n, order, box) for n in mesh))
-    power = ((spectrum.real**2 + spectrum.imag**2) / moduli).flatten()[1:]
+    volume = cell_volume(box)
+    squared, power = (each[1:] for each in _waves(coords, box, charges, mesh, order))
     waves = total(torch.exp(-((math.pi / alpha) ** 2) * squared) / squared * power)
 
     self_energy = alpha / math.sqrt(math.pi) * total(charges**2)
     background = math.pi / (2 * volume * alpha**2) * total(charges) ** 2
     return coulomb_constant * (waves / (math.tau * volume) - self_energy - background)
+
+
+def dispersion_pme_energy(
+    coords: Tensor,
+    box: Tensor,
+    c6_roots: Tensor,
+    mesh: Sequence[int],
+    alpha: float,
+    order: int = 5,
+    max_spacing: float | None = None,
+) -> Tensor:
+    squared, power = _waves(coords, box, c6_roots, mesh, order)
+    b = math.pi / alpha * squared[1:].sqrt()
+    shape = (1 - 2 * b**2) * torch.exp(-(b**2)) + 2 * math.sqrt(math.pi) * b**3 * torch.erfc(b)
+    waves = (math.sqrt(math.pi) * alpha) ** 3 / 6 * (power[0] + total(shape * power[1:]))
+    return alpha**6 / 12 * total(c6_roots**2) - waves / cell_volume(box)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .geometry import cell_volume, safe_sqrt, select_pairs, total
+from .geometry import cell_volume, safe_sqrt, select_pairs, symmetric, total
 from .precision import back_to, in_float64
 
 
@@ -28,6 +28,21 @@ def lorentz_berthelot(
 ) -> tuple[Tensor, Tensor]:
     root = safe_sqrt(epsilon)
     return (sigma[first] + sigma[second]) / 2, root[first] * root[second]
+
+
+def combined(
+    sigma: Tensor, epsilon: Tensor, first: Tensor | int, second: Tensor | int, geometric: bool
+) -> tuple[Tensor, Tensor]:
+    """ε is the geometric mean under either rule."""
+    mean, pair_epsilon = lorentz_berthelot(sigma, epsilon, first, second)
+    if not geometric:
+        return mean, pair_epsilon
+    root = safe_sqrt(sigma)
+    return root[first] * root[second], pair_epsilon
+
+
+def lennard_jones_12_6_4(r: Tensor, c12: Tensor, c6: Tensor, c4: Tensor) -> Tensor:
+    return (c12 / r**6 - c6) / r**6 - c4 / r**4
 
 
 def switch(distance: Tensor, start: float, cutoff: float) -> Tensor:
@@ -65,6 +80,26 @@ def buffered_14_7_energy(
     return total(buffered_14_7(near.distance, radius, epsilon))
 
 
+def lennard_jones_12_6_4_energy(
+    coords: Tensor,
+    neighbors: tuple[Tensor, Tensor],
+    box: Tensor | None,
+    c12: Tensor,
+    c6: Tensor,
+    c4: Tensor,
+    cutoff: float,
+    atom_types: Tensor,
+    switch_distance: float | None = None,
+) -> Tensor:
+    """`neighbors` is the pairs and their shifts, in place of the operator's cluster list."""
+    near = select_pairs(coords, neighbors[0], box, cutoff, neighbors[1])
+    values = (near.parameter(symmetric(table), atom_types) for table in (c12, c6, c4))
+    energies = lennard_jones_12_6_4(near.distance, *values)
+    if switch_distance is not None:
+        energies = energies * switch(near.distance, switch_distance, cutoff)
+    return total(energies)
+
+
 def _missing_integral(power: int, cutoff: float, switch_distance: float | None) -> float:
     """The integral of r² / r^power over what the cutoff and the switch remove."""
     beyond = cutoff ** (3 - power) / (power - 3)
@@ -77,6 +112,16 @@ def _missing_integral(power: int, cutoff: float, switch_distance: float | None) 
     return beyond + half_width * float(weights @ removed)
 
 
+def _type_pairs(atom_types: Tensor, table: Tensor) -> Tensor:
+    """The ordered pairs of atoms for each entry, with each atom's own pair counted twice."""
+    counts = torch.bincount(atom_types.to(table.device), minlength=len(table)).double()
+    return counts.outer(counts) + counts.diag()
+
+
+def _uniform_fluid(box: Tensor, atoms: int, integral: Tensor) -> Tensor:
+    return back_to(box, 2 * math.pi * atoms / (atoms + 1) * integral / cell_volume(in_float64(box)))
+
+
 def lennard_jones_tail_energy(
     box: Tensor,
     sigma: Tensor,
@@ -84,6 +129,7 @@ def lennard_jones_tail_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     switch_distance: float | None = None,
+    geometric: bool = False,
 ) -> Tensor:
     repulsion, attraction = (_missing_integral(n, cutoff, switch_distance) for n in (12, 6))
     sigma, epsilon = in_float64(sigma), in_float64(epsilon)
@@ -95,14 +141,34 @@ def lennard_jones_tail_energy(
         moments = powers @ root
 
         def pair_sum(n: int) -> Tensor:
+            if geometric:
+                return moments[n // 2] ** 2 + powers[n] @ root**2
             binomials = sigma.new_tensor([math.comb(n, k) / 2**n for k in range(n + 1)])
             return binomials @ (moments[: n + 1] * moments[: n + 1].flip(0)) + powers[n] @ root**2
     else:
         atoms = len(atom_types)
-        counts = torch.bincount(atom_types.to(sigma.device), minlength=len(sigma)).double()
+        pairs = _type_pairs(atom_types, sigma)
 
         def pair_sum(n: int) -> Tensor:
-            return ((counts.outer(counts) + counts.diag()) * epsilon * sigma**n).sum()
+            return (pairs * epsilon * sigma**n).sum()
 
-    integral = repulsion * pair_sum(12) - attraction * pair_sum(6)
-    return back_to(box, 8 * math.pi * atoms / (atoms + 1) * integral / cell_volume(in_float64(box)))
+    return _uniform_fluid(box, atoms, 4 * (repulsion * pair_sum(12) - attraction * pair_sum(6)))
+
+
+def lennard_jones_12_6_4_tail_energy(
+    box: Tensor,
+    c12: Tensor,
+    c6: Tensor,
+    c4: Tensor,
+    cutoff: float,
+    atom_types: Tensor,
+    switch_distance: float | None = None,
+) -> Tensor:
+    repulsion, dispersion, induction = (
+        _missing_integral(power, cutoff, switch_distance) * in_float64(table)
+        for power, table in ((12, c12), (6, c6), (4, c4))
+    )
+    integrals = repulsion - dispersion - induction
+    return _uniform_fluid(
+        box, len(atom_types), (_type_pairs(atom_types, integrals) * integrals).sum()
+    )

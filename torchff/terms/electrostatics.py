@@ -64,8 +64,7 @@ class PME:
     spacing: float | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not 0 < self.alpha < math.inf:
-            raise ValueError(f"alpha must be a positive number, got {self.alpha}")
+        _check_alpha(self.alpha)
         if not isinstance(self.order, Integral) or self.order not in ORDERS:
             raise ValueError(f"order must be from 4 to 8, got {self.order}")
         mesh = np.asarray(self.mesh)
@@ -81,13 +80,7 @@ class PME:
 
         The tolerance is about the relative RMS error of the forces in a condensed phase.
         """
-        if not 1e-12 <= tolerance < 0.5:
-            raise ValueError(f"tolerance must be from 1e-12 to below 0.5, got {tolerance}")
-        if not 0 < cutoff < math.inf:
-            raise ValueError(f"cutoff must be a positive number, got {cutoff}")
-        vectors = _vectors(box)
-
-        alpha = math.sqrt(-math.log(2 * tolerance)) / cutoff
+        alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
         # Squared errors, in units of (Σq²)²/(N·V). The first is Kolafa and Perram's estimate.
         real_space = 4 / cutoff * math.exp(-2 * (alpha * cutoff) ** 2)
         openmm = _mesh_error(alpha, 1.5 * tolerance**0.2 / alpha, 5)
@@ -104,6 +97,15 @@ class PME:
             return num_atoms * _ATOM_COST[choice.order] + math.prod(choice.mesh) * _POINT_COST
 
         return min(map(candidate, ORDERS), key=cost)
+
+    @classmethod
+    def for_dispersion(cls, box: Array, cutoff: float, tolerance: float = 5e-4) -> PME:
+        """For `dispersion_pme`: OpenMM's splitting and order, and a mesh at least as fine."""
+        alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
+        spacing, order = 3 * tolerance**0.2 / alpha, 5
+        sizes = _least_sizes(vectors, spacing, order)
+        _check_points(vectors, sizes, _MOST_POINTS)
+        return cls._with_spacing(alpha, sizes, order, spacing)
 
     def for_box(self, box: Array) -> PME:
         """What a model uses in this box: the same parameters, unless they came from a tolerance
@@ -136,6 +138,60 @@ class PME:
         method = cls(alpha, (x, y, z), order)
         object.__setattr__(method, "spacing", spacing)
         return method
+
+
+@dataclass(frozen=True)
+class Ewald:
+    """The plain Ewald sum, over the waves with |n| ≤ `waves` along each axis, in any box."""
+
+    alpha: float
+    waves: tuple[int, int, int]
+
+    def __post_init__(self) -> None:
+        _check_alpha(self.alpha)
+        waves = np.asarray(self.waves)
+        if waves.shape != (3,) or waves.dtype.kind not in "iu" or waves.min() < 0:
+            raise ValueError(f"waves must be three integers of 0 or more, got {self.waves}")
+        object.__setattr__(self, "waves", tuple(waves.tolist()))
+
+    @classmethod
+    def from_tolerance(cls, box: Array, cutoff: float, tolerance: float = 5e-4) -> Ewald:
+        """The splitting and the waves that OpenMM takes for this box."""
+        alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
+        # This refuses a flat box, and one that is too large for the search below.
+        _check_points(vectors, _least_sizes(vectors, 1 / alpha, 5), _MOST_POINTS)
+        x, y, z = (_ewald_waves(alpha * _length(vector), tolerance) for vector in vectors)
+        return cls(alpha, (x, y, z))
+
+
+def _ewald_waves(width: float, tolerance: float) -> int:
+    """OpenMM's bound is the odd number at or above where its error estimate meets the tolerance.
+
+    That is sought from 10, and the wave at the bound is itself left out. `width` is α·edge.
+    """
+
+    def error(bound: int) -> float:
+        return 0.05 * math.sqrt(width) * bound * math.exp(-((math.pi * bound / width) ** 2))
+
+    bound = 10
+    while error(bound) > tolerance:
+        bound += 1
+    while bound > 1 and error(bound - 1) < tolerance:
+        bound -= 1
+    return bound - bound % 2
+
+
+def _check_alpha(alpha: float) -> None:
+    if not 0 < alpha < math.inf:
+        raise ValueError(f"alpha must be a positive number, got {alpha}")
+
+
+def _splitting(cutoff: float, tolerance: float) -> float:
+    if not 1e-12 <= tolerance < 0.5:
+        raise ValueError(f"tolerance must be from 1e-12 to below 0.5, got {tolerance}")
+    if not 0 < cutoff < math.inf:
+        raise ValueError(f"cutoff must be a positive number, got {cutoff}")
+    return math.sqrt(-math.log(2 * tolerance)) / cutoff
 
 
 def _vectors(box: Array) -> Vectors:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .electrostatics import MESH_SLACK, PME, ReactionField
+from .electrostatics import MESH_SLACK, PME, Ewald, ReactionField
 from .wrappers import plain_values
 
 
@@ -14,12 +14,14 @@ class Method(NamedTuple):
 
     alpha: float | None
     dielectric: float | None
-    mesh: tuple[int, int, int]
-    order: int
+    mesh: tuple[int, int, int]  # or the waves of a plain Ewald sum
+    order: int  # zero if there is no mesh
     max_spacing: float | None
 
 
-def choose_method(given: PME | ReactionField | None, box: Tensor | None) -> Method:
+def choose_method(given: PME | Ewald | ReactionField | None, box: Tensor | None) -> Method:
+    if isinstance(given, Ewald):
+        return Method(float(given.alpha), None, given.waves, 0, None)
     if not isinstance(given, PME):
         return Method(None, None if given is None else float(given.dielectric), (0, 0, 0), 0, None)
     fitted, max_spacing = fit_mesh(given, box)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .arrays import Array
-from .electrostatics import PME, ReactionField
+from .electrostatics import PME, Ewald, ReactionField
+
+COMBINING_RULES = ("lorentz-berthelot", "geometric")
 
 
 class ScaledPairs(NamedTuple):
@@ -37,9 +39,9 @@ def check_options(
     dispersion_correction: bool,
     periodic: bool | None,
 ) -> None:
-    if not isinstance(electrostatics, ReactionField | PME | None):
+    if not isinstance(electrostatics, ReactionField | PME | Ewald | None):
         raise ValueError(
-            f"electrostatics must be a ReactionField, a PME or None, got {electrostatics!r}"
+            f"electrostatics must be a ReactionField, a PME, an Ewald or None, got {electrostatics!r}"
         )
     options = {
         "electrostatics": electrostatics is not None,
@@ -53,5 +55,29 @@ def check_options(
         raise ValueError(
             f"switch_distance must be between 0 and the cutoff, {cutoff}, got {switch_distance}"
         )
-    if periodic is False and (isinstance(electrostatics, PME) or dispersion_correction):
-        raise ValueError("periodic must be true for PME or the dispersion correction, got False")
+    if periodic is False and (isinstance(electrostatics, PME | Ewald) or dispersion_correction):
+        raise ValueError(
+            "periodic must be true for PME, Ewald or the dispersion correction, got False"
+        )
+
+
+def check_combining_rule(rule: str, has_tables: bool) -> None:
+    if rule not in COMBINING_RULES:
+        raise ValueError(f"combining_rule must be one of {COMBINING_RULES}, got {rule!r}")
+    if has_tables and rule != COMBINING_RULES[0]:
+        raise ValueError(f"combining_rule must be left out when atom_types is given, got {rule!r}")
+
+
+def check_reciprocal_space(
+    electrostatics: object, dispersion_pme: object, direct_space: bool, **others: bool
+) -> None:
+    """`others` says which of the options that rule out `dispersion_pme` are given."""
+    check_kind("dispersion_pme", dispersion_pme, PME)
+    if (dispersion_pme or not direct_space) and not isinstance(electrostatics, PME | Ewald):
+        reason = "dispersion_pme is given" if dispersion_pme else "direct_space is false"
+        raise ValueError(
+            f"electrostatics must be a PME or an Ewald when {reason}, got {electrostatics!r}"
+        )
+    for name, given in others.items():
+        if given and dispersion_pme:
+            raise ValueError(f"{name} must be left out when dispersion_pme is given, got both")

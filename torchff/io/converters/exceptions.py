@@ -11,12 +11,19 @@ _TOLERANCE = 1e-6
 
 
 def split_exceptions(
-    particles: np.ndarray, rows: np.ndarray, declared: ScaledPairs | None
-) -> tuple[np.ndarray, ScaledPairs, Exceptions]:
+    particles: np.ndarray,
+    rows: np.ndarray,
+    declared: ScaledPairs | None,
+    offset_atoms: np.ndarray,
+    offset_rows: np.ndarray,
+) -> tuple[np.ndarray, ScaledPairs, Exceptions, np.ndarray]:
     """`particles` holds charge, σ and ε; `rows` holds two atoms, a charge product, σ and ε.
 
     `declared` is what the force field says of its 1-4 pairs, if that is known. Values alone cannot
     show a scale factor where the charges are zero, nor tell such a pair from an exclusion.
+
+    In OpenMM an exception follows its own parameter offsets and not those of its atoms, so one that
+    meets either kind is no scaled pair. The last result is `offset_rows`, among the new exceptions.
     """
     pairs = rows[:, :2].astype(np.int64)
     charge_products, sigma, epsilon = rows[:, 2:].T
@@ -25,9 +32,11 @@ def split_exceptions(
     full_epsilon = np.sqrt(np.abs(first[:, 2] * second[:, 2]))
     full_sigma = (first[:, 1] + second[:, 1]) / 2
 
-    interacts = (charge_products != 0) | (epsilon != 0)
+    has_offset = np.isin(np.arange(len(rows)), offset_rows)
+    interacts = (charge_products != 0) | (epsilon != 0) | has_offset
     scaled = interacts if declared is None else np.isin(_keys(pairs), _keys(declared.pairs))
     scaled = scaled & ((epsilon == 0) | _close(sigma, full_sigma))
+    scaled &= ~has_offset & ~np.isin(pairs, offset_atoms).any(1)
     scales = []
     for values, full, known in (
         (charge_products, full_products, declared and declared.coulomb),
@@ -42,6 +51,7 @@ def split_exceptions(
         pairs[~interacts & ~scaled],
         ScaledPairs(pairs[scaled], *scales),
         Exceptions(pairs[own], charge_products[own], sigma[own], epsilon[own]),
+        (np.cumsum(own) - 1)[offset_rows],
     )
 
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ...terms import PME, Nonbonded, ReactionField, Term
+from ...terms.electrostatics import Ewald
+from ...terms.nonbonded_offsets import OffsetNonbonded, ParameterOffsets
 from ..tables import default_box, plain, table
 from .base import Conversion, Converter
 from .exceptions import split_exceptions
@@ -20,56 +24,91 @@ def _nonbonded(force: Any, conversion: Conversion) -> Term:
         )
     particles = table(force, "getParticleParameters", atoms, 3)
     rows = table(force, "getExceptionParameters", force.getNumExceptions(), 5)
-    outside = rows[:, :2][(rows[:, :2] < 0) | (rows[:, :2] >= atoms)]
-    if len(outside):
-        raise ValueError(
-            f"NonbondedForce's exceptions must hold indices from 0 to {atoms - 1},"
-            f" got {outside[0]:.0f}"
-        )
-    exclusions, scaled_pairs, exceptions = split_exceptions(particles, rows, conversion.one_four)
+    _check_indices("exceptions", rows[:, :2], atoms)
+    of_atoms = _offsets(force, "Particle", atoms)
+    of_exceptions = _offsets(force, "Exception", len(rows))
+    exclusions, scaled_pairs, exceptions, offset_rows = split_exceptions(
+        particles,
+        rows,
+        conversion.one_four,
+        np.asarray(of_atoms.indices),
+        np.asarray(of_exceptions.indices),
+    )
 
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
-    switched = has_cutoff and force.getUseSwitchingFunction()
+    method = force.getNonbondedMethod()
+    has_cutoff, on_mesh = method != force.NoCutoff, method == force.LJPME
+    # OpenMM ignores the switch and the dispersion correction under LJPME.
+    switched = has_cutoff and not on_mesh and force.getUseSwitchingFunction()
     periodic = force.usesPeriodicBoundaryConditions()
-    return Nonbonded(
-        charges=particles[:, 0],
-        sigma=particles[:, 1],
-        epsilon=particles[:, 2],
-        cutoff=plain(force.getCutoffDistance()) if has_cutoff else None,
-        electrostatics=_electrostatics(force, conversion.system) if has_cutoff else None,
-        switch_distance=plain(force.getSwitchingDistance()) if switched else None,
-        dispersion_correction=periodic and force.getUseDispersionCorrection(),
-        exclusions=exclusions,
-        scaled_pairs=scaled_pairs,
-        exceptions=exceptions,
-        periodic=periodic,
-        periodic_exceptions=force.getExceptionsUsePeriodicBoundaryConditions(),
-        dtype=conversion.dtype,
+    given: dict[str, Any] = {
+        "charges": particles[:, 0],
+        "sigma": particles[:, 1],
+        "epsilon": particles[:, 2],
+        "cutoff": plain(force.getCutoffDistance()) if has_cutoff else None,
+        "electrostatics": _electrostatics(force, conversion.system) if has_cutoff else None,
+        "switch_distance": plain(force.getSwitchingDistance()) if switched else None,
+        "dispersion_correction": periodic and not on_mesh and force.getUseDispersionCorrection(),
+        "dispersion_pme": _dispersion_pme(force, conversion.system) if on_mesh else None,
+        "direct_space": force.getIncludeDirectSpace(),
+        "exclusions": exclusions,
+        "scaled_pairs": scaled_pairs,
+        "exceptions": exceptions,
+        "periodic": periodic,
+        "periodic_exceptions": force.getExceptionsUsePeriodicBoundaryConditions(),
+        "dtype": conversion.dtype,
+    }
+    if not (of_atoms.names or of_exceptions.names):
+        return Nonbonded(**given)
+    return OffsetNonbonded(
+        **given,
+        globals=conversion.global_parameters(force),
+        atom_offsets=of_atoms,
+        exception_offsets=of_exceptions._replace(indices=offset_rows),
     )
 
 
-def _electrostatics(force: Any, system: Any) -> ReactionField | PME:
-    if force.getNonbondedMethod() != force.PME:
+def _check_indices(name: str, indices: np.ndarray, limit: int) -> None:
+    if len(outside := indices[(indices < 0) | (indices >= limit)]):
+        raise ValueError(
+            f"NonbondedForce's {name} must hold indices from 0 to {limit - 1}, got {outside[0]:.0f}"
+        )
+
+
+def _offsets(force: Any, kind: str, limit: int) -> ParameterOffsets:
+    count = getattr(force, f"getNum{kind}ParameterOffsets")()
+    rows = list(map(getattr(force, f"get{kind}ParameterOffset"), range(count)))
+    values = np.array([row[1:] for row in rows], dtype=np.float64).reshape(count, 4)
+    _check_indices(f"{kind.lower()} offsets", values[:, 0], limit)
+    return ParameterOffsets([row[0] for row in rows], values[:, 0].astype(np.int64), *values.T[1:])
+
+
+def _electrostatics(force: Any, system: Any) -> ReactionField | PME | Ewald:
+    method, tolerance = force.getNonbondedMethod(), force.getEwaldErrorTolerance()
+    cutoff = plain(force.getCutoffDistance())
+    if method == force.Ewald:
+        return Ewald.from_tolerance(default_box(system), cutoff, tolerance)
+    if method not in (force.PME, force.LJPME):
         return ReactionField(force.getReactionFieldDielectric())
-    alpha, x, y, z = force.getPMEParameters()
-    if plain(alpha) != 0:
-        return PME(plain(alpha), (x, y, z), order=5)
-    return PME.from_tolerance(
-        default_box(system),
-        plain(force.getCutoffDistance()),
-        system.getNumParticles(),
-        force.getEwaldErrorTolerance(),
+    return _explicit(*force.getPMEParameters()) or PME.from_tolerance(
+        default_box(system), cutoff, system.getNumParticles(), tolerance
     )
+
+
+def _dispersion_pme(force: Any, system: Any) -> PME:
+    return _explicit(*force.getLJPMEParameters()) or PME.for_dispersion(
+        default_box(system), plain(force.getCutoffDistance()), force.getEwaldErrorTolerance()
+    )
+
+
+def _explicit(alpha: Any, x: int, y: int, z: int) -> PME | None:
+    alpha = alpha if isinstance(alpha, float) else plain(alpha)  # LJPME's comes without a unit
+    return None if alpha == 0 else PME(alpha, (x, y, z), order=5)
 
 
 def _unsupported_nonbonded(force: Any) -> Iterator[str]:
-    for method in ("Ewald", "LJPME"):
-        if force.getNonbondedMethod() == getattr(force, method):
-            yield f"the {method} method"
-    if force.getNumParticleParameterOffsets() or force.getNumExceptionParameterOffsets():
-        yield "parameter offsets"
-    if not force.getIncludeDirectSpace():
-        yield "includeDirectSpace off"
+    has_waves = force.getNonbondedMethod() in (force.Ewald, force.PME, force.LJPME)
+    if not (has_waves or force.getIncludeDirectSpace()):
+        yield "includeDirectSpace off and no reciprocal space"
 
 
 CONVERTERS = {"NonbondedForce": Converter("nonbonded", _nonbonded, _unsupported_nonbonded)}

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 from .... import terms
-from ....terms import Exceptions, Nonbonded, ScaledPairs, Term
-from ..values import ELECTROSTATICS, FLAG, NUMBER, optional
+from ....terms import Exceptions, Nonbonded, ScaledPairs, Term, arrays
+from ....terms.inverse_powers import LennardJones1264
+from ....terms.listed_pairs import ListedPairs
+from ....terms.nonbonded_offsets import OffsetNonbonded, ParameterOffsets
+from ..long_range import LONG_RANGE
+from ..values import FLAG, NUMBER, TEXT, optional
 from .base import Kind
 
 _PAIR_OPTIONS = {"periodic": optional(FLAG), "cutoff": optional(NUMBER), "skin": NUMBER}
@@ -22,39 +28,84 @@ def _typed_pair(cls: type[Term], *tables: str) -> Kind:
     return Kind(cls, cls, _read_pair, _PAIR_OPTIONS, ("atom_types", "exclusions"), tables)
 
 
-_NONBONDED_OPTIONS = {
-    "electrostatics": optional(ELECTROSTATICS),
-    "switch_distance": optional(NUMBER),
-    "dispersion_correction": FLAG,
+def _reader(*names: str) -> Callable[[Any], dict[str, Any]]:
+    return lambda term: _read_pair(term) | {name: getattr(term, name) for name in names}
+
+
+_SWITCH_AND_TAIL = {"switch_distance": optional(NUMBER), "dispersion_correction": FLAG}
+_FIRST_OPTIONS = {
+    "electrostatics": optional(LONG_RANGE),
+    **_SWITCH_AND_TAIL,
     "coulomb_constant": NUMBER,
     "coulomb_scale": NUMBER,
     "lennard_jones_scale": NUMBER,
     "periodic_exceptions": FLAG,
 }
+_LATER_OPTIONS = {
+    "combining_rule": TEXT,
+    "dispersion_pme": optional(LONG_RANGE),
+    "direct_space": FLAG,
+}
 _EXCEPTION_VALUES = ("exception_charge_products", "exception_sigma", "exception_epsilon")
 
 
-def _read_nonbonded(term: Any) -> dict[str, Any]:
-    return _read_pair(term) | {name: getattr(term, name) for name in _NONBONDED_OPTIONS}
-
-
-def _build_nonbonded(**given: Any) -> Term:
+def _build_nonbonded(cls: type[Nonbonded] = Nonbonded, **given: Any) -> Term:
     scaled = ScaledPairs(*map(given.pop, ("scaled_pairs", "coulomb_scale", "lennard_jones_scale")))
     exceptions = Exceptions(*map(given.pop, ("exception_pairs", *_EXCEPTION_VALUES)))
-    return Nonbonded(**given, scaled_pairs=scaled, exceptions=exceptions)
+    return cls(**given, scaled_pairs=scaled, exceptions=exceptions)
 
+
+def _build_with_offsets(tail_globals: Any, **given: Any) -> Term:
+    names = given["globals"].names
+    for kind in ("atom", "exception"):
+        key = f"{kind}_offset_places"
+        places = arrays.indices(key, given.pop(key), None, 2)
+        which = arrays.indices(key, places[:, 0], None, limit=len(names))
+        del given[f"{kind}_offset_scales"]  # the file's own take the place of these zeros
+        given[f"{kind}_offsets"] = ParameterOffsets([names[i] for i in which], places[:, 1])
+    term = _build_nonbonded(OffsetNonbonded, **given)
+    values = arrays.reals("tail_globals", tail_globals, len(names), dtype=given["dtype"])
+    term.register_buffer("tail_globals", values)
+    return term
+
+
+_NONBONDED = Kind(
+    Nonbonded,
+    _build_nonbonded,
+    _reader(*_FIRST_OPTIONS, *_LATER_OPTIONS),
+    _PAIR_OPTIONS | _FIRST_OPTIONS | _LATER_OPTIONS,
+    indices=("atom_types", "exclusions", "scaled_pairs", "exception_pairs"),
+    parameters=("charges", "sigma", "epsilon", *_EXCEPTION_VALUES),
+    optional=("atom_types",),
+)
 
 KINDS = {
     "Buffered147": _typed_pair(terms.Buffered147, "radius", "epsilon"),
     "TangToennies": _typed_pair(terms.TangToennies, "c6", "b"),
     "Slater": _typed_pair(terms.Slater, "A", "B"),
-    "Nonbonded": Kind(
-        Nonbonded,
-        _build_nonbonded,
-        _read_nonbonded,
-        _PAIR_OPTIONS | _NONBONDED_OPTIONS,
-        indices=("atom_types", "exclusions", "scaled_pairs", "exception_pairs"),
-        parameters=("charges", "sigma", "epsilon", *_EXCEPTION_VALUES),
-        optional=("atom_types",),
+    "LennardJones1264": dataclasses.replace(
+        _typed_pair(LennardJones1264, "c12", "c6", "c4"),
+        read=_reader(*_SWITCH_AND_TAIL),
+        options=_PAIR_OPTIONS | _SWITCH_AND_TAIL,
+    ),
+    "ListedPairs": Kind(
+        ListedPairs,
+        ListedPairs,
+        lambda term: {"periodic": term.periodic, "coulomb_constant": term.coulomb_constant},
+        {"periodic": optional(FLAG), "coulomb_constant": NUMBER},
+        indices=("atoms",),
+        parameters=("sigma", "epsilon", "charge_products"),
+    ),
+    # Only read: a class is written as the last of its kinds.
+    "Nonbonded": dataclasses.replace(_NONBONDED, options=_PAIR_OPTIONS | _FIRST_OPTIONS),
+    "Nonbonded2": _NONBONDED,
+    "OffsetNonbonded": dataclasses.replace(
+        _NONBONDED,
+        cls=OffsetNonbonded,
+        build=_build_with_offsets,
+        indices=(*_NONBONDED.indices, "atom_offset_places", "exception_offset_places"),
+        parameters=(*_NONBONDED.parameters, "atom_offset_scales", "exception_offset_scales"),
+        constants=("tail_globals",),
+        has_globals=True,
     ),
 }

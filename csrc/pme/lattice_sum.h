@@ -1,0 +1,31 @@
+// The sums that the mesh serves. They are one type, so that the driver is compiled once.
+#pragma once
+
+#include "pme/coulomb_sum.h"
+#include "pme/dispersion_sum.h"
+
+namespace torchff::TORCHFF_ISA {
+
+template <class T>
+struct CoulombOrDispersion {
+  double self;        // times Σq²
+  double background;  // times (Σq)²/V
+  bool is_dispersion;
+  CoulombSum<T> coulomb;
+  DispersionSum<T> dispersion;
+
+  static CoulombOrDispersion of_charges(double constant, double alpha) {
+    const CoulombSum<T> sum(constant, alpha);
+    return {sum.self, sum.background, false, sum, {}};
+  }
+  static CoulombOrDispersion of_dispersion(double alpha) {
+    return {std::pow(alpha, 6) / 12, 0, true, CoulombSum<T>(0, alpha), DispersionSum<T>(alpha)};
+  }
+
+  template <class N>
+  TORCHFF_INLINE N operator()(const N& m2, N& slope) const {
+    return is_dispersion ? dispersion(m2, slope) : coulomb(m2, slope);
+  }
+};
+
+}  // namespace torchff::TORCHFF_ISA
