@@ -109,8 +109,8 @@ class Atoms:
         self.velocities.copy_(self.constrained(self.velocities))
 
     def drift_velocity(self, velocities: Tensor) -> Tensor:
-        """That of the centre of mass: (B, 1, 3)."""
-        return (self.masses @ velocities / self.masses.sum())[:, None]
+        """That of the centre of mass, for each atom. Sites have none."""
+        return (self.masses @ velocities / self.masses.sum())[:, None] * self.is_atom[:, None]
 
     def new_noise(self) -> Tensor:
         replicas, atoms, _ = self.coords.shape

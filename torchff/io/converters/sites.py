@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,9 +35,9 @@ _KINDS: dict[str, tuple[type, Callable[[Any], list[Any]]]] = {
 
 
 def unsupported_sites(system: Any) -> Iterator[str]:
-    for name, count in Counter(type(site).__name__ for _, site in _sites(system)).items():
-        if name not in _KINDS:
-            yield f"virtual sites of the kind {name} ({count})"
+    # OpenMM hands a SymmetrySite to Python as a bare VirtualSite, whose values cannot be read.
+    if count := sum(type(site).__name__ not in _KINDS for _, site in _sites(system)):
+        yield f"SymmetrySite or other unknown virtual sites ({count})"
 
 
 def site_options(conversion: Conversion) -> dict[str, Any]:
