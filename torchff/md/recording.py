@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ..terms import PME, Nonbonded, Term
+from ..terms import Nonbonded, Term
 from ..terms.pairs import DEFAULT_SKIN, PairTerm
 
 _TWIN = "_and_gradients"
@@ -25,10 +25,7 @@ class Recording(NamedTuple):
 def fixed_meshes(term: Term, box: Tensor | None) -> dict[str, Any]:
     """Attributes for meshes that do not follow the box: both sides of a barostat's trial need the
     same. They compare equal for as long as the meshes stay."""
-    if box is None or not (isinstance(term, Nonbonded) and isinstance(term.electrostatics, PME)):
-        return {}
-    fitted = term.electrostatics.for_box(box)
-    return {"electrostatics": PME(fitted.alpha, fitted.mesh, fitted.order)}
+    return term.with_fixed_meshes(box) if box is not None and isinstance(term, Nonbonded) else {}
 
 
 def stand_in_for(term: Term, meshes: dict[str, Any], coords: Tensor) -> Term:
