@@ -9,6 +9,7 @@ import pytest
 import torch
 from md.systems import array
 from numpy.testing import assert_allclose
+from site_systems import four_site_water
 
 import torchff
 from torchff.md.stepping import Stepper
@@ -42,6 +43,19 @@ def test_replays_take_the_same_steps_as_calls(mixture):
         )
         simulation = mixture.simulation(integrator, barostat=barostat, cuda_graph=cuda_graph)
         simulation.step(18)
+        return array(simulation.coords)
+
+    assert_allclose(run(True), run(False), atol=1e-9)
+
+
+def test_a_graph_places_sites_and_follows_their_weights():
+    def run(cuda_graph):
+        integrator = torchff.LangevinMiddle(300, 1, 0.002)
+        simulation = torchff.Simulation(*four_site_water(), integrator, 1, cuda_graph=cuda_graph)
+        simulation.step(3)
+        sites = simulation.model.virtual_sites
+        sites.weights = 1.5 * sites.weights
+        simulation.step(3)
         return array(simulation.coords)
 
     assert_allclose(run(True), run(False), atol=1e-9)

@@ -17,6 +17,7 @@ from torch.testing import assert_close
 
 import torchff
 from torchff import Model
+from torchff.ops import sites as operators
 from torchff.site_kinds import AverageSites, LocalFrameSites, OutOfPlaneSites
 from torchff.sites import VirtualSites
 
@@ -196,6 +197,16 @@ def test_scripted_and_compiled(how):
         torch.compiler.reset()
         found = torch.compile(everything, backend="aot_eager", fullgraph=True)(model, coords, box)
     assert_close(with_gradients(found), expected)
+
+
+@pytest.mark.large
+def test_the_operators_pass_pytorchs_checks():
+    box = torch.tensor(BOX)
+    coords, shared = tangle_coords().nan_to_num(), tangle().virtual_sites._arguments(box, box.dtype)
+    placed, shifts = operators.place(coords, *shared)
+    checks = {"test_utils": ("test_schema", "test_autograd_registration", "test_faketensor")}
+    torch.library.opcheck(operators.place, (coords.requires_grad_(), *shared), **checks)
+    torch.library.opcheck(operators.spread, (placed, shifts, coords, *shared), **checks)
 
 
 @pytest.mark.parametrize("periodic", [False, True])
