@@ -45,6 +45,10 @@ bool usual_pme(const Call& call, Results& results, const SmoothPotential<T>& smo
 // LJPME: both the charges and the dispersion have their long-range parts on a mesh.
 template <class T>
 void with_dispersion_mesh(const Call& call, Results& results, const EwaldDirect<T>& charges) {
+  if (call.has("atom_types"))
+    refuse("atom_types must be None when dispersion_alpha is given, got a tensor");
+  if (const Switch<double> fade = checked_switch<double>(call); fade.inverse_width != 0)
+    refuse("switch_distance must be None when dispersion_alpha is given, got ", fade.start);
   const LennardJonesDirect<T> formula(positive_finite_number(call, "dispersion_alpha"),
                                       positive_finite_number(call, "cutoff"),
                                       call.number("geometric"));
@@ -57,13 +61,8 @@ template <class T>
 void nonbonded_clusters(const Call& call, Results& results) {
   const double constant = finite_number(call, "coul_constant"),
                cutoff = positive_number(call, "cutoff");
-  if (call.has("dispersion_alpha") &&
-      (!call.has("ewald_alpha") || call.has("atom_types") || call.has("switch_distance"))) {
-    refuse(
-        "dispersion_alpha must be None without ewald_alpha, or with atom_types or a "
-        "switch_distance, got ",
-        call.number("dispersion_alpha"));
-  }
+  if (call.has("dispersion_alpha") && !call.has("ewald_alpha"))
+    refuse("ewald_alpha must be a number when dispersion_alpha is given, got None");
   if (call.has("ewald_alpha")) {
     if (call.has("dielectric"))
       refuse("dielectric must be None when ewald_alpha is given, got ", call.number("dielectric"));

@@ -143,18 +143,13 @@ def test_forces_without_energy_are_accepted(system):
     assert len(assert_matches(system).terms) == 4
 
 
-@pytest.mark.parametrize("method", ["Ewald", "LJPME"])
-def test_everything_unsupported_is_named_at_once(system, method):
+def test_everything_unsupported_is_named_at_once(system):
     force = nonbonded_force(system)
-    force.setNonbondedMethod(getattr(force, method))
-    force.addGlobalParameter("strength", 1)
-    force.addParticleParameterOffset("strength", 0, 0.1, 0, 0)
+    force.setNonbondedMethod(force.CutoffPeriodic)
     force.setIncludeDirectSpace(False)
-    system.addForce(mm.CMAPTorsionForce())
-    system.addForce(mm.CustomBondForce("r"))
-    system.setVirtualSite(1, mm.TwoParticleAverageSite(0, 4, 0.5, 0.5))
-    names = [method, "offsets", "includeDirectSpace", "CMAPTorsion", "CustomBond", "virtual sites"]
-    with pytest.raises(ValueError, match=".*".join(names)):
+    system.addForce(mm.DrudeForce())
+    system.addForce(mm.GayBerneForce())
+    with pytest.raises(ValueError, match=r"includeDirectSpace.*DrudeForce.*GayBerneForce"):
         torchff.from_openmm(system)
 
 

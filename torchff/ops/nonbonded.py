@@ -96,7 +96,8 @@ def nonbonded_energy(
     with neither. Lennard-Jones is switched off between `switch_distance` and the cutoff.
 
     With `dispersion_alpha`, each pair loses what `dispersion_pme_energy` holds of it, and its
-    Lennard-Jones is shifted to zero at the cutoff. That needs `ewald_alpha`, and no switch or types.
+    Lennard-Jones is shifted to zero at the cutoff. That needs `ewald_alpha`, and no switch or
+    types.
     """
     return torch.ops.torchff.compute_nonbonded_energy_from_clusters(
         coords,

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from . import arrays
 from .arrays import Array
 from .global_parameters import GlobalParameters
+from .meshes import Method
 from .nonbonded import Nonbonded
 from .nonbonded_options import check_kind
 
@@ -37,6 +38,10 @@ class OffsetNonbonded(Nonbonded):
     atom_offset_places: Tensor
     exception_offset_places: Tensor
     tail_globals: Tensor
+    # TorchScript reads the annotations of this class alone.
+    atom_types: Tensor | None
+    _script_method: Method
+    _script_dispersion: Method
 
     def __init__(
         self,
@@ -89,8 +94,15 @@ class OffsetNonbonded(Nonbonded):
         places = torch.stack([rows.new_tensor([known[each] for each in names]), rows], 1)
         return places, nn.Parameter(torch.stack(columns, 1))
 
+    def _global_values(self) -> Tensor:
+        values, shape = self.globals(), torch.jit.annotate(list[int], [])
+        for each in values:
+            if each.dim() > 0:
+                shape = list(each.shape)
+        return torch.stack([each.expand(shape) for each in values], -1)
+
     def _atom_values(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self._of_atoms(torch.stack(self.globals()))
+        return self._of_atoms(self._global_values())
 
     def _tail_values(self, sigma: Tensor, epsilon: Tensor) -> tuple[Tensor, Tensor]:
         _, sigma, epsilon = self._of_atoms(self.tail_globals)
@@ -103,11 +115,15 @@ class OffsetNonbonded(Nonbonded):
     def _exception_values(self) -> tuple[Tensor, Tensor, Tensor]:
         base = [self.exception_charge_products, self.exception_sigma, self.exception_epsilon]
         places, scales = self.exception_offset_places, self.exception_offset_scales
-        return _with_offsets(base, places, scales, torch.stack(self.globals()))
+        return _with_offsets(base, places, scales, self._global_values())
 
 
 def _with_offsets(
     base: list[Tensor], places: Tensor, scales: Tensor, values: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    total = torch.stack(base).index_add(1, places[:, 1], scales.t() * values[places[:, 0]])
-    return total[0], total[1], total[2]
+    """Like any parameter, `values` may have a leading axis for frames."""
+    steps = scales.mT * values.index_select(-1, places[:, 0]).unsqueeze(-2)
+    shape = list(steps.shape)
+    shape[-1] = base[0].shape[-1]
+    sums = steps.new_zeros(shape).index_add(-1, places[:, 1], steps).unbind(-2)
+    return base[0] + sums[0], base[1] + sums[1], base[2] + sums[2]

@@ -41,7 +41,8 @@ def check_options(
 ) -> None:
     if not isinstance(electrostatics, ReactionField | PME | Ewald | None):
         raise ValueError(
-            f"electrostatics must be a ReactionField, a PME, an Ewald or None, got {electrostatics!r}"
+            f"electrostatics must be a ReactionField, an Ewald, a PME or None,"
+            f" got {electrostatics!r}"
         )
     options = {
         "electrostatics": electrostatics is not None,
