@@ -42,8 +42,8 @@ class _Sites:
         return atoms, parents
 
     def _rows(self, name: str, count: int, width: int) -> Tensor:
-        values = getattr(self, name)
-        shape = (width,) if arrays.axes(name, values) == 1 else (count, width)
+        values = getattr(self, name) if count else ()
+        shape = (width,) if count and arrays.axes(name, values) == 1 else (count, width)
         return arrays.reals_on_cpu(name, values, *shape, dtype=torch.float64).expand(count, width)
 
 

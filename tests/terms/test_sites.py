@@ -69,6 +69,11 @@ def test_the_stress_is_the_slope_in_strain():
     assert model.virial(tangle_coords()).isfinite().all()
 
 
+def test_no_sites():
+    for given in ([], AverageSites([], [], [0.5, 0.5]), OutOfPlaneSites([], [], [1, 2, 3])):
+        assert Model({}, virtual_sites=given).virtual_sites is None
+
+
 def test_weights_that_do_not_add_up_to_one():
     model = Model({}, virtual_sites=AverageSites([2], [[0, 1]], [0.5, 2.0]), dtype=torch.float64)
     coords = tangle_coords()[1:4].requires_grad_()

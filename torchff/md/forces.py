@@ -160,7 +160,7 @@ class Forces:
         for term, meshes in zip(self._bound, self._meshes, strict=True):
             self._bind_term(stand_in_for(term, meshes, self._coords), old_lists)
         self._sites = None
-        watched: list[nn.Module] = list(filter(kinds.is_built_in, terms))
+        watched: list[nn.Module] = [term for term in terms if kinds.is_built_in(term)]
         if atoms.sites:
             self._sites = BoundSites(atoms.sites, atoms.coords, atoms.model_box, atoms.gradient)
             watched.append(atoms.sites)

@@ -37,7 +37,8 @@ class Snapshot:
 
 def _contents(module: nn.Module) -> tuple[list[Any], list[Any]]:
     """What compares by value, and what by identity."""
-    settings, objects = [], []
+    settings: list[Any] = []
+    objects: list[Any] = []
     pending: list[Any] = [module]
     seen: dict[int, int] = {}  # a parsed formula shares its parts
     while pending:
