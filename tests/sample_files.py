@@ -114,7 +114,7 @@ def write_ethanol_xml(path, charge_scale=1.0):
     return path
 
 
-def _chains(length):
+def chains(length):
     """Each path along the bonds of one molecule, in one direction."""
     bonded = {*BONDS, *(bond[::-1] for bond in BONDS)}
     return [
@@ -124,10 +124,10 @@ def _chains(length):
     ]
 
 
-def _amber_rows(chains, kind):
+def _amber_rows(paths, kind):
     """Atoms count in threes. Returns those with a hydrogen, then those without."""
     groups = {True: [], False: []}
-    for start, chain in itertools.product(range(0, ATOMS, len(ETHANOL)), chains):
+    for start, chain in itertools.product(range(0, ATOMS, len(ETHANOL)), paths):
         has_hydrogen = any(ETHANOL[atom][0][0] == "H" for atom in chain)
         groups[has_hydrogen] += [*(3 * (start + atom) for atom in chain), kind(chain)]
     return groups[True], groups[False]
@@ -147,12 +147,12 @@ def write_prmtop(path, periodic=True):
         for i in range(4)
         for j in range(i + 1)
     ]
-    bonds = _amber_rows(_chains(2), lambda chain: 1 + (ETHANOL[chain[1]][0][0] == "H"))
-    angles = _amber_rows(_chains(3), lambda chain: 1)
+    bonds = _amber_rows(chains(2), lambda chain: 1 + (ETHANOL[chain[1]][0][0] == "H"))
+    angles = _amber_rows(chains(3), lambda chain: 1)
     # One pair of types with two sets of values, as where a topology was edited by hand.
-    torsions = _amber_rows(_chains(4), lambda chain: 1 + (chain[0] == 1))
+    torsions = _amber_rows(chains(4), lambda chain: 1 + (chain[0] == 1))
     torsions[0].extend([0, 15, -12, -21, 2])  # an improper
-    near = {(chain[0], chain[-1]) for length in (2, 3, 4) for chain in _chains(length)}
+    near = {(chain[0], chain[-1]) for length in (2, 3, 4) for chain in chains(length)}
     excluded = [
         [start + j + 1 for j in range(len(ETHANOL)) if (i, j) in near] or [0]
         for start in range(0, ATOMS, len(ETHANOL))
@@ -220,9 +220,9 @@ def _wrapped(items, per_line, spec):
     return ["".join(format(item, spec) for item in items[i : i + per_line]) for i in starts]
 
 
-def write_trajectory(path, frames, boxes=None):
+def write_trajectory(path, frames, boxes=None, topology=None):
     """With OpenMM's writers, so that the reader under test is not checked against its own."""
-    topology = ethanol_topology(None if boxes is None else boxes[0])
+    topology = topology or ethanol_topology(None if boxes is None else boxes[0])
     with path.open("wb") as stream:
         is_dcd = path.suffix == ".dcd"
         writer = (
@@ -264,3 +264,46 @@ def openmm_answer(system, coords):
 
 def nonbonded_force(system):
     return next(force for force in system.getForces() if isinstance(force, mm.NonbondedForce))
+
+
+def assert_like_openmm(loaded, system, tolerance=1e-7):
+    """The total energy and the forces at the loaded coordinates. Sites get none."""
+    context = mm.Context(system, mm.VerletIntegrator(1e-3), mm.Platform.getPlatform("Reference"))
+    context.setPositions(loaded.coords.numpy())
+    context.computeVirtualSites()
+    state = context.getState(energy=True, forces=True)
+    want = state.getForces(asNumpy=True).value_in_unit_system(unit.md_unit_system).copy()
+    want[[system.isVirtualSite(i) for i in range(len(want))]] = 0
+    energy, forces = loaded.model.energy_and_forces(loaded.coords, loaded.box)
+    want_energy = state.getPotentialEnergy().value_in_unit(unit.kilojoule_per_mole)
+    assert abs(energy.item() - want_energy) < tolerance * max(abs(want_energy), 100)
+    assert np.linalg.norm(forces.detach().numpy() - want) < 10 * tolerance * np.linalg.norm(want)
+
+
+def edit(path, old, new, count=1):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, count))
+
+
+def write_water(path, molecules=4):
+    """Three-site molecules in a row, in a box of 2.5 nm."""
+    molecule = np.array([[0.0, 0.0, 0.0], [0.096, 0.0, 0.0], [-0.024, 0.093, 0.0]])
+    coords = np.concatenate([np.roll(molecule, i, 1) + 0.19 * i for i in range(molecules)])
+    topology = app.Topology()
+    chain = topology.addChain()
+    for _ in range(molecules):
+        residue = topology.addResidue("HOH", chain)
+        for name in ("O", "H1", "H2"):
+            topology.addAtom(name, app.element.get_by_symbol(name[0]), residue)
+    topology.setUnitCellDimensions([2.5] * 3)
+    return write_structure(path, topology, coords)
+
+
+def write_state(path, system, **parameters):
+    context = mm.Context(system, mm.VerletIntegrator(1e-3), mm.Platform.getPlatform("Reference"))
+    context.setPositions(ethanol_coords())
+    for name, value in parameters.items():
+        context.setParameter(name, value)
+    path.write_text(mm.XmlSerializer.serialize(context.getState(positions=True, parameters=True)))
+    return path

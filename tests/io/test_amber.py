@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pytest
 import sample_files as samples
+import torch
+from openmm import app
 from sample_files import TRICLINIC
 
 import torchff
@@ -20,15 +22,20 @@ def add_nbfix(text):
 
 
 @pytest.mark.parametrize("edits", [[add_12_6_4], [add_nbfix], [add_12_6_4, add_nbfix]])
-def test_extensions_of_lennard_jones_are_refused_by_name(prmtop, inpcrd, edits):
+def test_extensions_of_lennard_jones(prmtop, inpcrd, edits):
     for edit in edits:
         prmtop.write_text(edit(prmtop.read_text()))
-    with pytest.raises(ValueError, match=r"ethanol\.prmtop.*does not support") as raised:
+    loaded = torchff.load(prmtop, inpcrd, nonbonded="no-cutoff", dtype=torch.float64)
+    samples.assert_like_openmm(loaded, app.AmberPrmtopFile(str(prmtop)).createSystem())
+    types = loaded.model.terms["nonbonded"].types
+    assert types["charges"].names[0] == "Residue EOH C1"
+    assert add_nbfix not in edits or "sigma" not in types
+
+
+def test_a_cut_in_the_12_6_4_coefficients(prmtop, inpcrd):
+    prmtop.write_text(add_12_6_4(prmtop.read_text())[:-17])
+    with pytest.raises(ValueError, match="truncated: the section LENNARD_JONES_CCOEF has 9"):
         torchff.load(prmtop, inpcrd)
-    message = str(raised.value).partition("does not support")[2]
-    assert ("12-6-4" in message) == (add_12_6_4 in edits)
-    assert ("off-diagonal" in message) == (add_nbfix in edits)
-    assert "Custom" not in message
 
 
 @pytest.mark.parametrize("name", ["run.dcd", "run.xtc"])

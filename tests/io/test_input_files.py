@@ -5,12 +5,22 @@ import gzip
 import re
 
 import pytest
-import sample_files as samples
 import torch
+from sample_files import edit
 
 import torchff
 
-KINDS = ["pdb", "cif", "xml", "prmtop", "inpcrd"]
+# The files of each system, and its force field.
+SYSTEMS = [
+    (["pdb"], ["xml"]),
+    (["cif"], ["xml"]),
+    (["prmtop", "inpcrd"], []),
+    (["psf", "crd"], ["rtf", "prm", "str"]),
+    (["psf", "res"], ["rtf", "prm"]),
+    (["top", "gro"], []),
+    (["system", "state"], []),
+]
+KINDS = list(dict.fromkeys(kind for paths, others in SYSTEMS for kind in paths + others))
 
 # The new content, and the new suffix.
 SAVED_AS = {
@@ -29,8 +39,9 @@ SAVED_AS = {
 
 
 @pytest.fixture
-def samples_by_kind(pdb, cif, xml, prmtop, inpcrd):
-    return dict(zip(KINDS, (pdb, cif, xml, prmtop, inpcrd), strict=True))
+def samples_by_kind(pdb, cif, xml, prmtop, inpcrd, charmm, gromacs, serialized):
+    first = {"pdb": pdb, "cif": cif, "xml": xml, "prmtop": prmtop, "inpcrd": inpcrd}
+    return first | vars(charmm) | vars(gromacs) | vars(serialized)
 
 
 @pytest.fixture
@@ -39,21 +50,14 @@ def load_with(samples_by_kind):
 
     def load(kind, path):
         paths = {**samples_by_kind, kind: path}
-        if kind in ("prmtop", "inpcrd"):
-            return torchff.load(paths["prmtop"], paths["inpcrd"])
-        return torchff.load(paths["cif" if kind == "cif" else "pdb"], forcefield=paths["xml"])
+        named, forcefield = next(each for each in SYSTEMS if kind in each[0] + each[1])
+        return torchff.load(*map(paths.get, named), forcefield=list(map(paths.get, forcefield)))
 
     return load
 
 
 def energy(loaded):
     return loaded.model(loaded.coords, loaded.box).item()
-
-
-def edit(path, old, new, count=1):
-    text = path.read_text()
-    assert old in text
-    path.write_text(text.replace(old, new, count))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,6 +105,10 @@ def test_a_truncated_file_never_gives_a_partial_system(samples_by_kind, load_wit
         cuts = {cut for cut in cuts if cut < whole.index(b"%FLAG RADII") - 16}
     if kind == "cif":  # the format has no end mark, and one molecule is a valid file too
         cuts -= {end for end in line_ends if b" HO " in whole[end - 100 : end]} | {len(whole) - 2}
+    if kind == "str":  # nor has a stream file, so only a cut inside a section shows
+        cuts = {cut for cut in cuts if whole.index(b"read") + 4 <= cut < whole.index(b"END") + 3}
+    if kind == "top":
+        cuts = {*sorted(cuts)[::4], *sorted(cuts)[-4:]}
     for cut in cuts:
         path.write_bytes(whole[:cut])
         with pytest.raises(ValueError, match=path.name):
@@ -148,13 +156,6 @@ def test_a_bond_with_no_parameters_gives_a_warning(pdb, xml):
         torchff.load(pdb, forcefield=xml)
 
 
-def test_unsupported_forces_in_files(villin):
-    with pytest.raises(ValueError, match=r"villin\.pdb: torchff does not support CustomGBForce"):
-        torchff.load(
-            villin, forcefield=[*samples.AMBER14, "implicit/obc2.xml"], nonbonded="no-cutoff"
-        )
-
-
 def test_files_that_do_not_belong_together(pdb, xml, prmtop, inpcrd, tmp_path):
     fewer = tmp_path / "fewer.rst7"
     lines = inpcrd.read_text().splitlines(keepends=True)
@@ -166,7 +167,7 @@ def test_files_that_do_not_belong_together(pdb, xml, prmtop, inpcrd, tmp_path):
         ([], xml, "got no file"),
         ([pdb], (), "ethanol.pdb: a structure needs a forcefield"),
         ([prmtop, inpcrd], xml, "takes no forcefield"),
-        (["water.gro"], xml, r"water\.gro: expected a name that ends in one of \.pdb"),
+        (["water.mol2"], xml, r"water\.mol2: expected a name that ends in one of \.pdb"),
     ]:
         with pytest.raises(ValueError, match=message):
             torchff.load(*paths, forcefield=forcefield)

@@ -75,6 +75,19 @@ def test_a_protein_with_flexible_or_rigid_water(villin, options):
     assert len(loaded.model.constraint_pairs) == (120 if options else 0)
 
 
+@pytest.mark.parametrize(("name", "method"), [("ewald", app.Ewald), ("ljpme", app.LJPME)])
+def test_other_lattice_sums_in_a_given_box(pdb, xml, name, method):
+    loaded = load(pdb, forcefield=xml, nonbonded=name, tolerance=1e-6, box=[2.1, 2.2, 2.3])
+    system = app.ForceField(str(xml)).createSystem(
+        samples.ethanol_topology(np.diag([2.1, 2.2, 2.3])), method, ewaldErrorTolerance=1e-6
+    )
+    samples.assert_like_openmm(loaded, system, 2e-5)
+    term = loaded.model.terms["nonbonded"]
+    assert (type(term.electrostatics).__name__, bool(term.dispersion_pme)) == (
+        ("Ewald", False) if name == "ewald" else ("PME", True)
+    )
+
+
 def test_mmcif(villin, tmp_path):
     want = load(villin, forcefield=samples.AMBER14)
     path = samples.write_structure(tmp_path / "villin.cif", want.topology, want.coords.numpy())
@@ -166,7 +179,18 @@ def test_one_four_pairs_are_known_where_charges_are_zero(pdb, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"nonbonded": "ewald"}, "nonbonded must be one of pme, .* got 'ewald'"),
+        ({"nonbonded": "p3m"}, "nonbonded must be one of pme, .* got 'p3m'"),
+        ({"implicit_solvent": "obc"}, "implicit_solvent must be one of hct, .* got 'obc'"),
+        ({"salt": 0.1}, "salt needs implicit_solvent"),
+        ({"implicit_solvent": "hct", "salt": -1}, "salt must be a positive number"),
+        ({"implicit_solvent": "hct", "box": 3, "nonbonded": "pme"}, "does not go with .* pme"),
+        ({"box": 3, "nonbonded": "no-cutoff"}, "box does not apply"),
+        ({"box": 3, "nonbonded": "ljpme", "switch_distance": 0.8}, "switch_distance does not"),
+        ({"box": [3, 3, 3, 90, 90, 90]}, "box must be one edge, three edges or three vectors"),
+        ({"box": [3, 3, -3]}, "box must be"),
+        ({"box": np.ones((3, 3))}, "box must be"),
+        ({"box": -3 * np.eye(3)}, "must be right-handed"),
+        ({"defines": "POSRES"}, "defines applies only to a GROMACS topology"),
         ({"constraints": "HBonds"}, "constraints must be one of h-bonds, all-bonds"),
         ({"cutoff": 0}, "cutoff must be a positive number, got 0"),
         ({"cutoff": float("nan")}, "cutoff must be a positive number, got nan"),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -16,11 +18,14 @@ from torch import Tensor
 from ..io import MolecularSystem, read_frames
 from ..io.atomic import atomic_writer
 from ..io.files import blame
-from ..terms import PME, Nonbonded
-from . import inputs
+from ..terms import PME, Nonbonded, ReactionField
+from ..terms.electrostatics import Ewald
+from ..terms.solvent import GeneralizedBorn
+from . import explanation, inputs
 from .evaluation import evaluate
 from .outputs import check_targets
 
+_METHODS: dict[type, str] = {PME: "PME", Ewald: "Ewald", ReactionField: "reaction field"}
 _UNITS = {"energy": "kJ/mol", "force": "kJ/mol/nm", "length": "nm"}
 
 
@@ -28,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_arguments(parser)
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print JSON in place of the table")
+    add("--explain", action="store_true", help="show the path that each force took")
     add("--forces", type=Path, metavar="FILE", help="write the forces: .npy, .csv, or else text")
     add(
         "--trajectory", type=Path, metavar="FILE", help="a DCD or XTC file: give CSV, a row a frame"
@@ -39,46 +45,62 @@ def run(arguments: argparse.Namespace) -> None:
     trajectory = arguments.trajectory
     if trajectory and (arguments.json or arguments.forces):
         raise ValueError("--trajectory gives a CSV of energies, and takes no --json or --forces")
+    if trajectory and arguments.explain:
+        raise ValueError("--trajectory gives a CSV of energies, and takes no --explain")
     if targets := [path for path in (arguments.output, arguments.forces) if path]:
         check_targets(targets, inputs.files_read(arguments) + ([trajectory] if trajectory else []))
-    system = inputs.load_system(arguments, trajectory)
+    system, routes, added = inputs.load_system(arguments, trajectory)
 
     with ExitStack() as stack:
         output = arguments.output
         stream = stack.enter_context(atomic_writer(output)) if output else sys.stdout
         if trajectory:
-            _write_frames(system, trajectory, stream)
+            _write_frames(system, trajectory, added or _sites(system), bool(arguments.box), stream)
             return
         with blame(", ".join(map(str, arguments.files)) or "the water box"):
             energies, forces = evaluate(system)
         if arguments.forces:
             _write_forces(forces, arguments.forces)
         report = _report(system, energies, forces)
+        if arguments.explain:
+            report["routes"] = explanation.rows(system.model, routes)
         print(json.dumps(report, indent=2) if arguments.json else _table(report), file=stream)
 
 
+def _sites(system: MolecularSystem) -> list[int]:
+    sites = system.model.virtual_sites
+    return [] if sites is None else sites.atoms.tolist()
+
+
 def _report(system: MolecularSystem, energies: dict[str, float], forces: Tensor) -> dict[str, Any]:
-    magnitudes = forces.double().norm(dim=1)
+    magnitudes, sites = forces.double().norm(dim=1), len(_sites(system))  # theirs are zero
     return {
         "atoms": len(system.coords),
+        "virtual_sites": sites,
         "box": None if system.box is None else system.box.tolist(),
         "method": describe_method(system),
         "precision": "double" if forces.dtype == torch.float64 else "single",
         "units": _UNITS,
         "terms": energies,
         "total": sum(energies.values()),
-        "rms_force": float(magnitudes.square().mean().sqrt()),
+        "rms_force": float((magnitudes.square().sum() / (len(magnitudes) - sites)).sqrt()),
         "max_force": float(magnitudes.max()),
         "max_force_atom": int(magnitudes.argmax()),
     }
 
 
 def describe_method(system: MolecularSystem) -> str:
-    for term in system.model.terms.values():
-        if isinstance(term, Nonbonded) and (method := term.electrostatics):
-            name = "PME" if isinstance(method, PME) else "reaction field"
-            return f"{name}, cutoff {term.cutoff:g} nm"
-    return "no cutoff"
+    terms = list(system.model.terms.values())
+    has_solvent = any(isinstance(term, GeneralizedBorn) for term in terms)
+    name, cutoff = "", math.inf
+    if term := next((each for each in terms if isinstance(each, Nonbonded)), None):
+        name = "LJPME" if term.dispersion_pme else _METHODS.get(type(term.electrostatics), "")
+        cutoff = term.cutoff
+    else:
+        cutoff = min((getattr(term, "cutoff", None) or math.inf for term in terms), default=cutoff)
+    name = "generalized Born" if has_solvent else name
+    reach = "no cutoff" if cutoff == math.inf else f"cutoff {cutoff:g} nm"
+    return f"{name}, {reach}" if name else reach
 
 
 def describe_box(vectors: list[list[float]] | None) -> str:
@@ -88,17 +110,20 @@ def describe_box(vectors: list[list[float]] | None) -> str:
 
 
 def _table(report: dict[str, Any]) -> str:
-    box = describe_box(report["box"])
+    sites = f" ({report['virtual_sites']} of them virtual sites)" * bool(report["virtual_sites"])
+    contents = f"{report['atoms']} atoms{sites}, {describe_box(report['box'])}"
     energies = {**report["terms"], "total": report["total"]}
+    width = max(11, *map(len, energies))
     return "\n".join(
         [
-            f"{report['atoms']} atoms, {box}, {report['method']}, {report['precision']} precision",
+            f"{contents}, {report['method']}, {report['precision']} precision",
             "",
-            f"{'term':12}{'energy (kJ/mol)':>18}",
-            *(f"{name:11} {energy:18.3f}" for name, energy in energies.items()),
+            f"{'term':{width}} {'energy (kJ/mol)':>18}",
+            *(f"{name:{width}} {energy:18.3f}" for name, energy in energies.items()),
             "",
             f"forces (kJ/mol/nm): RMS {report['rms_force']:.1f},"
             f" largest {report['max_force']:.1f} on atom {report['max_force_atom']}",
+            *(["", *explanation.table(report["routes"])] if "routes" in report else []),
         ]
     )
 
@@ -116,25 +141,30 @@ def _write_forces(forces: Tensor, path: Path) -> None:
             np.savetxt(stream, values, digits, header=" ".join(columns))
 
 
-def _write_frames(system: MolecularSystem, path: Path, stream: IO[str]) -> None:
+def _write_frames(
+    system: MolecularSystem, path: Path, sites: Sequence[int], keeps_box: bool, stream: IO[str]
+) -> None:
     as_tensor = system.coords.new_tensor
-    meshes = {
-        term: term.electrostatics
+    meshes = [
+        (term, name, method)
         for term in system.model.terms.values()
-        if isinstance(term, Nonbonded) and isinstance(term.electrostatics, PME)
-    }
-    for index, frame in enumerate(read_frames(path, len(system.coords))):
+        for name in ("electrostatics", "dispersion_pme")
+        if isinstance(method := getattr(term, name, None), PME)
+    ]
+    for index, frame in enumerate(read_frames(path, len(system.coords), sites)):
+        if keeps_box and system.box is not None:
+            frame = frame._replace(box=system.box.cpu().double().numpy())
         with blame(f"{path}, frame {index}"):
             if system.box is not None and frame.box is None:
                 raise ValueError("expected a box, since the system is periodic, got none")
             box = None if system.box is None else as_tensor(frame.box)
             if frame.box is not None:
-                for term, method in meshes.items():  # a model cannot read a box on a GPU
-                    term.electrostatics = method.for_box(frame.box)
+                for term, name, method in meshes:  # a model cannot read a box on a GPU
+                    setattr(term, name, method.for_box(frame.box))
             coords = as_tensor(frame.coords)
             energies, _ = evaluate(system._replace(coords=coords, box=box))
         energies["total"] = sum(energies.values())
         if index == 0:
-            header = [f"{name} ({_UNITS['energy']})" for name in energies]
+            header = [f"{each} ({_UNITS['energy']})" for each in energies]
             print("frame", *header, sep=",", file=stream)
         print(index, *(f"{energy:.6f}" for energy in energies.values()), sep=",", file=stream)

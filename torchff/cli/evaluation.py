@@ -22,6 +22,9 @@ def evaluate(system: MolecularSystem) -> tuple[dict[str, float], Tensor]:
     model, coords, box, _ = system
     energies, forces = {}, torch.zeros_like(coords)
     with torch.no_grad():
+        if (sites := model.virtual_sites) is not None:
+            coords, shifts = sites(coords, box, None)
+            system = system._replace(coords=coords)
         for name, term in model.terms.items():
             energy, gradient = cast(Term, term).evaluate(coords, box, True)
             ops.check_device(coords.device)
@@ -30,6 +33,8 @@ def evaluate(system: MolecularSystem) -> tuple[dict[str, float], Tensor]:
                 what = "force" if math.isfinite(energies[name]) else "energy"
                 raise ValueError(f"the {name} {what} is not finite: {_cause(system, gradient)}")
             forces -= gradient
+        if sites is not None:
+            forces = sites.spread(coords, shifts, forces, box, None) + 0.0  # and not -0
     return energies, forces.cpu()
 
 
@@ -37,6 +42,10 @@ def _cause(system: MolecularSystem, gradient: Tensor) -> str:
     _, coords, box, topology = system
     suspects = ~gradient.isfinite().all(1)
     pairs, shifts = ops.neighbor_list(coords, box, _OVERLAP)
+    if (sites := system.model.virtual_sites) is not None:  # they lie close to their parents
+        apart = (coords[pairs[:, 0]] - coords[pairs[:, 1]]).norm(dim=1) > 0
+        is_overlap = ~(apart & torch.isin(pairs, sites.atoms).any(1))
+        pairs, shifts = pairs[is_overlap], shifts[is_overlap]
     if suspects.any():
         involved = suspects[pairs].all(1)
         pairs, shifts = pairs[involved], shifts[involved]

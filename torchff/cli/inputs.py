@@ -4,28 +4,40 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
-from ..io import MolecularSystem, load, water_box
-from ..io.forcefield_files import read_documents
-from ..io.loader import is_prmtop
-from ..io.options import CONSTRAINTS, DEFAULT_CUTOFF, DEFAULT_TOLERANCE, NONBONDED_METHODS
-from .quantities import length
+from ..io import MolecularSystem, load_model, sources, water_box
+from ..io.convert import Route
+from ..io.coordinates import COORDINATE_FORMATS, read_coordinates
+from ..io.formats import file_format
+from ..io.loader import build_system, open_source
+from ..io.options import (
+    CONSTRAINTS,
+    DEFAULT_CUTOFF,
+    DEFAULT_SOLVENT_DIELECTRIC,
+    DEFAULT_TOLERANCE,
+    IMPLICIT_SOLVENTS,
+    NONBONDED_METHODS,
+    Options,
+)
+from .quantities import concentration, length, number, positive
 
 _PRECISIONS = {"single": torch.float32, "double": torch.float64}
-_LOAD_OPTIONS = (
-    "forcefield",
-    "nonbonded",
-    "cutoff",
-    "switch_distance",
-    "tolerance",
-    "constraints",
-    "rigid_water",
-)
+LOAD_OPTIONS = tuple(field.name for field in fields(Options))
+_SAVED_MODEL = ".safetensors"
 # Far more threads than cores only waste time, and enough of them abort the process.
 _MOST_THREADS_PER_CORE = 8
+
+
+class Input(NamedTuple):
+    system: MolecularSystem
+    routes: list[Route] | None = None  # None where OpenMM had no part in the model
+    added: Sequence[int] = ()  # the virtual sites that the files lacked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,15 +54,37 @@ def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="a PDB or mmCIF file, or a prmtop and its coordinates (default: a built-in water box)",
+        help="a PDB or mmCIF file, or coordinates with a prmtop, a psf, a GROMACS top or a"
+        " serialised System (default: a built-in water box)",
     )
     group = parser.add_argument_group("system")
     add = group.add_argument
-    add("--forcefield", nargs="+", action="extend", metavar="XML", help="force-field files")
+    add("--forcefield", nargs="+", action="extend", metavar="FILE", help="XML, or CHARMM's")
     add("--nonbonded", choices=NONBONDED_METHODS, help="default: pme with a box, else no-cutoff")
     add("--cutoff", type=length, metavar="NM", help=f"default: {DEFAULT_CUTOFF}")
     add("--switch-distance", type=length, metavar="NM", help="where Lennard-Jones starts to fade")
-    add("--tolerance", type=float, help=f"PME's relative error (default: {DEFAULT_TOLERANCE})")
+    add("--tolerance", type=float, help=f"of Ewald sums, relative (default: {DEFAULT_TOLERANCE})")
+    add(
+        "--box",
+        type=_lengths,
+        nargs="+",
+        action=_Joined,
+        metavar="NM",
+        help="1 or 3 edges, or 3 vectors",
+    )
+    add("--implicit-solvent", type=str.lower, choices=IMPLICIT_SOLVENTS, help="generalized Born")
+    molar = positive(concentration, or_zero=True)
+    add("--salt", type=molar, metavar="CONCENTRATION", help="such as 0.15M (default: none)")
+    add("--solute-dielectric", type=number, metavar="X", help="default: 1")
+    add(
+        "--solvent-dielectric",
+        type=number,
+        metavar="X",
+        help=f"default: {DEFAULT_SOLVENT_DIELECTRIC}",
+    )
+    repeated: dict[str, Any] = {"action": "append", "help": "for a GROMACS top; may be repeated"}
+    add("--include-dir", dest="include_dirs", type=Path, metavar="FOLDER", **repeated)
+    add("--define", "-D", dest="defines", metavar="NAME[=VALUE]", **repeated)
     add("--repeats", type=positive_integer, metavar="N", help="648·N³ atoms of water (default: 2)")
     return group
 
@@ -79,29 +113,78 @@ def check_repeats(arguments: argparse.Namespace) -> None:
         raise ValueError("--repeats applies only to the built-in water box, got a file")
 
 
-def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -> MolecularSystem:
-    """A prmtop that comes alone takes its coordinates and box from `trajectory`."""
+def flag(name: str) -> str:
+    names = {"files": "the input file", "include_dirs": "--include-dir", "defines": "--define"}
+    return names.get(name, f"--{name.replace('_', '-')}")
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {
+        name: vars(arguments)[name] for name in names if vars(arguments)[name] not in (None, [])
+    }
+
+
+def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -> Input:
+    """A topology that comes alone takes its coordinates and box from `trajectory`."""
     set_up(arguments.device, arguments.threads)
     dtype, device = choose_dtype(arguments.precision, arguments.device), arguments.device
     check_repeats(arguments)
-    given = {name: vars(arguments)[name] for name in _LOAD_OPTIONS}
-    options = {name: value for name, value in given.items() if value is not None}
-    if arguments.files:
-        paths = list(arguments.files)
-        if trajectory and len(paths) == 1 and is_prmtop(paths[0]):
-            paths.append(trajectory)
-        return load(*paths, **options, dtype=dtype, device=device)
-    for name in options:
-        hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
-        raise ValueError(f"--{name.replace('_', '-')} needs a structure file{hint}")
-    size = {"repeats": arguments.repeats} if arguments.repeats else {}
-    return water_box(**size, dtype=dtype, device=device)
+    paths = list(arguments.files)
+    if not paths:
+        for name in given(arguments, ["forcefield", *LOAD_OPTIONS]):
+            hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
+            raise ValueError(f"{flag(name)} needs a structure file{hint}")
+        return Input(water_box(**given(arguments, ["repeats"]), dtype=dtype, device=device))
+    if any(map(_is_saved_model, paths)):
+        return Input(_saved_system(arguments, trajectory, dtype))
+    if trajectory and sources.lacks_coordinates(paths):
+        paths.append(trajectory)
+    options = Options(**given(arguments, LOAD_OPTIONS))
+    source = open_source(paths, arguments.forcefield or (), options)
+    built = build_system(source, options, ", ".join(map(str, paths)), dtype, device)
+    return Input(*built, source.added)
+
+
+def _is_saved_model(path: Path) -> bool:
+    return path.suffix.lower() == _SAVED_MODEL
+
+
+def _saved_system(
+    arguments: argparse.Namespace, trajectory: Path | None, dtype: torch.dtype
+) -> MolecularSystem:
+    path, *others = sorted(arguments.files, key=_is_saved_model, reverse=True)
+    others = others or [each for each in [trajectory] if each]
+    if len(others) != 1 or (kind := file_format(others[0])) not in COORDINATE_FORMATS:
+        raise ValueError(f"{path}: a saved model needs one PDB, mmCIF, gro or trajectory file")
+    for name in given(arguments, ["forcefield", *LOAD_OPTIONS]).keys() - {"box"}:
+        raise ValueError(f"{flag(name)} cannot be given: a saved model has fixed it")
+    model = load_model(path).to(dtype).to(arguments.device)
+    if model.masses is None:
+        raise ValueError(f"{path}: the model must have masses, which count its atoms, got none")
+    coords, box = read_coordinates(others[0], kind, path, len(model.masses)).frame
+    if arguments.box:
+        box = Options(box=arguments.box).box_vectors()
+    if all(getattr(term, "periodic", None) is False for term in model.terms.values()):
+        box = None
+    as_tensor = model.masses.new_tensor
+    return MolecularSystem(model, as_tensor(coords), None if box is None else as_tensor(box), None)
 
 
 def files_read(arguments: argparse.Namespace) -> list[Path]:
-    """With the force-field files that others include."""
-    has_forcefield = arguments.files and arguments.forcefield
-    return [*arguments.files, *(read_documents(arguments.forcefield) if has_forcefield else ())]
+    """With those that others include."""
+    if not arguments.files or any(map(_is_saved_model, arguments.files)):
+        return list(arguments.files)
+    options = Options(**given(arguments, ["rigid_water", "include_dirs", "defines"]))
+    return sources.files_read(arguments.files, arguments.forcefield or (), options)
+
+
+def _lengths(text: str) -> list[float]:
+    return [length(each) for each in text.strip(",").split(",")]
+
+
+class _Joined(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        setattr(namespace, self.dest, [each for group in values for each in group])
 
 
 def _device(text: str) -> torch.device:

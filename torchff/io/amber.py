@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..model import Model
-from ..terms import HarmonicAngle, HarmonicBond, Nonbonded, PeriodicTorsion, ScaledPairs
+from ..terms import ScaledPairs
 from . import files
+from .convert import Converted
 from .extras import require
-from .parameter_types import either_way, set_types
+from .listings import check_count
+from .parameter_types import AtomTypes, name_by_atom_types
 from .source import Frame, Source, checked_frame
 from .trajectory import first_frame, is_trajectory
 
@@ -36,32 +36,18 @@ class AmberSource(Source):
                 )
             return
         self.frame = _read_coordinates(coordinates)
-        if len(self.frame.coords) != self.topology.getNumAtoms():
-            raise ValueError(
-                f"{coordinates}: expected the {self.topology.getNumAtoms()} atoms of {prmtop},"
-                f" got {len(self.frame.coords)}"
-            )
+        check_count(coordinates, self.frame, prmtop, self.topology.getNumAtoms())
         # The topology's own box is that of the day it was built, so it cannot stand in.
-        if self.tables.getIfBox() and self.frame.box is None:
+        if needs_box and self.tables.getIfBox() and self.frame.box is None:
             raise ValueError(
                 f"{coordinates}: expected a box on the last line, since {prmtop} is periodic:"
                 " the file may be truncated"
             )
 
     def create_system(self, **arguments: Any) -> Any:
+        if "implicitSolvent" in arguments and {"RADII", "SCREEN"} - self.tables._raw_data.keys():
+            raise ValueError("implicit solvent needs the prmtop's sections RADII and SCREEN")
         return self.prmtop.createSystem(**arguments)
-
-    def features(self) -> dict[str, str]:
-        extensions = " or ".join(self._lennard_jones_extensions())
-        return {"CustomNonbondedForce": extensions} if extensions else {}
-
-    def _lennard_jones_extensions(self) -> Iterator[str]:
-        if "LENNARD_JONES_CCOEF" in self.tables._raw_data:
-            yield "12-6-4 Lennard-Jones terms (the section LENNARD_JONES_CCOEF)"
-        try:
-            self.tables.getNonbondTerms()
-        except require("openmm.app.internal.amber_file_parser").NbfixPresent:
-            yield "off-diagonal Lennard-Jones terms (NBFIX)"
 
     def one_four(self) -> ScaledPairs | None:
         rows = self.tables.get14Interactions()
@@ -70,31 +56,15 @@ class AmberSource(Source):
         (scee, scnb), _ = Counter(tuple(row[-2:]) for row in rows).most_common(1)[0]
         return ScaledPairs([row[:2] for row in rows], 1 / scee, 1 / scnb)
 
-    def name_parameters(self, model: Model) -> None:
-        types = self.tables.getAtomTypes()
-        for term in model.terms.values():
-            if isinstance(term, HarmonicBond | HarmonicAngle):
-                tag = "Bond" if isinstance(term, HarmonicBond) else "Angle"
-                rows = term.atoms.tolist()
-                set_types(term, (f"{tag} {either_way(types[i] for i in row)}" for row in rows))
-            elif isinstance(term, PeriodicTorsion):
-                set_types(term, self._torsion_labels(term))
-            elif isinstance(term, Nonbonded):
-                set_types(term, (f"Atom {name}" for name in types), ["sigma", "epsilon"])
-                # Charges belong to the atoms of a residue, not to their types.
-                residues = map(self.tables.getResidueLabel, range(len(types)))
-                atoms = zip(residues, self.tables.getAtomNames(), strict=True)
-                set_types(term, (f"Residue {group} {name}" for group, name in atoms), ["charges"])
-
-    def _torsion_labels(self, term: PeriodicTorsion) -> list[str]:
-        types, sections = self.tables.getAtomTypes(), self.tables._raw_data
+    def name_parameters(self, converted: Converted) -> None:
+        tables, sections = self.tables, self.tables._raw_data
+        types = tables.getAtomTypes()
+        residues = map(tables.getResidueLabel, range(len(types)))
+        charges = [" ".join(each) for each in zip(residues, tables.getAtomNames(), strict=True)]
+        bonds = [row[:2] for row in tables.getBondsWithH() + tables.getBondsNoH()]
         pointers = sections["DIHEDRALS_INC_HYDROGEN"] + sections["DIHEDRALS_WITHOUT_HYDROGEN"]
-        rows = zip(term.atoms.tolist(), term.periodicity.tolist(), pointers[3::5], strict=True)
-        labels = []
-        for atoms, periodicity, last_pointer in rows:
-            kind = "Improper" if int(last_pointer) < 0 else "Proper"
-            labels.append(f"{kind} {either_way(types[i] for i in atoms)} periodicity={periodicity}")
-        return labels
+        are_impropers = [int(last) < 0 for last in pointers[3::5]]
+        name_by_atom_types(converted, AtomTypes(types, types, charges, bonds, are_impropers))
 
 
 def _prmtop_text(path: Path) -> str:
@@ -131,8 +101,14 @@ def _check_sections(sections: dict[str, list[str]]) -> None:
         **({"BOX_DIMENSIONS": 4} if periodic else {}),
     }
     # These are not used, but a cut in one loses what follows, such as CMAP or 12-6-4 terms.
-    unused = ("TREE_CHAIN_CLASSIFICATION", "JOIN_ARRAY", "IROTAT", "RADII", "SCREEN")
+    unused = ("TREE_CHAIN_CLASSIFICATION", "JOIN_ARRAY", "IROTAT")
     last = next(reversed(sections))
+    if "LENNARD_JONES_CCOEF" in sections:
+        required["LENNARD_JONES_CCOEF"] = required["LENNARD_JONES_ACOEF"]
+    for prefix in ("", "CHARMM_"):
+        if counts := sections.get(f"{prefix}CMAP_COUNT"):
+            required[f"{prefix}CMAP_INDEX"] = 6 * int(counts[0])
+    required |= {name: atoms for name in ("RADII", "SCREEN") if name in sections}
     for name, size in {**required, **({last: atoms} if last in unused else {})}.items():
         if (found := len(sections.get(name, ()))) != size:
             fault = "it is truncated" if found < size else "it contradicts its header"

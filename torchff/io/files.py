@@ -12,8 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
+from xml.etree import ElementTree
 
 FilePath = str | os.PathLike[str]
+_XML_CHUNK = 4096
 
 
 def suffix(path: Path) -> str:
@@ -28,6 +30,30 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     return decode(path, read_bytes(path))
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    with _parsing_xml(path):
+        return ElementTree.fromstring(read_text(path).lstrip())
+
+
+def read_xml_root(path: Path) -> str:
+    """The first tag, without the time that parsing the rest would take."""
+    text, parser = read_text(path).lstrip(), ElementTree.XMLPullParser(["start"])
+    with _parsing_xml(path):
+        for start in range(0, len(text), _XML_CHUNK):
+            parser.feed(text[start : start + _XML_CHUNK])
+            for _, element in parser.read_events():  # type: ignore[misc]
+                return element.tag  # type: ignore[union-attr]
+    return read_xml(path).tag
+
+
+@contextmanager
+def _parsing_xml(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{path}: the XML is truncated or malformed: {error}") from error
 
 
 def decode(path: Path, content: bytes) -> str:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..model import Model
 from ..terms import ScaledPairs
+from .convert import Converted
+from .extra_particles import add_extra_particles, has_extra_particles, water_model
 from .files import FilePath
-from .forcefield_files import read_forcefield
+from .forcefield_files import installed_file, read_forcefield
 from .forcefield_types import TypeRecorder
 from .labels import describe_atom, describe_residue
-from .preparation import Preparation, add_atoms, remove_residues
+from .preparation import Preparation, add_hydrogens, remove_residues, solvate
 from .source import Frame, Source
 
 _NO_TEMPLATE = re.compile(
@@ -24,23 +26,72 @@ _NO_TEMPLATE = re.compile(
 
 
 class ForceFieldSource(Source):
-    def __init__(self, topology: Any, frame: Frame, names: Sequence[FilePath]) -> None:
+    def __init__(
+        self,
+        topology: Any,
+        frame: Frame,
+        names: Sequence[FilePath],
+        implicit_solvent: str | None = None,
+    ) -> None:
         self.topology, self.frame = topology, frame
         self.names = ", ".join(map(str, names))
         self.forcefield = read_forcefield(names)
+        self.has_implicit_solvent = bool(_solvents(self.forcefield))
+        if implicit_solvent:
+            self.forcefield.loadFile(installed_file(f"implicit/{implicit_solvent}.xml"))
+        if len(_solvents(self.forcefield)) > 1:
+            given = f" and implicit_solvent {implicit_solvent}" if implicit_solvent else ""
+            raise ValueError(f"there must be only one implicit solvent, got {self.names}{given}")
         self.recorder = TypeRecorder(self.forcefield)
 
     def prepare(self, preparation: Preparation, seed: int) -> None:
         if names := preparation.remove:
             self.topology, self.frame = remove_residues(self.topology, self.frame, names)
-        if preparation.add_hydrogens or preparation.solvate:
-            with self._naming_residues():
-                self.topology, self.frame = add_atoms(
-                    self.topology, self.frame, self.forcefield, preparation, seed
+        with self._naming_residues():
+            if preparation.add_hydrogens:
+                self._add_hydrogens(preparation.ph, seed)
+            if preparation.solvate:
+                self._add_extra_particles()
+                water = water_model(self.forcefield)
+                self.topology, self.frame = solvate(
+                    self.topology, self.frame, self.forcefield, water, preparation, seed
                 )
 
+    def _add_hydrogens(self, ph: float, seed: int) -> None:
+        # OpenMM relaxes them with the force field, which implicit solvent would slow a great deal.
+        vacuum, solvents = copy.copy(self.forcefield), _solvents(self.forcefield)
+        vacuum._forces = [each for each in vacuum._forces if each not in solvents]
+        vacuum._scripts = [each for each in vacuum._scripts if each not in solvents]
+        try:
+            self.topology, self.frame = add_hydrogens(self.topology, self.frame, vacuum, ph, seed)
+        except ValueError as error:
+            if not self._may_lack_particles(error):
+                raise
+            self.topology, self.frame = add_hydrogens(self.topology, self.frame, None, ph, seed)
+
+    def _may_lack_particles(self, error: ValueError) -> bool:
+        return bool(_NO_TEMPLATE.match(str(error))) and has_extra_particles(self.forcefield)
+
+    def _add_extra_particles(self) -> None:
+        if has_extra_particles(self.forcefield):
+            completed = add_extra_particles(self.topology, self.frame, self.forcefield)
+            self.topology, self.frame, self.added = completed
+
     def create_system(self, **arguments: Any) -> Any:
+        arguments.pop("implicitSolvent", None)  # its file is among the others
+        is_scripted = any(isinstance(each, str) for each in _solvents(self.forcefield))
+        if "implicitSolventKappa" in arguments and not is_scripted:
+            raise ValueError(
+                f"salt does not apply to the implicit solvent of {self.names}: use"
+                " implicit_solvent in its place"
+            )
         with self._naming_residues():
+            try:
+                return self.forcefield.createSystem(self.topology, **arguments)
+            except ValueError as error:
+                if not self._may_lack_particles(error):
+                    raise
+            self._add_extra_particles()  # only now, since it matches every residue once more
             return self.forcefield.createSystem(self.topology, **arguments)
 
     @contextmanager
@@ -55,7 +106,7 @@ class ForceFieldSource(Source):
             if index >= len(residues):
                 raise ValueError(
                     f"the added {match[2]} has no template in {self.names}: name a force field for"
-                    " three-site water too, such as amber14/tip3p.xml"
+                    " water too, such as amber14/tip3p.xml"
                 ) from error
             residue = describe_residue(residues[index])
             raise ValueError(f"no template for {residue} in {self.names}. {match[3]}") from error
@@ -63,13 +114,22 @@ class ForceFieldSource(Source):
     def one_four(self) -> ScaledPairs | None:
         return self.recorder.one_four()
 
-    def name_parameters(self, model: Model) -> None:
-        self.recorder.name_parameters(model)
+    def name_parameters(self, converted: Converted) -> None:
+        self.recorder.name_parameters(converted)
         data = self.recorder.data
-        if unmatched := [bond for bond in data.bonds if not bond.length]:
+        sites = {atom.index for atom in data.virtualSites}  # their bonds only give exclusions
+        bonds = (bond for bond in data.bonds if sites.isdisjoint((bond.atom1, bond.atom2)))
+        if unmatched := [bond for bond in bonds if not bond.length]:
             first, second = data.atoms[unmatched[0].atom1], data.atoms[unmatched[0].atom2]
             warnings.warn(
                 f"{self.names}: {len(unmatched)} bonds have no parameters and add no energy, such"
                 f" as the one from {describe_atom(first)} to {describe_atom(second)}",
                 stacklevel=4,
             )
+
+
+def _solvents(forcefield: Any) -> list[Any]:
+    """The generators and scripts that add implicit solvent."""
+    kinds = ("GBSAOBCGenerator", "CustomGBGenerator")
+    generators = [each for each in forcefield.getGenerators() if type(each).__name__ in kinds]
+    return generators + [script for script in forcefield._scripts if "customgbforces" in script]

@@ -14,6 +14,7 @@ from .extras import require
 from .files import FilePath
 
 _SCRIPTS = ("Script", "InitializationScript")
+_CHARMM_SUFFIXES = (".prm", ".par", ".rtf", ".str")
 _BOOLEANS = ("True", "False", "1", "0")
 
 
@@ -43,6 +44,11 @@ def read_documents(names: Sequence[FilePath]) -> dict[Path, ElementTree.Element]
     return documents
 
 
+def installed_file(name: str) -> str:
+    """One of OpenMM's own, whatever the working directory holds."""
+    return str(_installed_folders()[0] / name)
+
+
 def _installed_folders() -> list[Path]:
     """OpenMM's own data, and that of packages that have registered theirs with it."""
     folders = require("openmm.app.forcefield")._getDataDirectories()
@@ -59,12 +65,12 @@ def _locate(name: Path, included_by: Path | None) -> Path:
 
 
 def _parse(path: Path) -> ElementTree.Element:
-    try:
-        root = ElementTree.fromstring(files.read_text(path).lstrip())
-    except ElementTree.ParseError as error:
-        raise ValueError(f"{path}: the XML is truncated or malformed: {error}") from error
+    if files.suffix(path) in _CHARMM_SUFFIXES:
+        raise ValueError(f"{path}: expected force-field XML: CHARMM's own files need a psf")
+    root = files.read_xml(path)
     if root.tag != "ForceField":
-        raise ValueError(f"{path}: expected a <ForceField> document, got <{root.tag}>")
+        hint = ": name it beside the coordinates, not as a forcefield" * (root.tag == "System")
+        raise ValueError(f"{path}: expected a <ForceField> document, got <{root.tag}>{hint}")
     if not any(map(path.parent.resolve().is_relative_to, _installed_folders())):
         for element in root:
             _check_element(path, element)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Model
 from ..terms import Nonbonded, ScaledPairs
 from ..terms.bonded import BondedTerm
+from .convert import Converted
 from .extras import require
-from .parameter_types import either_way, set_types
+from .parameter_types import either_way, has_atomic_lennard_jones, set_types, terms_and_forces
 from .tables import table
 
 
@@ -44,13 +44,19 @@ class TypeRecorder:
         pairs = _ends(data.propers) - _ends(closer)
         return ScaledPairs(list(pairs), generator.coulomb14scale, generator.lj14scale)
 
-    def name_parameters(self, model: Model) -> None:
-        finders = {"bond": self._bonds, "angle": self._angles, "torsion": self._torsions}
-        for name, term in model.terms.items():
-            if isinstance(term, BondedTerm):
-                self._name_rows(term, finders[name]() if name in finders else iter(()))
-            elif isinstance(term, Nonbonded) and "NonbondedGenerator" in self.generators:
-                self._name_atoms(term)
+    def name_parameters(self, converted: Converted) -> None:
+        finders = {
+            "HarmonicBondForce": self._bonds,
+            "HarmonicAngleForce": self._angles,
+            "PeriodicTorsionForce": self._torsions,
+        }
+        for term, forces in terms_and_forces(converted):
+            if isinstance(term, BondedTerm) and forces[0] in finders:
+                # Generators use the first force of their class. A script may add another.
+                self._name_rows(term, finders[forces[0]]())
+                finders[forces[0]] = lambda: iter(())
+            elif "NonbondedForce" in forces and "NonbondedGenerator" in self.generators:
+                self._name_atoms(term, has_own_lennard_jones=len(forces) == 1)
 
     def _name_rows(self, term: BondedTerm, found: Iterator[tuple[list[int], str]]) -> None:
         entries: dict[tuple[int, ...], deque[str]] = defaultdict(deque)
@@ -110,7 +116,7 @@ class TypeRecorder:
 
         return " ".join([tag, *map(spell, sides)])
 
-    def _name_atoms(self, term: Nonbonded) -> None:
+    def _name_atoms(self, term: Nonbonded, has_own_lennard_jones: bool) -> None:
         entries, data = self.generators["NonbondedGenerator"].params, self.data
         template_atoms = dict(self._template_atoms())
 
@@ -123,7 +129,10 @@ class TypeRecorder:
             key = "class" if "class" in written else "type"
             return f"Atom {key}={written[key]}" if written[key] else "Atom *"
 
-        for parameter in ("charges", "sigma", "epsilon"):
+        named = ["sigma", "epsilon"] * (has_own_lennard_jones and term.atom_types is None)
+        if "LennardJonesGenerator" in self.generators:  # it holds the values, and this one zeros
+            named = named if has_atomic_lennard_jones(term) else []
+        for parameter in ("charges", *named):
             labels = (label(atom, parameter.removesuffix("s")) for atom in data.atoms)
             set_types(term, labels, [parameter])
 

@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ..terms import arrays
 from . import files
-from .amber import AmberSource
-from .convert import convert_system
+from .convert import Route, convert_system
 from .files import FilePath
-from .forcefield import ForceFieldSource
 from .options import PERIODIC_METHODS, Options
 from .source import Source
-from .structures import read_mmcif, read_pdb
+from .sources import read_source
 from .system import MolecularSystem
-from .topologies import set_box
+from .topologies import set_box, standard_box
 
-_SUFFIXES = {
-    "PDB": (".pdb", ".ent"),
-    "mmCIF": (".cif", ".mmcif", ".pdbx"),
-    "prmtop": (".prmtop", ".parm7", ".parm", ".top"),
-    "inpcrd": (".inpcrd", ".rst7", ".rst", ".restrt", ".crd", ".ncrst"),
-    "trajectory": (".dcd", ".xtc"),
-}
-_STRUCTURE_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
+_FEWEST_WATERS_OF_A_BOX = 200
+
+
+class Built(NamedTuple):
+    system: MolecularSystem
+    routes: list[Route]
 
 
 def load(
@@ -39,86 +36,113 @@ def load(
     switch_distance: float | None = None,
     tolerance: float | None = None,
     constraints: str | None = None,
-    rigid_water: bool = False,
+    rigid_water: bool | None = None,
+    implicit_solvent: str | None = None,
+    salt: float | None = None,
+    solute_dielectric: float | None = None,
+    solvent_dielectric: float | None = None,
+    box: float | arrays.Array | None = None,
+    include_dirs: FilePath | Sequence[FilePath] = (),
+    defines: str | Sequence[str] | Mapping[str, object] = (),
     dtype: torch.dtype = torch.float32,
     device: torch.device | str = "cpu",
 ) -> MolecularSystem:
-    """Reads a PDB or mmCIF file with `forcefield` XML files, or an AMBER prmtop and coordinates.
+    """Reads a PDB or mmCIF file with `forcefield` XML files, or a topology and its coordinates.
 
-    A prmtop's coordinates may be a DCD or XTC trajectory, whose first frame is taken.
+    A topology is an AMBER prmtop, a CHARMM psf with its parameter files as `forcefield`, a GROMACS
+    top with its `include_dirs` and `defines`, or a serialised OpenMM System. Its coordinates may be
+    a DCD or XTC trajectory, whose first frame is taken. `box` is one edge, three edges or three
+    vectors, in nm, and replaces that of the files.
 
-    `nonbonded` is "pme", "cutoff-periodic", "cutoff-nonperiodic" or "no-cutoff"; the default is
-    PME if the file has a box, and otherwise no cutoff. `cutoff` (1.0) and `switch_distance` (none)
-    are in nm, and `tolerance` (5e-4) is PME's. Every bond and angle adds to the energy, unless
-    `constraints` ("h-bonds" or "all-bonds") or `rigid_water` replace it with a constraint.
+    `nonbonded` is "pme", "ewald", "ljpme", "cutoff-periodic", "cutoff-nonperiodic" or "no-cutoff";
+    the default is PME if there is a box, and otherwise no cutoff. `cutoff` (1.0) and
+    `switch_distance` (none) are in nm, and `tolerance` (5e-4) is that of the Ewald sums. Every bond
+    and angle adds to the energy, unless `constraints` ("h-bonds" or "all-bonds") or `rigid_water`
+    replace it with a constraint. `implicit_solvent` is "hct", "obc1", "obc2", "gbn" or "gbn2", with
+    `salt` in mol/L, `solute_dielectric` (1) and `solvent_dielectric` (78.5). A serialised System
+    has fixed all of these.
     """
-    options = Options(nonbonded, cutoff, switch_distance, tolerance, constraints, rigid_water)
+    options = Options(
+        nonbonded=nonbonded,
+        cutoff=cutoff,
+        switch_distance=switch_distance,
+        tolerance=tolerance,
+        constraints=constraints,
+        rigid_water=rigid_water,
+        implicit_solvent=implicit_solvent,
+        salt=salt,
+        solute_dielectric=solute_dielectric,
+        solvent_dielectric=solvent_dielectric,
+        box=box,
+        include_dirs=include_dirs,
+        defines=defines,
+    )
     dtype = arrays.choose_dtype(dtype)
     forcefield = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
-    source = read_source([Path(path) for path in paths], forcefield, options)
-    return build_system(source, options, ", ".join(map(str, paths)), dtype, device)
+    source = open_source([Path(path) for path in paths], forcefield, options)
+    return build_system(source, options, ", ".join(map(str, paths)), dtype, device).system
+
+
+def open_source(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:
+    source = read_source(paths, forcefield, options)
+    if options.box is not None:
+        source.frame = source.frame._replace(box=options.box_vectors())
+    elif source.frame.box is None and not (source.knows_its_box or options.nonbonded):
+        waters = sum(residue.name == "HOH" for residue in source.topology.residues())
+        if waters >= _FEWEST_WATERS_OF_A_BOX:
+            warnings.warn(
+                f"{', '.join(map(str, paths))}: there are {waters} waters but no box, so they are a"
+                " droplet in vacuum: give the box, or the nonbonded method no-cutoff",
+                stacklevel=3,
+            )
+    return source
 
 
 def build_system(
     source: Source, options: Options, name: str, dtype: torch.dtype, device: torch.device | str
-) -> MolecularSystem:
+) -> Built:
     """Errors start with `name`."""
-    coords, box = source.frame
     with files.blame(name):
-        method = options.method(has_box=box is not None)
-        set_box(source.topology, box)
-        system = source.create_system(**options.for_openmm(method))
-        if method in PERIODIC_METHODS:
-            _use_nearest_images(system)
+        system = _create_system(source, options)
         # In float64 first, so that the names of types do not depend on the precision.
         with torch.device("cpu"):  # the default device may have no float64
-            model = convert_system(system, torch.float64, source.one_four()).model
-    source.name_parameters(model)
-    return MolecularSystem(
-        model.to(dtype).to(device),
-        torch.tensor(coords, dtype=dtype, device=device),
-        torch.tensor(box, dtype=dtype, device=device) if method in PERIODIC_METHODS else None,
+            converted = convert_system(system, torch.float64, source.one_four())
+            coords = torch.tensor(source.frame.coords)
+            is_periodic = system.usesPeriodicBoundaryConditions()
+            box = torch.tensor(source.frame.box) if is_periodic else None
+            if source.added:
+                coords = converted.model.place_sites(coords, box).detach()
+    source.name_parameters(converted)
+    loaded = MolecularSystem(
+        converted.model.to(dtype).to(device),
+        coords.to(dtype).to(device),
+        None if box is None else box.to(dtype).to(device),
         source.topology,
     )
+    return Built(loaded, converted.routes)
 
 
-def is_prmtop(path: Path) -> bool:
-    return files.suffix(path) in _SUFFIXES["prmtop"]
-
-
-def read_source(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:
-    kinds = [_kind(path) for path in paths]
-    if len(paths) == 1 and kinds[0] in _STRUCTURE_READERS:
-        topology, frame = _STRUCTURE_READERS[kinds[0]](paths[0])
-        if not forcefield:
-            raise ValueError(
-                f"{paths[0]}: a structure needs a forcefield, such as amber14-all.xml with"
-                " amber14/tip3p.xml, got none"
-            )
-        return ForceFieldSource(topology, frame, forcefield)
-    if sorted(kinds) in (["inpcrd", "prmtop"], ["prmtop", "trajectory"]):
-        prmtop, coordinates = paths if kinds[0] == "prmtop" else paths[::-1]
-        if forcefield:
-            raise ValueError(
-                f"{prmtop}: a prmtop holds its own parameters, and takes no forcefield"
-            )
-        return AmberSource(prmtop, coordinates, options.nonbonded in (None, *PERIODIC_METHODS))
-    raise ValueError(
-        "expected one PDB or mmCIF file, a prmtop with a trajectory, or a prmtop with an inpcrd"
-        f" or rst7, got {', '.join(map(str, paths)) or 'no file'}"
-    )
-
-
-def _kind(path: Path) -> str:
-    for kind, suffixes in _SUFFIXES.items():
-        if files.suffix(path) in suffixes:
-            return kind
-    known = " ".join(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
-    raise ValueError(f"{path}: expected a name that ends in one of {known}")
+def _create_system(source: Source, options: Options) -> Any:
+    box = source.frame.box
+    # The model takes any cell, but OpenMM only one form of it.
+    set_box(source.topology, None if box is None else standard_box(box))
+    if not source.takes_options:
+        system = source.create_system()
+        if options.box is not None and not system.usesPeriodicBoundaryConditions():
+            raise ValueError("box does not apply, since the System is not periodic")
+        return system
+    method = options.method(box is not None, source.has_implicit_solvent)
+    system = source.create_system(**options.for_openmm(method))
+    if method in PERIODIC_METHODS:
+        _use_nearest_images(system)
+    return system
 
 
 def _use_nearest_images(system: Any) -> None:
-    """Trajectories often wrap atoms one by one, which splits molecules across the box."""
+    """Trajectories often wrap atoms one by one, which splits molecules across the box.
+
+    This is only for a force field's terms. In a user's own System, a force may span the box.
+    """
     for force in system.getForces():
         if hasattr(force, "setUsesPeriodicBoundaryConditions"):
             force.setUsesPeriodicBoundaryConditions(True)

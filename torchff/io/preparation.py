@@ -49,46 +49,46 @@ def remove_residues(topology: Any, frame: Frame, names: Sequence[str]) -> tuple[
         raise ValueError(f"there is no residue {absent[0]} to remove, only {_listed(present)}")
     if not present.difference(names):
         raise ValueError(f"removing {_listed(present)} would leave no atoms")
-    modeller = _modeller(topology, frame)
+    modeller = modeller_for(topology, frame)
     modeller.delete([residue for residue in topology.residues() if residue.name in names])
-    return modeller.topology, Frame(_coords(modeller), frame.box)
+    return modeller.topology, Frame(coords_of(modeller), frame.box)
 
 
-def add_atoms(
-    topology: Any, frame: Frame, forcefield: Any, preparation: Preparation, seed: int
+def add_hydrogens(
+    topology: Any, frame: Frame, forcefield: Any | None, ph: float, seed: int
 ) -> tuple[Any, Frame]:
-    """The same seed gives the same atoms in the same places."""
-    modeller = _modeller(topology, frame)
-    with _seeded(seed):
-        if preparation.add_hydrogens:
-            # The faster platforms sum forces in an order that changes from run to run.
-            platform = require("openmm").Platform.getPlatform("Reference")
-            modeller.addHydrogens(forcefield, pH=preparation.ph, platform=platform)
-        if preparation.solvate:
-            return _solvate(modeller, frame.box, forcefield, preparation)
-    return modeller.topology, Frame(_coords(modeller), frame.box)
+    """The same seed gives the same atoms in the same places, here and in `solvate`."""
+    modeller = modeller_for(topology, frame)
+    # The faster platforms sum forces in an order that changes from run to run.
+    platform = require("openmm").Platform.getPlatform("Reference")
+    with seeded(seed):
+        modeller.addHydrogens(forcefield, pH=ph, platform=platform)
+    return modeller.topology, Frame(coords_of(modeller), frame.box)
 
 
-def _solvate(
-    modeller: Any, box: np.ndarray | None, forcefield: Any, preparation: Preparation
+def solvate(
+    topology: Any, frame: Frame, forcefield: Any, water: str, preparation: Preparation, seed: int
 ) -> tuple[Any, Frame]:
-    solute, solute_chains = _coords(modeller), modeller.topology.getNumChains()
+    modeller, box = modeller_for(topology, frame), frame.box
+    solute, solute_chains = coords_of(modeller), modeller.topology.getNumChains()
     centre = (solute.min(0) + solute.max(0)) / 2
     if preparation.box_shape != "input":
         radius = np.linalg.norm(solute - centre, axis=1).max()
         box = 2 * (radius + preparation.padding) * _CELLS[preparation.box_shape]
     elif box is None:
         raise ValueError("the box shape input fills the structure's own box, and it has none")
-    modeller.addSolvent(
-        forcefield,
-        boxVectors=openmm_vectors(box),
-        positiveIon=preparation.positive_ion,
-        negativeIon=preparation.negative_ion,
-        ionicStrength=preparation.salt * require("openmm.unit").molar,
-    )
+    with seeded(seed):
+        modeller.addSolvent(
+            forcefield,
+            model=water,
+            boxVectors=openmm_vectors(box),
+            positiveIon=preparation.positive_ion,
+            negativeIon=preparation.negative_ion,
+            ionicStrength=preparation.salt * require("openmm.unit").molar,
+        )
     _name_new_chains(modeller.topology, solute_chains)
     # In the middle of the cell, wrapping leaves the chains of a complex together.
-    return modeller.topology, Frame(_coords(modeller) - centre + box.sum(0) / 2, box)
+    return modeller.topology, Frame(coords_of(modeller) - centre + box.sum(0) / 2, box)
 
 
 def _name_new_chains(topology: Any, first: int) -> None:
@@ -102,7 +102,7 @@ def _name_new_chains(topology: Any, first: int) -> None:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Modeller draws from Python's global generator."""
     state = random.getstate()
     random.seed(seed)
@@ -112,12 +112,12 @@ def _seeded(seed: int) -> Iterator[None]:
         random.setstate(state)
 
 
-def _modeller(topology: Any, frame: Frame) -> Any:
+def modeller_for(topology: Any, frame: Frame) -> Any:
     positions = openmm_vectors(frame.coords) * require("openmm.unit").nanometer
     return require("openmm.app").Modeller(topology, positions)
 
 
-def _coords(modeller: Any) -> np.ndarray:
+def coords_of(modeller: Any) -> np.ndarray:
     return np.array(plain(modeller.positions), dtype=np.float64)
 
 

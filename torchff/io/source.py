@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model import Model
 from ..terms import ScaledPairs
+from .convert import Converted
 from .tables import plain
 
 # Entries from NMR and electron microscopy carry a 1 Å cube to say that there is no cell.
@@ -52,19 +53,18 @@ class Source(ABC):
 
     topology: Any
     frame: Frame
+    takes_options = True  # or else the files have fixed the nonbonded method and the constraints
+    knows_its_box = True  # or else the files may lack the box of a periodic system
+    has_implicit_solvent = False  # whatever the options say
+    added: Sequence[int] = ()  # the virtual sites that the coordinates lacked
 
     @abstractmethod
     def create_system(self, **arguments: Any) -> Any:
         """An `openmm.System`, given the arguments that OpenMM's readers have in common."""
 
-    def features(self) -> dict[str, str]:
-        """What a class of force in that system stands for, in the terms of these files."""
-        return {}
-
-    @abstractmethod
     def one_four(self) -> ScaledPairs | None:
         """The 1-4 pairs of that system, and their scale factors."""
+        return None
 
-    @abstractmethod
-    def name_parameters(self, model: Model) -> None:
+    def name_parameters(self, converted: Converted) -> None:  # noqa: B027
         """Fills `types` in the terms of the model that was made from that system."""

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import re
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from . import files
 from .extras import require
-from .source import Frame, checked_frame
+from .listings import Label, Listing, numbers
+from .source import Frame, checked_frame, checked_values
+from .tables import plain
 
 _ATOM_RECORDS = ("ATOM  ", "HETATM")
 _MEANT_AS_ATOM = re.compile(r"\s*(ATOM|HETATM)[\s\d]", re.IGNORECASE)
 _END_OF_COORDINATES = 54  # column
+_CELL_COLUMNS = (6, 15, 24, 33, 40, 47, 54)
 _UNKNOWN_CELL = re.compile(r"^_cell\.length_a\s+[?.0]+\s", re.MULTILINE)
 
 
@@ -30,6 +36,28 @@ def read_pdb(path: Path) -> tuple[Any, Frame]:
             " number, and each atom in a residue its own name"
         )
     return pdb.topology, checked_frame(path, pdb.positions, pdb.topology.getPeriodicBoxVectors())
+
+
+def list_pdb(path: Path) -> Listing:
+    """Every atom of the first model, in order. Names may repeat, as segments of CHARMM's do."""
+    lines = files.read_text(path).split("\n")
+    coords, labels, box = [], [], None
+    for number, line in enumerate(_first_model(path, lines), 1):
+        if line.startswith(_ATOM_RECORDS):
+            coords.append(numbers(path, number, line, 30, 8))
+            labels.append(Label(line[12:16].strip(), line[17:21].strip(), line[22:27].strip()))
+        elif line.startswith("CRYST1"):
+            with files.blame(f"{path}: line {number} is not a valid CRYST1 record"):
+                cell = np.array([float(line[a:b]) for a, b in pairwise(_CELL_COLUMNS)])
+                if cell[:3].any():
+                    make = require("openmm.app.internal.unitcell").computePeriodicBoxVectors
+                    box = np.array(plain(make(*cell[:3] / 10, *np.radians(cell[3:]))))
+    return Listing(checked_values(path, np.array(coords) / 10, box), labels)
+
+
+def list_mmcif(path: Path) -> Listing:
+    topology, frame = read_mmcif(path)
+    return Listing(frame, [Label(a.name, a.residue.name, a.residue.id) for a in topology.atoms()])
 
 
 def _first_model(path: Path, lines: list[str]) -> list[str]:

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
+from string import digits
 from typing import Any
 
 import numpy as np
 
+from ..masses import HEAVIEST_HYDROGEN
 from .atomic import atomic_writer
 from .extras import require
+from .listings import Label
 from .source import Frame
+from .tables import plain
 
 _BACKBONE = {"N", "CA", "C", "O"}
 _NUCLEIC_BACKBONE = {"P", "O5'", "C5'", "C4'", "C3'", "O3'"}
 SELECTIONS = ("heavy", "backbone", "ca")
+_MOST_MASS_MOVED = 9.5  # daltons
 _WIDEST_RESIDUE_NUMBER = 4  # in a PDB file
 
 
@@ -30,6 +38,78 @@ def water_topology(molecules: int) -> Any:
         for name in ("H1", "H2"):
             topology.addBond(oxygen, topology.addAtom(name, app.element.hydrogen, residue))
     return topology
+
+
+def listed_topology(labels: Sequence[Label], masses: np.ndarray) -> Any:
+    """With no bonds, and with elements from the masses and the first letters of the names."""
+    app = require("openmm.app")
+    app.PDBFile._loadNameReplacementTables()
+    topology, previous = app.Topology(), None
+    chain = topology.addChain("A")
+    for label, mass in zip(labels, masses.tolist(), strict=True):
+        if label[1:] != previous:
+            name = app.PDBFile._residueNameReplacements.get(label.residue, label.residue)
+            residue, previous = topology.addResidue(name, chain, label.number), label[1:]
+        topology.addAtom(label.atom, _element(mass, label.atom.lstrip(digits)[:1]), residue)
+    return topology
+
+
+@cache
+def _element(mass: float, initial: str = "") -> Any:
+    elements = require("openmm.app").element
+    if not mass > 0:
+        return None
+    # Up to three hydrogens may have taken mass from the atom, or be part of it.
+    if initial in ("C", "N", "O", "S"):
+        named = elements.get_by_symbol(initial)
+        if -_MOST_MASS_MOVED < mass - plain(named.mass) < HEAVIEST_HYDROGEN:
+            return named
+    return elements.hydrogen if mass < HEAVIEST_HYDROGEN else elements.Element.getByMass(mass)
+
+
+def molecule_labels(links: np.ndarray, masses: np.ndarray) -> list[Label]:
+    """Names for atoms that have none: a residue ends where no link leads to a later atom."""
+    if links.size and not 0 <= links.min() <= links.max() < len(masses):
+        raise ValueError(f"bonds, constraints and sites must hold atoms 0 to {len(masses) - 1}")
+    reach = np.arange(len(masses))
+    np.maximum.at(reach, links.min(1), links.max(1))
+    ends = np.flatnonzero(np.maximum.accumulate(reach) == np.arange(len(masses))) + 1
+    labels = []
+    for number, (start, end) in enumerate(pairwise([0, *ends.tolist()]), 1):
+        symbols = [
+            each.symbol if each else "M" for each in map(_element, masses[start:end].tolist())
+        ]
+        is_water = sorted(each for each in symbols if each != "M") == ["H", "H", "O"]
+        residue = "HOH" if is_water else symbols[0].upper() if len(symbols) == 1 else "MOL"
+        seen: Counter[str] = Counter()
+        for symbol in symbols:
+            seen[symbol] += 1
+            labels.append(Label(f"{symbol.upper()}{seen[symbol]}", residue, str(number)))
+    return labels
+
+
+def standard_box(box: np.ndarray) -> np.ndarray:
+    """The same lattice as files and OpenMM need it: turned to a lower triangle, and reduced."""
+    cell = np.tril(box @ _turn(box))
+    for row, other in ((2, 1), (2, 0), (1, 0)):
+        if abs(ratio := cell[row, other] / cell[other, other]) > 0.5:
+            cell[row] -= round(ratio) * cell[other]
+    return cell
+
+
+def standard_frame(frame: Frame) -> Frame:
+    if frame.box is None:
+        return frame
+    return Frame(frame.coords @ _turn(frame.box), standard_box(frame.box))
+
+
+def _turn(box: np.ndarray) -> np.ndarray:
+    if np.linalg.det(box) < 0:
+        raise ValueError("the box must be right-handed: change the sign of one of its vectors")
+    if not np.triu(box, 1).any() and (box.diagonal() > 0).all():
+        return np.eye(3)
+    turn, triangle = np.linalg.qr(box.T)
+    return turn * np.sign(triangle.diagonal())
 
 
 def openmm_vectors(rows: np.ndarray) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,20 +21,29 @@ from .trajectory_layout import dcd_layout, xtc_layout
 _NM_PER_ANGSTROM = 0.1
 
 
-def read_frames(path: FilePath, num_atoms: int) -> Generator[Frame, None, None]:
-    """Each frame with its own box, in nm. The whole file's layout is checked before the first."""
+def read_frames(
+    path: FilePath, num_atoms: int, sites: Sequence[int] = ()
+) -> Generator[Frame, None, None]:
+    """Each frame with its own box, in nm. The whole file's layout is checked before the first.
+
+    The file may lack the virtual sites that `sites` lists. Their rows are then zero.
+    """
     path = Path(path)
     if not is_trajectory(path):
         raise ValueError(f"{path}: expected a name that ends in one of {' '.join(_FORMATS)}")
     reader_name, find_layout, read_frame = _FORMATS[files.suffix(path)]
     open_reader = getattr(require("mdtraj.formats"), reader_name)
+    missing = sorted(set(map(int, sites)))
     with files.uncompressed(path) as plain_file:
         with plain_file.open("rb") as stream, files.blame(path):
             if not stream.peek(1):
                 raise ValueError("the file is empty")
             atoms, frames = find_layout(stream)
-            if atoms != num_atoms:
-                raise ValueError(f"expected frames of the system's {num_atoms} atoms, got {atoms}")
+            if atoms not in (num_atoms, num_atoms - len(missing)):
+                fewer = f", or {num_atoms - len(missing)} without virtual sites" if missing else ""
+                raise ValueError(
+                    f"expected frames of the system's {num_atoms} atoms{fewer}, got {atoms}"
+                )
             if not frames:
                 raise ValueError("the file holds no frames")
             with _silenced():
@@ -43,6 +52,9 @@ def read_frames(path: FilePath, num_atoms: int) -> Generator[Frame, None, None]:
             for index in range(frames):
                 with files.blame(f"{path}: cannot read frame {index}"), _silenced():
                     frame = read_frame(reader)
+                if atoms != num_atoms:
+                    places = np.array(missing) - np.arange(len(missing))
+                    frame = frame._replace(coords=np.insert(frame.coords, places, 0.0, axis=0))
                 yield frame
 
 

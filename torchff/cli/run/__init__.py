@@ -45,6 +45,8 @@ def _begin(arguments: argparse.Namespace, say: Printer) -> int:
         _set_up(settings)
         folder.check_free(arguments.overwrite, inputs.files_read(arguments))
         built = system.build(arguments, settings.seed, settings.device)
+        if system.is_serialized(arguments) and system.has_free_hydrogens(built.model):
+            settings = replace(new_settings(arguments, is_flexible=True), seed=settings.seed)
         run = new_run(built, system.system_options(arguments), settings)
     say(*summary(run))
     with folder.locked(), StopRequest() as stop:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,10 @@ from ..quantities import positive
 
 DEFAULT_FOLDER = Path("torchff-run")
 PREPARATION = tuple(field.name for field in fields(Preparation))
-NONBONDED = ("nonbonded", "cutoff", "switch_distance", "tolerance")
 # What a run's model is built from. The other options are the fields of Settings.
 SYSTEM = (
-    *("files", "forcefield", "repeats", "precision", "constraints", "rigid_water", "hydrogen_mass"),
-    *NONBONDED,
+    *("files", "forcefield", "repeats", "precision", "hydrogen_mass"),
+    *inputs.LOAD_OPTIONS,
     *PREPARATION,
 )
 _LARGEST_SEED = 2**63 - 1
@@ -49,8 +47,6 @@ def _add_preparation(add: Any) -> None:
     length = positive(quantities.length)
     add("--padding", type=length, metavar="LENGTH", help="from solute to box face (default: 1nm)")
     add("--box-shape", choices=BOX_SHAPES, help="default: cube; input fills the file's own box")
-    molar = positive(quantities.concentration, or_zero=True)
-    add("--salt", type=molar, metavar="CONCENTRATION", help="such as 0.15M (default: none)")
     add("--positive-ion", choices=POSITIVE_IONS, help="default: Na+")
     add("--negative-ion", choices=NEGATIVE_IONS, help="default: Cl-")
 
@@ -88,16 +84,6 @@ def _add_output(add: Any) -> None:
     add("--resume", action="store_true", help="continue the run in the output folder")
     add("--overwrite", action="store_true", help="replace the run in the output folder")
     add("--start-from", type=Path, metavar="FOLDER", help="begin a new run where this one ended")
-
-
-def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
-    return {
-        name: vars(arguments)[name] for name in names if vars(arguments)[name] not in (None, [])
-    }
-
-
-def flag(name: str) -> str:
-    return "the input file" if name == "files" else f"--{name.replace('_', '-')}"
 
 
 def _names(text: str) -> list[str]:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from ..inputs import flag, given
 from ..quantities import Duration, time_text
-from .options import flag, given
 
 _DEFAULT_TIME = Duration(10.0, "ps")
 _UNCONSTRAINED_TIMESTEP = 0.0005
@@ -57,13 +57,15 @@ class Settings:
         return time_text(steps * self.timestep)
 
 
-def new_settings(arguments: argparse.Namespace, earlier: Settings | None = None) -> Settings:
+def new_settings(
+    arguments: argparse.Namespace, earlier: Settings | None = None, is_flexible: bool = False
+) -> Settings:
     """`earlier` is those of the run that this one starts from."""
     chosen = _given(arguments)
     values: dict[str, Any] = {"seed": secrets.randbits(31), "time": _DEFAULT_TIME}
     if earlier:
         values |= {name: getattr(earlier, name) for name in _INHERITED} | {"minimize": False}
-    elif arguments.constraints == "none":
+    elif is_flexible or arguments.constraints == "none":
         values["timestep"] = _UNCONSTRAINED_TIMESTEP
     if "pressure" in chosen or "semi_isotropic" in chosen:
         values["ensemble"] = "npt"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,26 +12,44 @@ from typing import Any
 from ...io import MolecularSystem, water
 from ...io.files import blame
 from ...io.forcefield import ForceFieldSource
-from ...io.loader import build_system, read_source
+from ...io.formats import file_format
+from ...io.loader import build_system, open_source
 from ...io.options import Options
 from ...io.preparation import Preparation
+from ...io.serialized import SerializedSource
 from ...io.source import Source
-from ...masses import repartition_hydrogen_mass
+from ...io.topologies import standard_frame
+from ...masses import HEAVIEST_HYDROGEN, repartition_hydrogen_mass
+from ...model import Model
 from .. import inputs
 from ..evaluation import evaluate
-from .options import NONBONDED, PREPARATION, SYSTEM, flag, given
+from ..inputs import flag, given
+from .options import PREPARATION, SYSTEM
 
-_DEFAULTS = {"precision": "single", "constraints": "h-bonds", "rigid_water": True}
-_FILES = {"files", "forcefield"}
+_DEFAULTS = {"precision": "single"}
+_CONSTRAINTS = {"constraints": "h-bonds", "rigid_water": True}
+_FILES = {"files", "forcefield", "include_dirs"}
 _NEEDS = {
     "ph": "add_hydrogens",
-    **dict.fromkeys(["padding", "box_shape", "salt", "positive_ion", "negative_ion"], "solvate"),
+    **dict.fromkeys(["padding", "box_shape", "positive_ion", "negative_ion"], "solvate"),
 }
 
 
 def system_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """As a checkpoint keeps them."""
-    return _DEFAULTS | _plain(given(arguments, SYSTEM))
+    constraints = {} if is_serialized(arguments) else _CONSTRAINTS
+    return _DEFAULTS | constraints | _plain(given(arguments, SYSTEM))
+
+
+def is_serialized(arguments: argparse.Namespace) -> bool:
+    return "System" in map(file_format, arguments.files)
+
+
+def has_free_hydrogens(model: Model) -> bool:
+    assert model.masses is not None
+    is_free = (model.masses > 0) & (model.masses < HEAVIEST_HYDROGEN)
+    is_free[model.constraint_pairs.flatten()] = False
+    return bool(is_free.any())
 
 
 def check_same_system(arguments: argparse.Namespace, stored: Mapping[str, Any], how: str) -> None:
@@ -47,23 +66,28 @@ def check_same_system(arguments: argparse.Namespace, stored: Mapping[str, Any], 
 def build(arguments: argparse.Namespace, seed: int, device: str) -> MolecularSystem:
     chosen = system_options(arguments)
     name = ", ".join(map(str, arguments.files)) or "the water box"
-    nonbonded = {key: chosen.get(key) for key in NONBONDED}
-    if not arguments.files and arguments.cutoff is None and arguments.nonbonded != "no-cutoff":
-        nonbonded["cutoff"] = water.CUTOFF
-    constraints = None if chosen["constraints"] == "none" else chosen["constraints"]
-    options = Options(**nonbonded, constraints=constraints, rigid_water=chosen["rigid_water"])
+    options = _options(arguments, chosen)
     dtype = inputs.choose_dtype(chosen["precision"], device)
     preparation = _preparation(arguments)
 
     source = _source(arguments, options)
+    is_implicit = arguments.implicit_solvent or source.has_implicit_solvent
+    if arguments.salt is not None and not (arguments.solvate or is_implicit):
+        raise ValueError("--salt needs --solvate or --implicit-solvent")
+    if arguments.solvate and is_implicit:
+        raise ValueError("--solvate does not go with implicit solvent")
+    if isinstance(source, SerializedSource):
+        _warn_of_barostats(source, arguments)
     with _advice(arguments):
+        with blame(name):
+            source.frame = standard_frame(source.frame)  # as the files of a run need it
         if preparation:
             if not (arguments.files and isinstance(source, ForceFieldSource)):
-                first = flag(next(iter(given(arguments, PREPARATION))))
+                first = flag(next(name for name in given(arguments, PREPARATION) if name != "salt"))
                 raise ValueError(f"{first} needs a PDB or mmCIF file, got {name}")
             with blame(name):
                 source.prepare(preparation, seed)
-        system = build_system(source, options, name, dtype, device)
+        system = build_system(source, options, name, dtype, device).system
     with blame(name):
         evaluate(system)  # names atoms that overlap
     if arguments.hydrogen_mass:
@@ -73,12 +97,40 @@ def build(arguments: argparse.Namespace, seed: int, device: str) -> MolecularSys
     return system
 
 
+def _options(arguments: argparse.Namespace, chosen: Mapping[str, Any]) -> Options:
+    values = {key: chosen.get(key) for key in _CONSTRAINTS} | given(arguments, inputs.LOAD_OPTIONS)
+    if values["constraints"] == "none":
+        if is_serialized(arguments):
+            raise ValueError("--constraints cannot be given: a serialised System has fixed it")
+        values["constraints"] = None
+    if arguments.solvate:
+        values["salt"] = None  # it is added as ions
+        if arguments.box and arguments.box_shape != "input":
+            raise ValueError("--box with --solvate needs --box-shape input, which fills that box")
+    if not arguments.files and arguments.cutoff is None and arguments.nonbonded != "no-cutoff":
+        values["cutoff"] = water.CUTOFF
+    return Options(**values)
+
+
+def _warn_of_barostats(source: SerializedSource, arguments: argparse.Namespace) -> None:
+    names = (type(force).__name__ for force in source.system.getForces())
+    barostat = next((name for name in names if name.endswith("Barostat")), None)
+    if barostat and not given(arguments, ["ensemble", "pressure", "semi_isotropic"]):
+        warnings.warn(
+            f"{source.path}: its {barostat} is not used: give --ensemble npt for a barostat, or"
+            " --ensemble nvt for none",
+            stacklevel=1,
+        )
+
+
 def _source(arguments: argparse.Namespace, options: Options) -> Source:
     inputs.check_repeats(arguments)
     if arguments.files:
-        return read_source(arguments.files, arguments.forcefield or (), options)
+        return open_source(arguments.files, arguments.forcefield or (), options)
     if arguments.forcefield:
         raise ValueError("--forcefield needs a structure file: name it before --forcefield")
+    for name in given(arguments, ["box", "implicit_solvent", "include_dirs", "defines"]):
+        raise ValueError(f"{flag(name)} needs a structure file, got none")
     return water.water_source(**given(arguments, ["repeats"]))
 
 
@@ -89,7 +141,7 @@ def _preparation(arguments: argparse.Namespace) -> Preparation | None:
             raise ValueError(f"{flag(name)} needs {flag(needed)}")
     if "padding" in chosen and chosen.get("box_shape") == "input":
         raise ValueError("--padding does not apply to --box-shape input")
-    return Preparation(**chosen) if chosen else None
+    return Preparation(**chosen) if chosen.keys() - {"salt"} else None
 
 
 @contextmanager
@@ -115,4 +167,4 @@ def _plain(chosen: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    return " ".join(value) if isinstance(value, list) else str(value)
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,1 @@
+"""CHARMM's structure, parameter and coordinate files."""
