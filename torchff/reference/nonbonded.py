@@ -117,13 +117,13 @@ def nonbonded_energy(
     near = select_pairs(coords, pairs, box, cutoff, shifts)
     if atom_types is not None:  # a cluster list gives a pair in either order
         sigma, epsilon = symmetric(sigma), symmetric(epsilon)
-    of_pairs = _combined(near, sigma, epsilon, atom_types, geometric)
+    pair_sigma, pair_epsilon = _combined(near, sigma, epsilon, atom_types, geometric)
     strength = coul_constant * near.product(charges)
     options = cutoff, switch_distance, ewald_alpha, dielectric
-    energies = nonbonded_pairs(near.distance, *of_pairs, strength, *options)
+    energies = nonbonded_pairs(near.distance, pair_sigma, pair_epsilon, strength, *options)
     if dispersion_alpha is not None:
         c6 = near.product(c6_roots(sigma, epsilon))
         energies = energies + dispersion_mesh_correction(
-            near.distance, *of_pairs, c6, cutoff, dispersion_alpha
+            near.distance, pair_sigma, pair_epsilon, c6, cutoff, dispersion_alpha
         )
     return total(energies)

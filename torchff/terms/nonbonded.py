@@ -245,7 +245,7 @@ class Nonbonded(PairTerm):
         if alpha is None:
             return []
         if box is None:
-            raise ValueError("box must have shape (3, 3) for PME, got None")
+            raise ValueError("box must have shape (3, 3) for PME or Ewald, got None")
         if method.order == 0:
             waves = torch.ops.torchff.compute_ewald_energy_and_gradients(
                 of_mesh, coords, box, charges, method.mesh, alpha, constant, offsets

@@ -109,17 +109,17 @@ class OffsetNonbonded(Nonbonded):
         return sigma, epsilon
 
     def _of_atoms(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        base = [self.charges, self.sigma, self.epsilon]
+        base = self.charges, self.sigma, self.epsilon
         return _with_offsets(base, self.atom_offset_places, self.atom_offset_scales, values)
 
     def _exception_values(self) -> tuple[Tensor, Tensor, Tensor]:
-        base = [self.exception_charge_products, self.exception_sigma, self.exception_epsilon]
+        base = self.exception_charge_products, self.exception_sigma, self.exception_epsilon
         places, scales = self.exception_offset_places, self.exception_offset_scales
         return _with_offsets(base, places, scales, self._global_values())
 
 
 def _with_offsets(
-    base: list[Tensor], places: Tensor, scales: Tensor, values: Tensor
+    base: tuple[Tensor, Tensor, Tensor], places: Tensor, scales: Tensor, values: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Like any parameter, `values` may have a leading axis for frames."""
     steps = scales.mT * values.index_select(-1, places[:, 0]).unsqueeze(-2)
