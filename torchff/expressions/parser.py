@@ -143,10 +143,7 @@ class _Parser:
 
     def function(self, token: _Token, arguments: list[Node]) -> Node:
         name = token.text
-        if name == "pow" and name not in self.functions:
-            name, arity = "^", 2
-        else:
-            arity = self.functions.get(name, FUNCTIONS.get(name, -1))
+        arity = self.functions.get(name, FUNCTIONS.get(name, -1))
         if arity < 0:
             raise self.error(f"Unknown function {name[:30]!r}", token.position)
         if arity != len(arguments):

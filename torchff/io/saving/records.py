@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ...model import Model
 from ...terms import ParameterTypes, Term, arrays
+from ...terms.global_parameters import GlobalParameters
 from .container import Tensors
 from .kinds import KINDS, Kind, kind_name, within
 from .values import expect, fields
@@ -50,12 +51,15 @@ class _Writer:
         name = kind_name(term)
         kind = KINDS[name]
         options = kind.read(term)
-        present = (each for each in kind.arrays if getattr(term, each) is not None)
+        present = [each for each in kind.arrays if getattr(term, each) is not None]
         record: dict[str, Any] = {
             "kind": name,
             "options": {key: option.to_json(options[key]) for key, option in kind.options.items()},
             "arrays": {key: self._store(prefix + key, getattr(term, key)) for key in present},
         }
+        for key in kind.collections:
+            if entries := self._collection(getattr(term, key, None), prefix + key):
+                record[key] = entries
         if isinstance(term, Model):
             record["terms"] = []
             for key, child in term.terms.items():
@@ -63,7 +67,8 @@ class _Writer:
                     described = self.term(child, f"{prefix}terms.{key}.")
                 record["terms"].append({"name": key, "term": described})
         else:
-            record["frozen"] = [p for p in kind.parameters if not getattr(term, p).requires_grad]
+            parameters = (each for each in kind.parameters if each in present)
+            record["frozen"] = [p for p in parameters if not getattr(term, p).requires_grad]
             record["types"] = [
                 {
                     "parameters": [key for key, own in term.types.items() if own is types],
@@ -73,6 +78,16 @@ class _Writer:
                 for i, types in enumerate(dict.fromkeys(term.types.values()))
             ]
         return record
+
+    def _collection(self, parameters: Any, prefix: str) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "array": self._store(f"{prefix}.{i}", parameters[name]),
+                "frozen": not parameters[name].requires_grad,
+            }
+            for i, name in enumerate(() if parameters is None else parameters.names)
+        ]
 
     def _store(self, key: str, tensor: Tensor) -> str:
         if tensor.is_meta:
@@ -98,7 +113,9 @@ class _Reader:
             raise ValueError(f"this torchff knows no kind of term {name!r:.60}")
         kind, is_model = KINDS[name], name == "Model"
         own = ("terms",) if is_model else ("frozen", "types")
-        fields(name, record, ("kind", "options", "arrays", *own))
+        fields(
+            name, record, ("kind", "options", "arrays", *own, *kind.collections), kind.collections
+        )
         options = fields("options", record["options"], kind.options)
         options = {key: each.from_json(key, options[key]) for key, each in kind.options.items()}
         keys = fields("arrays", record["arrays"], kind.arrays, kind.optional)
@@ -108,9 +125,14 @@ class _Reader:
         }
 
         # The constructor checks all but the parameters' values: training can put those anywhere.
-        stand_ins = {key: _stand_in(key, values[key]) for key in kind.parameters}
+        stand_ins = {key: _stand_in(key, values[key]) for key in kind.parameters if key in values}
         children = {"terms": self._children(record["terms"])} if is_model else {}
-        term = kind.build(**values | stand_ins | options | children, dtype=self.dtype)
+        named: dict[str, Any] = {
+            key: self._collection(key, record.get(key, [])) for key in kind.collections
+        }
+        if kind.has_globals:
+            named["globals"] = GlobalParameters(named["globals"], self.dtype)
+        term = kind.build(**values | stand_ins | options | children | named, dtype=self.dtype)
         for array in values:
             built, given = tuple(getattr(term, array).shape), tuple(values[array].shape)
             if built != given and array != "exclusions":  # whose repeats are dropped
@@ -134,13 +156,30 @@ class _Reader:
                 children[name] = self.term(entry["term"])
         return children
 
+    def _collection(self, key: str, entries: Any) -> dict[str, nn.Parameter]:
+        found: dict[str, nn.Parameter] = {}
+        for entry in expect(key, entries, list):
+            fields(f"an entry of {key}", entry, ("name", "array", "frozen"))
+            name = expect("name", entry["name"], str)
+            if name in found:
+                raise ValueError(f"{key} has {name!r:.60} twice")
+            values = self._tensor(name, entry["array"], self.stored)
+            frozen = expect("frozen", entry["frozen"], bool)
+            found[name] = self._parameter(entry["array"], values, frozen)
+        return found
+
+    def _parameter(self, key: str, values: Tensor, frozen: bool) -> nn.Parameter:
+        """One for each tensor of the file, which keeps ties."""
+        return self._parameters.setdefault(key, nn.Parameter(values.to(self.dtype), not frozen))
+
     def _set_parameters(
         self, term: Term, kind: Kind, record: Any, values: dict[str, Tensor]
     ) -> None:
         frozen = _parameter_names("frozen", record["frozen"], kind)
         for name in kind.parameters:
-            parameter = nn.Parameter(values[name].to(self.dtype), name not in frozen)
-            setattr(term, name, self._parameters.setdefault(record["arrays"][name], parameter))
+            if name in values:
+                key = record["arrays"][name]
+                setattr(term, name, self._parameter(key, values[name], name in frozen))
 
     def _set_types(self, term: Term, kind: Kind, entries: Any) -> None:
         for entry in expect("types", entries, list):
@@ -150,6 +189,8 @@ class _Reader:
             arrays.indices("the index of types", index, *index.shape, limit=len(names))
             types = ParameterTypes(tuple(names), index)
             for name in _parameter_names("types", entry["parameters"], kind):
+                if getattr(term, name) is None:
+                    raise ValueError(f"types must name parameters that the term has, got {name}")
                 shape = term.get_parameter(name).shape
                 if index.shape not in (shape, shape[:1]):
                     raise ValueError(

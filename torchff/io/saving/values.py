@@ -38,6 +38,26 @@ def optional(option: Option) -> Option:
     )
 
 
+def list_of(option: Option) -> Option:
+    return Option(
+        lambda values: [option.to_json(each) for each in values],
+        lambda name, values: [option.from_json(name, each) for each in expect(name, values, list)],
+    )
+
+
+def row_of(*options: Option) -> Option:
+    """A tuple with one value for each of `options`."""
+
+    def from_json(name: str, values: Any) -> tuple:
+        if len(expect(name, values, list)) != len(options):
+            raise ValueError(f"{name} must have rows of {len(options)} values, got {values!r:.60}")
+        return tuple(o.from_json(name, each) for o, each in zip(options, values, strict=True))
+
+    return Option(
+        lambda values: [o.to_json(each) for o, each in zip(options, values, strict=True)], from_json
+    )
+
+
 def _number(name: str, value: Any) -> float:
     if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
         raise ValueError(f"{name} must be a finite number, got {value!r:.60}")
@@ -46,6 +66,8 @@ def _number(name: str, value: Any) -> float:
 
 NUMBER = Option(float, _number)
 FLAG = Option(bool, lambda name, value: expect(name, value, bool))
+INTEGER = Option(int, lambda name, value: expect(name, value, int))
+TEXT = Option(str, lambda name, value: expect(name, value, str))
 
 
 def _electrostatics_to_json(method: Any) -> dict[str, Any]:

@@ -39,11 +39,13 @@ def kind_name(term: Term) -> str:
 def _check_members(term: Term, kind: Kind) -> None:
     """What was added to a built-in term would otherwise be lost in silence."""
     members = term._parameters.keys() | term._buffers.keys() | term._modules.keys()
-    known = {*kind.arrays, *_DERIVED, *(["terms"] if isinstance(term, Model) else [])}
+    known = {*kind.arrays, *kind.collections, *kind.derived, *_DERIVED}
+    known |= {"terms"} if isinstance(term, Model) else set()
     if extra := sorted(members - known):
         raise ValueError(f"{extra[0]} is no part of a built-in {type(term).__name__}")
     for name in kind.parameters:
-        if not isinstance(getattr(term, name, None), nn.Parameter):
+        value = getattr(term, name, None)
+        if not isinstance(value, nn.Parameter) and not (value is None and name in kind.optional):
             raise ValueError(f"{name} must be an nn.Parameter")
 
 

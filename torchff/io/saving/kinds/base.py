@@ -12,7 +12,12 @@ from ..values import Option
 
 @dataclass(frozen=True)
 class Kind:
-    """`read` gives a term's options. `build` takes the arrays, options and dtype by name."""
+    """`read` gives a term's options. `build` takes the arrays, options and dtype by name.
+
+    With `has_globals`, it also takes `globals`, a GlobalParameters that may be empty. For each of
+    `named`, an attribute that has `names` and a parameter for each, it takes a dict of
+    nn.Parameters. The term must keep those very objects, since other terms may share them.
+    """
 
     cls: type[Term]
     build: Callable[..., Term]
@@ -21,7 +26,14 @@ class Kind:
     indices: tuple[str, ...]
     parameters: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()  # real arrays with no gradient
-    optional: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # arrays that may be None
+    has_globals: bool = False
+    named: tuple[str, ...] = ()
+    derived: tuple[str, ...] = ()  # buffers and modules that the constructor works out again
+
+    @property
+    def collections(self) -> tuple[str, ...]:
+        return ("globals", *self.named) if self.has_globals else self.named
 
     @property
     def arrays(self) -> tuple[str, ...]:
