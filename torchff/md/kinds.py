@@ -8,6 +8,7 @@ from ..model import Model
 from ..sites import VirtualSites
 from ..terms import ModuleTerm, PositionRestraints, Term
 from ..terms.bonded import BondedTerm
+from ..terms.mapped import MappedTerm
 from ..terms.pairs import PairTerm
 
 
@@ -43,7 +44,12 @@ def takes_wrapped_molecules(term: Term, periodic: bool) -> bool:
         return False
     if isinstance(term, PairTerm):
         return not periodic or term.periodic is not False
-    return isinstance(term, BondedTerm)
+    return is_bonded(term)
+
+
+def is_bonded(term: Term) -> bool:
+    """Whether it reads only the vectors along each row of its `atoms`."""
+    return isinstance(term, BondedTerm) or (isinstance(term, MappedTerm) and term.atoms.size(1) > 1)
 
 
 def is_plain_sum(term: Term) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..connected import connected_labels
 from ..model import Model, all_terms
 from ..terms import Nonbonded
-from ..terms.bonded import BondedTerm
+from .kinds import is_bonded
 
 
 class Links(NamedTuple):
@@ -33,8 +33,8 @@ def find_links(model: Model, constrained: np.ndarray, atoms: int) -> Links:
             links[sites.periodic].append(tables.links.cpu().numpy())
         elif callable(own_links := getattr(term, "links", None)):
             links[term.periodic is not False].append(own_links().cpu().numpy())
-        elif isinstance(term, BondedTerm):
-            pairs = term.atoms.unfold(1, 2, 1).reshape(-1, 2)
+        elif is_bonded(term):
+            pairs = term.get_buffer("atoms").unfold(1, 2, 1).reshape(-1, 2)
             links[term.periodic is not False].append(pairs.cpu().numpy())
         elif isinstance(term, Nonbonded) and not term.periodic_exceptions:
             links[False].append(term.exclusions.cpu().numpy())
