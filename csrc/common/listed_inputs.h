@@ -74,6 +74,13 @@ struct LinkCell {
   }
 };
 
+// A term with `kMapAxes` measures that many coordinates, and then reads its energy from a square
+// map. Its one parameter holds the maps, and the argument `maps` picks one for each row.
+template <class Term, class = void>
+inline constexpr bool kReadsMaps = false;
+template <class Term>
+inline constexpr bool kReadsMaps<Term, std::void_t<decltype(Term::kMapAxes)>> = true;
+
 template <class S, class Term>
 struct ListedInputs {
   using T = Real<S>;
@@ -84,7 +91,9 @@ struct ListedInputs {
   int64_t frame_rows, count;  // in the table, and over all the frames
   const int64_t* shifts;      // lattice vectors to add to each link, in place of the nearest image
   const int64_t* types;
-  TypeTables tables;
+  TypeTables tables;  // of types, or the maps
+  const int64_t* maps = nullptr;
+  int map_size = 0;
   BoundParameter<S> parameters[Term::kParameters];
   T *d_coords, *d_box;
 
@@ -118,9 +127,29 @@ struct ListedInputs {
     return own_system * tables.stride + types[atoms[0]] * tables.types + types[atoms[1]];
   }
 
+  TORCHFF_INLINE int64_t map_start(int64_t own_system, int64_t row) const {
+    return own_system * tables.stride + maps[row] * map_size * map_size;
+  }
+
  private:
+  BoundParameter<S> bind_maps(const Call& call, Results& results, const char* name) {
+    const auto sizes = call.tensor(name).sizes();
+    const Copies copies = sizes.size() == 3 ? batch_size(call) : Copies();
+    const int64_t area = sizes.size() == size_t(copies ? 3 : 2) ? sizes[sizes.size() - 1] : 0;
+    map_size = int(std::lround(std::sqrt(double(area))));
+    if (area == 0 || int64_t(map_size) * map_size != area)
+      refuse(name, " must have shape (K, n·n), for K maps of side n, got ", shape_text(sizes));
+    const int64_t map_count = length_of(call, name, -2);
+    checked_copies<T>(call, name, {map_count, area}, copies);
+    maps = checked_by_frame<int64_t>(call, "maps", {frame_rows});
+    tables = {map_count, copies.value_or(1), copies ? map_count * area : 0};
+    return {Source::kTable, results.reals<S>(name), nullptr, tables.count * map_count * area,
+            results.gradient<T>(name)};
+  }
+
   BoundParameter<S> bind(const Call& call, Results& results, const Parameter& parameter) {
     const char* name = parameter.name;
+    if constexpr (kReadsMaps<Term>) return bind_maps(call, results, name);
     if (parameter.source == Source::kIntegerRow) {
       return {parameter.source,
               {},

@@ -6,4 +6,5 @@ TORCHFF_MODULE(torsion) {
   define(library, kPeriodicTorsion);
   define(library, kHarmonicTorsion);
   define(library, kRBTorsion);
+  define(library, kCmap);
 }

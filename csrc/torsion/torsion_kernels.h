@@ -1,6 +1,7 @@
 // The kernels of torchff_torsion, on the device whose drivers were included before this.
 #pragma once
 
+#include "torsion/cmap.h"
 #include "torsion/torsion_operators.h"
 #include "torsion/torsions.h"
 
@@ -21,6 +22,10 @@ void register_kernels(Library& library) {
   implement(library, kRBTorsion, [](auto real, const Call& call, Results& results) {
     listed<decltype(real)>(call, results, RBTorsion(), "torsions",
                            {"c0", "c1", "c2", "c3", "c4", "c5"});
+  });
+  implement(library, kCmap, [](auto real, const Call& call, Results& results) {
+    using T = decltype(real);
+    listed<T>(call, results, Cmap<T>(), "torsion_pairs", {"energies"});
   });
 }
 

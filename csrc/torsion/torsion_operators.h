@@ -27,4 +27,8 @@ inline constexpr EnergyOperator kRBTorsion{
     "Tensor coords, Tensor torsions, Tensor c0, Tensor c1, Tensor c2, Tensor c3, Tensor c4, "
     "Tensor c5, Tensor? box=None"};
 
+inline constexpr EnergyOperator kCmap{
+    "compute_cmap_energy",
+    "Tensor coords, Tensor torsion_pairs, Tensor maps, Tensor energies, Tensor? box=None"};
+
 }  // namespace torchff::TORCHFF_ISA

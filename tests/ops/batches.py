@@ -10,7 +10,7 @@ from ops.systems import index, make_system
 from torchff import ops
 
 CELLS = ("triclinic", "orthorhombic", "unreduced")
-WHOLE = ("pairs", "angles", "torsions", "clusters")
+WHOLE = ("pairs", "angles", "torsions", "torsion_pairs", "clusters")
 
 
 @dataclass
@@ -56,7 +56,7 @@ def concatenated(case, shared=True, cells=CELLS, dtype=torch.float64, sides=(4, 
         case.arguments(cell, dtype, side, rows=5 + 9 * s)
         for s, (cell, side) in enumerate(zip(cells, sides, strict=True))
     ]
-    tables = [n for n in real_names(singles[0]) if singles[0][n].dim() == 2 and case.has_tables]
+    tables = [n for n in real_names(singles[0]) if singles[0][n].dim() == 2]
     tables = [name for name in tables if name not in ("coords", "box")]
     for step, each in enumerate(singles):
         each |= {name: singles[0][name] * (1 + 0.02 * step * (not shared)) for name in tables}

@@ -98,7 +98,7 @@ class Case:
     def rows_name(self):
         """The index table of a listed operator, or None."""
         second = self.schema_names[1]
-        return second if second in ("pairs", "angles", "torsions") else None
+        return second if second in ("pairs", "angles", "torsions", "torsion_pairs") else None
 
     def arguments(self, cell="triclinic", dtype=torch.float64, side=4, rows=ROWS):
         drawn = self.draw(Inputs(make_system(cell, side), rows, dtype))

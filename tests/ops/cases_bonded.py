@@ -5,6 +5,7 @@ from ops.case import Case
 from ops.systems import index
 
 from torchff import reference
+from torchff.reference.cmap import cmap_energy
 from torchff.reference.torsion import rb_torsion_energy
 
 BOND = {"b0": (0.3, 0.45), "k": (100, 400)}
@@ -32,6 +33,12 @@ def _weighted_sum(name, rows, measure):
 def _periodic_torsions(inputs):
     arguments = inputs.chains("torsions", fc=(1, 5), phase=(-np.pi, np.pi))
     return arguments | {"per": index(inputs.rng.integers(1, 7, size=inputs.rows))}
+
+
+def _cmap(inputs):
+    pairs = inputs.system.chains(inputs.rng, 2 * inputs.rows, 4).reshape(-1, 8)
+    rows = {"torsion_pairs": pairs, "maps": index(inputs.rng.integers(2, size=inputs.rows))}
+    return inputs.geometry | rows | inputs.draw((2, 5 * 5), energies=(-2, 5))
 
 
 CASES = [
@@ -62,4 +69,5 @@ CASES = [
         rb_torsion_energy,
         lambda inputs: inputs.chains("torsions", **{f"c{n}": (-2, 5) for n in range(6)}),
     ),
+    Case("compute_cmap_energy", cmap_energy, _cmap, irregular=True),
 ]

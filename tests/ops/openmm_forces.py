@@ -17,7 +17,9 @@ FORMULAS = {
     ),
     "cosine_angle_energy": "k/2*(cos(theta) - cos(theta0))^2",
     "compute_torsion_sum": "weights*theta",
-    "harmonic_torsion_energy": "k/2*atan2(sin(theta - psi0), cos(theta - psi0))^2",
+    "harmonic_torsion_energy": (
+        "k/2*select(wrap, atan2(sin(x), cos(x)), x)^2; x = theta - psi0"
+    ),
     "lennard_jones_energy": LENNARD_JONES,
     "buffered_14_7_energy": "epsilon*(1.07/(x + 0.07))^7*(1.12/(x^7 + 0.12) - 2); x = r/radius",
     "tang_toennies_energy": f"-c6*(1 - exp(-u)*({PARTIAL_EXPONENTIAL}))/r^6; u = b*r",
@@ -33,6 +35,7 @@ BUILT_IN = {
     "harmonic_bond_energy": (openmm.HarmonicBondForce, ["b0", "k"]),
     "harmonic_angle_energy": (openmm.HarmonicAngleForce, ["theta0", "k"]),
     "periodic_torsion_energy": (openmm.PeriodicTorsionForce, ["per", "phase", "fc"]),
+    "rb_torsion_energy": (openmm.RBTorsionForce, [f"c{n}" for n in range(6)]),
 }
 KINDS = {"pairs": "Bond", "angles": "Angle", "torsions": "Torsion"}
 COMBINE = {
@@ -79,10 +82,22 @@ def _row_parameters(arguments, rows):
     return columns
 
 
+def cmap_force(torsion_pairs, maps, energies, box, **_):
+    force, size = openmm.CMAPTorsionForce(), round(energies.shape[1] ** 0.5)
+    for each in as_numpy(energies):
+        force.addMap(size, each.reshape(size, size).T.ravel())
+    for number, row in zip(maps.tolist(), torsion_pairs.tolist(), strict=True):
+        force.addTorsion(number, *row)
+    force.setUsesPeriodicBoundaryConditions(box is not None)
+    return force
+
+
 def listed_force(case, arguments):
+    if case.rows_name == "torsion_pairs":
+        return cmap_force(**arguments)
     name, kind = _formula_name(case), KINDS[case.rows_name]
     rows = as_numpy(arguments[case.rows_name])
-    columns = _row_parameters({"lj_scale": 1.0} | arguments, rows)
+    columns = _row_parameters({"lj_scale": 1.0, "wrap": True} | arguments, rows)
     if name in BUILT_IN:
         make, names = BUILT_IN[name]
         force = make()

@@ -154,7 +154,7 @@ class ListedTask {
       const int64_t* shift = inputs.shifts + 3 * block.rows[n];
       for (int axis = 0; axis < 3; ++axis) block.steps[0][axis][n] = T(shift[axis]);
     }
-    for (int k = 0; k < kParameters; ++k)
+    for (int k = 0; k < kParameters && !kReadsMaps<Term>; ++k)
       gather_parameter(inputs, inputs.parameters[k], block, block.parameters[k]);
   }
 
@@ -206,11 +206,56 @@ class ListedTask {
     }
   }
 
-  static void evaluate(const ListedInputs<S, Term>& inputs, const LinkCell<S>* cells,
-                       const Term& term, Block& block) {
+  // Each lane of the pack at `n` has a map of its own. Spare lanes read none.
+  Number read_maps(const ListedInputs<S, Term>& inputs, const Term& term, const Block& block, int n,
+                   const Number* coordinates, Number* slopes) {
+    constexpr int kAxes = Term::kMapAxes;
+    const BoundParameter<S>& maps = inputs.parameters[0];
+    T found[kAxes + 1][kParts<S>][N::kLanes]{};  // the slopes, then the energy
+    for (int lane = 0; lane < N::kLanes && n + lane < block.count; ++lane) {
+      const int64_t system = inputs.system.system_of(block.atoms[n + lane][0]);
+      const int64_t start = inputs.map_start(system, block.rows[n + lane]);
+      S at[kAxes], own[kAxes + 1];
+      for (int axis = 0; axis < kAxes; ++axis) at[axis] = coordinates[axis][lane];
+      own[kAxes] = term.read(
+          maps.values.from(start), inputs.map_size, at, own, maps.gradient,
+          [&](int64_t index, const S& weight) { d_shared[0][start + index] += result_of(weight); });
+      for (int k = 0; k <= kAxes; ++k) {
+        for (int part = 0; part < kParts<S>; ++part) found[k][part][lane] = part_of(own[k], part);
+      }
+    }
+    const auto column = [&](int k) {
+      return from_parts<S>([&](int part) { return N::load(found[k][part]); });
+    };
+    for (int axis = 0; axis < kAxes; ++axis) slopes[axis] = column(axis);
+    return column(kAxes);
+  }
+
+  // Returns the energy of the pack at `n`.
+  TORCHFF_INLINE Number apply(const ListedInputs<S, Term>& inputs, const Term& term, Block& block,
+                              int n, const Vec3<Number>* links, Vec3<Number>* d_links) {
+    if constexpr (kReadsMaps<Term>) {
+      return term(links, d_links, [&](const Number* coordinates, Number* slopes) {
+        return read_maps(inputs, term, block, n, coordinates, slopes);
+      });
+    } else {
+      Number p[kParameters], dp[kParameters];
+      for (int k = 0; k < kParameters; ++k) {
+        p[k] = from_parts<S>([&](int part) { return N::load(block.parameters[k][part] + n); });
+      }
+      const Number energy = term(links, p, d_links, dp);
+      for (int k = 0; k < kParameters; ++k) {
+        for (int part = 0; part < kParts<S>; ++part)
+          part_of(dp[k], part).store(block.parameters[k][part] + n);
+      }
+      return energy;
+    }
+  }
+
+  void evaluate(const ListedInputs<S, Term>& inputs, const LinkCell<S>* cells, const Term& term,
+                Block& block) {
     for (int n = 0, run = 0; n < block.padded; n += N::kLanes) {
       Vec3<Number> links[kLinks], d_links[kLinks];
-      Number p[kParameters], dp[kParameters];
       for (int link = 0; link < kLinks; ++link) {
         links[link] = from_parts<S>([&](int part) { return load(block.links[part][link], n); });
         if (!inputs.system.box) continue;
@@ -218,16 +263,9 @@ class ListedTask {
         to_images(cells, block, n, run, inputs.shifts, links[link], steps);
         store(steps, block.steps[link], n);
       }
-      for (int k = 0; k < kParameters; ++k) {
-        p[k] = from_parts<S>([&](int part) { return N::load(block.parameters[k][part] + n); });
-      }
-      result_of(term(links, p, d_links, dp)).store(block.energies + n);
+      result_of(apply(inputs, term, block, n, links, d_links)).store(block.energies + n);
       for (int link = 0; link < kLinks; ++link)
         store(result_of(d_links[link]), block.links[0][link], n);
-      for (int k = 0; k < kParameters; ++k) {
-        for (int part = 0; part < kParts<S>; ++part)
-          part_of(dp[k], part).store(block.parameters[k][part] + n);
-      }
     }
   }
 
@@ -255,7 +293,7 @@ class ListedTask {
                                  row_of(block.links[0][link], n).template as<double>());
       });
     }
-    for (int k = 0; k < kParameters; ++k) {
+    for (int k = 0; k < kParameters && !kReadsMaps<Term>; ++k) {
       if (inputs.parameters[k].gradient) scatter_parameter(inputs, block, k);
     }
   }
@@ -299,9 +337,10 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   const auto& system = inputs.system;
   check_atoms(system);
   if (inputs.types) check_indices("atom_types", inputs.types, system.atoms, 1, inputs.tables.types);
+  if (inputs.maps) check_indices("maps", inputs.maps, inputs.count, 1, inputs.tables.types);
   const auto cells = checked_cells(system, inputs.box, call.has("shifts"));
 
-  constexpr int64_t kRowsPerTask = 1024;
+  constexpr int64_t kRowsPerTask = kReadsMaps<Term> ? 64 : 1024;
   const auto tasks = map_ranges(inputs.count, kRowsPerTask, [&](Range rows) {
     ListedTask<S, Term> task;
     task.run(inputs, cells.data(), term, rows_name, rows);

@@ -47,7 +47,7 @@ struct RowKernel {
 
   ListedInputs<S, Term> inputs;
   Term term;
-  Indices atom_indices, type_indices;
+  Indices atom_indices, type_indices;  // the second are those of maps, for a term that reads them
   ListedReader<S, 1 + kParameters> layout;
   Status status;
 
@@ -69,11 +69,7 @@ struct RowKernel {
       if (inputs.shifts) steps[link] = Vec3<T>::load(inputs.shifts + 3 * row);
       if (inputs.system.box) layout.cells[system].to_image(links[link], steps[link], inputs.shifts);
     }
-    S p[kParameters], dp[kParameters];
-    TORCHFF_UNROLL
-    for (int k = 0; k < kParameters; ++k)
-      p[k] = parameter_of(inputs.parameters[k], system, row, atoms);
-    const T energy = result_of(term(links, p, d_links, dp));
+    const T energy = result_of(apply(system, row, atoms, links, d_links, adder));
 
     TORCHFF_UNROLL
     for (int a = 0; a < kAtoms; ++a) {
@@ -89,12 +85,34 @@ struct RowKernel {
             outer(steps[a].template as<double>(), result_of(d_links[a]).template as<double>());
       }
     }
-    TORCHFF_UNROLL
-    for (int k = 0; k < kParameters; ++k) add_parameter(k, system, row, atoms, dp[k], adder);
     return energy;
   }
 
  private:
+  // Returns the energy, and adds the gradients for the parameters.
+  TORCHFF_DEVICE S apply(int system, int64_t row, const int64_t* atoms, const Vec3<S>* links,
+                         Vec3<S>* d_links, const Adder<double>& adder) const {
+    if constexpr (kReadsMaps<Term>) {
+      const BoundParameter<S>& maps = inputs.parameters[0];
+      const int64_t start = inputs.map_start(system, row);
+      const auto add = [&](int64_t index, const S& weight) {
+        adder.add(layout.segments[1].at(start + index, row), result_of(weight));
+      };
+      return term(links, d_links, [&](const S* at, S* slopes) {
+        return term.read(maps.values.from(start), inputs.map_size, at, slopes, maps.gradient, add);
+      });
+    } else {
+      S p[kParameters], dp[kParameters];
+      TORCHFF_UNROLL
+      for (int k = 0; k < kParameters; ++k)
+        p[k] = parameter_of(inputs.parameters[k], system, row, atoms);
+      const S energy = term(links, p, d_links, dp);
+      TORCHFF_UNROLL
+      for (int k = 0; k < kParameters; ++k) add_parameter(k, system, row, atoms, dp[k], adder);
+      return energy;
+    }
+  }
+
   // False for a row that is padding, or is not safe to follow.
   TORCHFF_DEVICE bool load_row(int64_t row, int64_t* atoms, int& system) const {
     const Batch& batch = inputs.system;
@@ -121,7 +139,7 @@ struct RowKernel {
       if (inputs.types && !status.in_range(type_indices, inputs.types[atoms[a]], atoms[a]))
         return false;
     }
-    return true;
+    return !kReadsMaps<Term> || status.in_range(type_indices, inputs.maps[row], row);
   }
 
   TORCHFF_DEVICE S parameter_of(const BoundParameter<S>& parameter, int system, int64_t row,
@@ -192,7 +210,8 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   const Kernel kernel{inputs,
                       term,
                       {inputs.rows, system.frame_atoms, rows_name},
-                      {inputs.types, inputs.tables.types, "atom_types"},
+                      kReadsMaps<Term> ? Indices{inputs.maps, inputs.tables.types, "maps"}
+                                       : Indices{inputs.types, inputs.tables.types, "atom_types"},
                       layout,
                       status};
   work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,

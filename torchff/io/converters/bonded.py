@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...terms import HarmonicAngle, HarmonicBond, PeriodicTorsion, Term
+from ...model import Model
+from ...terms import HarmonicAngle, HarmonicBond, PeriodicTorsion, Term, arrays
+from ...terms.cmap import CMAP
 from ...terms.torsions import RBTorsion
-from ..tables import table
+from ..tables import plain, table
 from .base import Conversion, Converter
 
 
@@ -56,9 +58,33 @@ def _rb_torsion(force: Any, conversion: Conversion) -> Term:
     )
 
 
+def _cmap(force: Any, conversion: Conversion) -> Term:
+    rows = table(force, "getTorsionParameters", force.getNumTorsions(), 9).astype(np.int64)
+    maps = [force.getMapParameters(i) for i in range(force.getNumMaps())]
+    sizes = np.array([size for size, _ in maps], dtype=np.int64)
+    arrays.indices("maps", rows[:, 0], None, limit=len(maps))
+
+    def of_size(size: int) -> Term:
+        chosen = np.flatnonzero(sizes == size)
+        own = rows[np.isin(rows[:, 0], chosen)]
+        # OpenMM's first angle varies fastest.
+        energies = np.reshape([plain(maps[i][1]) for i in chosen], (len(chosen), size, size))
+        return CMAP(
+            own[:, 1:],
+            np.searchsorted(chosen, own[:, 0]),
+            energies.transpose(0, 2, 1),
+            periodic=force.usesPeriodicBoundaryConditions(),
+            dtype=conversion.dtype,
+        )
+
+    terms = {f"size_{size}": of_size(size) for size in np.unique(sizes).tolist() or [1]}
+    return Model(terms) if len(terms) > 1 else terms.popitem()[1]
+
+
 CONVERTERS = {
     "HarmonicBondForce": Converter("bond", _bond),
     "HarmonicAngleForce": Converter("angle", _angle),
     "PeriodicTorsionForce": Converter("torsion", _torsion),
     "RBTorsionForce": Converter("rb_torsion", _rb_torsion),
+    "CMAPTorsionForce": Converter("cmap", _cmap),
 }

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from .... import terms
 from ....terms import Term
+from ....terms.cmap import CMAP
 from ....terms.torsions import RBTorsion
 from ..values import FLAG, NUMBER, optional
 from .base import Kind
@@ -25,6 +27,8 @@ def _bonded(
     return Kind(cls, cls, read, options, indices, parameters)
 
 
+_HARMONIC_TORSION = _bonded(terms.HarmonicTorsion, "psi0", "k")
+
 KINDS = {
     "HarmonicBond": _bonded(terms.HarmonicBond, "b0", "k"),
     "MorseBond": _bonded(terms.MorseBond, "b0", "k", "d"),
@@ -37,8 +41,15 @@ KINDS = {
     "PeriodicTorsion": _bonded(
         terms.PeriodicTorsion, "k", "phase", indices=("atoms", "periodicity")
     ),
-    "HarmonicTorsion": _bonded(terms.HarmonicTorsion, "psi0", "k"),
+    # Only read: a class is written as the last of its kinds.
+    "HarmonicTorsion": _HARMONIC_TORSION,
+    "HarmonicTorsion2": dataclasses.replace(
+        _HARMONIC_TORSION,
+        read=lambda term: {"periodic": term.periodic, "wrap": term.wrap},
+        options={**_HARMONIC_TORSION.options, "wrap": FLAG},
+    ),
     "RBTorsion": _bonded(RBTorsion, "coefficients"),
+    "CMAP": _bonded(CMAP, "energies", indices=("atoms", "maps")),
     "PositionRestraints": Kind(
         terms.PositionRestraints,
         terms.PositionRestraints,
