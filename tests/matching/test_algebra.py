@@ -77,8 +77,10 @@ def test_work_is_bounded(text):
 def random_text(rng, depth):
     if depth == 0:
         return rng.choice(["r", "r", "a", "b", "2", "0.5", "(-1)"])
-    shapes = "(X+Y) (X-Y) (X-Y) (X*Y) (X*Y) (X/Y) (X)^2 (X)^-2 sqrt(X) exp(X/9) cos(X) tanh(X)"
-    shape = rng.choice([*shapes.split(), "abs(X)", "log(X)", "min(X,Y)", "select(step(r-a),X,Y)"])
+    shapes = "(X+Y) (X-Y) (X-Y) (2*X*Y) (3*X*Y) (X/Y) (X)^2 (X)^-2 sqrt(X) exp(X/9) cos(X) tanh(X)"
+    shape = rng.choice(
+        [*shapes.split(), "abs(X)", "log(X)", "min(X,Y)", "(select(step(r-a),b,r)+X)"]
+    )
     return shape.replace("X", random_text(rng, depth - 1)).replace("Y", random_text(rng, depth - 1))
 
 

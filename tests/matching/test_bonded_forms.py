@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import openmm as mm
 import pytest
 import torch
 from matching.custom_forces import ITEMS, assert_agrees, assert_matches, bonded, matched, spread
@@ -157,6 +158,14 @@ def test_a_sum_of_periodic_torsions_needs_no_row_for_its_constant():
 def test_seven_digits_count_as_pi():
     force = force_of("Torsion", "k*min(d, 2*pi-d)^2; d=abs(theta-theta0); pi=3.141593")
     assert assert_matches(force, "HarmonicTorsion", tolerance=1e-6).name == "improper"
+
+
+@pytest.mark.parametrize(("kind", "term", "text"), FORMS)
+def test_a_force_without_items(kind, term, text):
+    force = getattr(mm, f"Custom{kind}Force")(text)
+    for name in VALUES[kind]:
+        getattr(force, f"addPer{kind.replace('External', 'Particle')}Parameter")(name)
+    assert matched(force).term(torch.zeros(1, 3, dtype=torch.float64)) == 0
 
 
 def test_periodic_boundaries_and_float32():

@@ -157,3 +157,14 @@ def test_bad_input_is_named(changed, message):
     }
     with pytest.raises(ValueError, match=message):
         MappedTerm(**arguments | changed)
+
+
+def test_dynamics_follows_a_change_of_a_global_parameter():
+    system = system_of(force_of(*SPRING), force_of(*RESTRAINT))
+    model = torchff.from_openmm(system, torch.float64)
+    integrator = torchff.LangevinMiddle(temperature=300.0, friction=1.0, timestep=0.001)
+    simulation = torchff.Simulation(model, torch.tensor(COORDS), None, integrator, seed=1)
+    simulation.step(2)
+    global_parameters(model)["lambda"].data.fill_(0.7)
+    simulation.step(2)
+    torch.testing.assert_close(simulation.forces, model.energy_and_forces(simulation.coords)[1])

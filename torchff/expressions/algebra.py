@@ -145,7 +145,7 @@ class Algebra:
         if exponent.denominator != 1:
             return Fraction(float(base) ** float(exponent))
         bits = max(base.numerator.bit_length(), base.denominator.bit_length()) - 1
-        if bits * abs(exponent) > MAX_BITS:
+        if bits * abs(int(exponent)) > MAX_BITS:
             raise TooComplex
         return base ** int(exponent)
 

@@ -48,7 +48,7 @@ def monomial(powers: Mapping[Atom, Rational]) -> Monomial:
 
 
 def is_close(a: Rational, b: Rational) -> bool:
-    return a == b or abs(a - b) <= ROUNDING * abs(b)
+    return a == b or abs(Fraction(a - b)) <= ROUNDING * abs(Fraction(b))
 
 
 class Polynomial:

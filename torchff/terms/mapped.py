@@ -11,31 +11,11 @@ from ..expressions.parser import parse
 from . import arrays
 from .arrays import Array
 from .base import Term
+from .custom.contents import NamedParameters, kept_or_copied
 from .global_parameters import GlobalParameters
 from .inputs import shape_text
 from .mapped_forms import FORMS, call_form
 from .systems import Interactions, Systems
-
-
-class ItemParameters(nn.Module):
-    """Named parameters with a value for each item. An nn.Parameter is shared."""
-
-    names: list[str]
-
-    def __init__(self, values: Mapping[str, Array], count: int, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.names = list(values)
-        self.values = nn.ParameterList()
-        for name, given in values.items():
-            own = arrays.parameter(name, given, count, dtype=dtype)
-            self.values.append(given if isinstance(given, nn.Parameter) else own)
-
-    def forward(self) -> list[Tensor]:
-        return [value for value in self.values]  # noqa: C416, since a script has no list()
-
-    @torch.jit.unused
-    def __getitem__(self, name: str) -> nn.Parameter:
-        return self.values[self.names.index(name)]
 
 
 class MappedTerm(Term):
@@ -82,9 +62,12 @@ class MappedTerm(Term):
             )
         self.register_buffer("periodicity", periodicity)
 
-        self.per_item = ItemParameters(parameters, len(self.atoms), dtype)
-        is_held = isinstance(globals, GlobalParameters)
-        self.globals = globals if is_held else GlobalParameters(globals, dtype)
+        self.per_item = NamedParameters(
+            {n: kept_or_copied(n, v, len(self.atoms), dtype=dtype) for n, v in parameters.items()}
+        )
+        if not isinstance(globals, GlobalParameters):
+            globals = GlobalParameters(globals, dtype)
+        self.globals = globals
         inputs = [*self.per_item.names, *self.globals.names]
         if not inputs or len(set(inputs)) < len(inputs):
             raise ValueError(f"there must be parameters, each with its own name, got {inputs}")

@@ -99,8 +99,8 @@ def _mapped(
     formulas = [each for row in rows for each in row.values()]
     used = frozenset().union(*(each.names for each in formulas))
     new_risks = set().union(*map(singular_atoms, formulas)) - singular_atoms(energy)
-    for each in (*new_risks, *(condition.value for condition in solution.conditions)):
-        require(each.names.isdisjoint(source.globals))
+    require(all(atom.names.isdisjoint(source.globals) for atom in new_risks))
+    require(all(each.value.names.isdisjoint(source.globals) for each in solution.conditions))
     for integer in (row["periodicity"] for row in solution.rows if "periodicity" in row):
         require(integer.names.isdisjoint({*used, *source.globals}))
     return MappedTerm(

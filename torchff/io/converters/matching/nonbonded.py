@@ -68,8 +68,8 @@ def match_nonbonded(force: Any, conversion: Conversion) -> Match:
         term = Nonbonded(**_charges(source, c1), **found, **options, **tail)
         return Match("nonbonded" if c1 else "lennard_jones", term)
     require(not c1)
-    term = LennardJones1264(**_tables(source, c12=c12, c6=-c6, c4=-c4), **options, **tail)
-    return Match("lennard_jones_12_6_4", term)
+    tables = _tables(source, c12=c12, c6=-c6, c4=-c4)
+    return Match("lennard_jones_12_6_4", LennardJones1264(**tables, **options, **tail))
 
 
 def _energy(force: Any, source: Force) -> Node:
