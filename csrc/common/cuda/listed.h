@@ -47,13 +47,13 @@ struct RowKernel {
 
   ListedInputs<S, Term> inputs;
   Term term;
-  Indices atom_indices, type_indices;  // the second are those of maps, for a term that reads them
+  Indices atom_indices, table_indices;  // the second pick types, or maps
   ListedReader<S, 1 + kParameters> layout;
   Status status;
 
   TORCHFF_DEVICE void check_atom(int64_t atom) const {
     status.is_finite(inputs.system, atom);
-    if (inputs.types) status.in_range(type_indices, inputs.types[atom], atom);
+    if (inputs.types) status.in_range(table_indices, inputs.types[atom], atom);
   }
 
   TORCHFF_DEVICE double run(int64_t row, const Adder<double>& adder, int& system,
@@ -136,10 +136,10 @@ struct RowKernel {
         status.fail(Problem::kMixedRow, atom_indices.name, atoms[0], atoms[a], row);
         return false;
       }
-      if (inputs.types && !status.in_range(type_indices, inputs.types[atoms[a]], atoms[a]))
+      if (inputs.types && !status.in_range(table_indices, inputs.types[atoms[a]], atoms[a]))
         return false;
     }
-    return !kReadsMaps<Term> || status.in_range(type_indices, inputs.maps[row], row);
+    return !kReadsMaps<Term> || status.in_range(table_indices, inputs.maps[row], row);
   }
 
   TORCHFF_DEVICE S parameter_of(const BoundParameter<S>& parameter, int system, int64_t row,
@@ -206,14 +206,11 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
 
   double* sums = work.allocate<double>(sum_count);
   const Status status = work.new_status(system);
+  Indices table_indices{inputs.types, inputs.tables.types, "atom_types"};
+  if (kReadsMaps<Term>) table_indices.values = inputs.maps, table_indices.name = "maps";
   using Kernel = RowKernel<S, Term>;
-  const Kernel kernel{inputs,
-                      term,
-                      {inputs.rows, system.frame_atoms, rows_name},
-                      kReadsMaps<Term> ? Indices{inputs.maps, inputs.tables.types, "maps"}
-                                       : Indices{inputs.types, inputs.tables.types, "atom_types"},
-                      layout,
-                      status};
+  const Kernel kernel{inputs,        term,   {inputs.rows, system.frame_atoms, rows_name},
+                      table_indices, layout, status};
   work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,
                   sums, sum_count, status);
   accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
