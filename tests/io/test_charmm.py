@@ -91,11 +91,22 @@ def test_shared_suffixes_go_by_content(charmm, prmtop, inpcrd, tmp_path):
     assert amber.box is not None
 
 
+def test_files_joined_into_one(charmm):
+    want = energy(load(charmm))
+    topologies.write(charmm.prm, topologies.RTF + topologies.PRM)
+    assert energy(load(charmm, forcefield=charmm.prm)) == want
+    edit(charmm.prm, "END\n", "")
+    with pytest.raises(ValueError, match="the topology above it has no END"):
+        load(charmm, forcefield=charmm.prm)
+
+
 def test_blank_lines_and_names_that_openmm_misreads(charmm):
     want = energy(load(charmm))
     edit(charmm.psf, " C1 ", " D1 ", -1)
     edit(charmm.psf, "\n\n", "\n", -1)
     edit(charmm.prm, "BONDS", "*----\nBOND")
+    edit(charmm.prm, "! a comment", "a comment")
+    edit(charmm.crd, " ", "\N{NO-BREAK SPACE}", -1)
     loaded = load(charmm)
     assert (energy(loaded), next(loaded.topology.atoms()).name) == (want, "D1")
 

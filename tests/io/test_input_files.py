@@ -107,6 +107,8 @@ def test_a_truncated_file_never_gives_a_partial_system(samples_by_kind, load_wit
         cuts -= {end for end in line_ends if b" HO " in whole[end - 100 : end]} | {len(whole) - 2}
     if kind == "str":  # nor has a stream file, so only a cut inside a section shows
         cuts = {cut for cut in cuts if whole.index(b"read") + 4 <= cut < whole.index(b"END") + 3}
+    if kind == "crd":  # its last column is not needed
+        cuts.remove(len(whole) - 2)
     if kind == "top":
         cuts = {*sorted(cuts)[::4], *sorted(cuts)[-4:]}
     for cut in cuts:

@@ -124,6 +124,34 @@ def test_a_charge_from_a_patch(pdb, xml):
     assert names[-3:] == ("Residue EOH H22", "Patch PROTON O", "Patch PROTON HO")
 
 
+OTHER_FORCES = """
+ <AmoebaUreyBradleyForce><UreyBradley type1="HC" type2="CT" type3="HC" d="0.18" k="2000"/>
+ </AmoebaUreyBradleyForce>
+ <CustomBondForce energy="50*(r-0.1)^2"><Bond type1="CT" type2="OH"/></CustomBondForce>
+ <CMAPTorsionForce><Map>0 1 2 3 4 5 6 7 8</Map>
+  <Torsion type1="HC" type2="CT" type3="CT" type4="OH" type5="HO" map="0"/></CMAPTorsionForce>
+ <LennardJonesForce lj14scale="1"><Atom class="" sigma="0.2" epsilon="0.1"/>
+  <NBFixPair type1="OH" type2="HC" sigma="0.25" epsilon="0.3"/></LennardJonesForce>
+</ForceField>"""
+
+
+def test_other_forces_take_no_names_that_are_not_theirs(pdb, xml):
+    text = re.sub(r'epsilon="[\d.]+"', 'epsilon="0"', xml.read_text())
+    xml.write_text(text.replace("</ForceField>", OTHER_FORCES))
+    terms = torchff.load(pdb, forcefield=xml, implicit_solvent="obc1").model.terms
+    named = {name: set(term.types) for name, term in terms.items() if term.types}
+    assert named == {
+        "bond": {"b0", "k"},
+        "angle": {"theta0", "k"},
+        "torsion": {"phase", "k"},
+        "nonbonded": {"charges"},
+    }
+    assert terms.keys() >= {"bond_2", "cmap", "solvent"}
+    bond = terms["bond"]
+    rows = bond.types["b0"].index == bond.types["b0"].names.index("Other type=HC type=HC")
+    assert bond.b0[rows].tolist() == pytest.approx([0.18] * 4 * samples.MOLECULES)
+
+
 def test_amber_types(prmtop, inpcrd):
     model = torchff.load(prmtop, inpcrd).model
     for parameter, _, type_name, rows in named_values(model):

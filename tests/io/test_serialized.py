@@ -103,6 +103,11 @@ def test_atoms_in_another_order(serialized, pdb):
         ('mass="12.01"', "", "not a valid serialised System: .*mass"),
         ('p1="0"', 'p1="zero"', "misread p1='zero' in System/Forces/Harmonic"),
         ('p1="0"', 'p1="27"', "system.xml: .* atoms 0 to 26"),
+        (
+            'type="HarmonicBondForce"',
+            'type="CustomCompoundBondForce" particles="200000"',
+            "at most",
+        ),
         ("<Bonds>", "<Bonds/><Bonds>", "would skip <Bonds>"),
         ('<Particle mass="12.01"/>', '<Particle mass="0"><NewSite/></Particle>', "skip <NewSite>"),
         ("<Bonds>", "<a>" * 5000 + "</a>" * 5000 + "<Bonds>", "nest at most"),

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 FilePath = str | os.PathLike[str]
@@ -39,12 +40,13 @@ def read_xml(path: Path) -> ElementTree.Element:
 
 def read_xml_root(path: Path) -> str:
     """The first tag, without the time that parsing the rest would take."""
-    text, parser = read_text(path).lstrip(), ElementTree.XMLPullParser(["start"])
+    text = read_text(path).lstrip()
+    parser: Any = ElementTree.XMLPullParser(["start"])
     with _parsing_xml(path):
         for start in range(0, len(text), _XML_CHUNK):
             parser.feed(text[start : start + _XML_CHUNK])
-            for _, element in parser.read_events():  # type: ignore[misc]
-                return element.tag  # type: ignore[union-attr]
+            for _, element in parser.read_events():
+                return element.tag
     return read_xml(path).tag
 
 

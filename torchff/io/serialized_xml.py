@@ -24,6 +24,7 @@ from .source import Frame, checked_values
 
 _FUNCTION = re.compile(r"(Continuous|Discrete)[123]DFunction")
 _DEEPEST = 10  # a System needs 7 levels, and OpenMM's reader recurses
+_WIDEST_BOND = 100_000
 _VERSIONS = ("version", "openmmVersion")
 _CONTROL_CHARACTERS = str.maketrans("\t\n\r", "   ")  # OpenMM does not decode their entities
 
@@ -52,6 +53,7 @@ def _check_classes(root: Element) -> None:
                 kind = child.get("type")
                 if parent.tag == "Forces":
                     is_known = kind in CONVERTERS or kind in WITHOUT_ENERGY
+                    _check_widths(child)
                 elif parent.tag == "Functions":
                     is_known = kind is None or bool(_FUNCTION.fullmatch(kind))
                 else:
@@ -63,6 +65,13 @@ def _check_classes(root: Element) -> None:
         level = [child for parent in level for child in parent]
     if level:
         raise ValueError(f"its elements must nest at most {_DEEPEST} deep")
+
+
+def _check_widths(force: Element) -> None:
+    """OpenMM allocates this much before it reads a bond."""
+    for name in ("particles", "groups"):
+        if not ((text := force.get(name, "0")).isdecimal() and int(text) <= _WIDEST_BOND):
+            raise ValueError(f"a bond must have at most {_WIDEST_BOND} {name}, got {text!r}")
 
 
 def _check_all_read(given: Element, read: Element, where: str) -> None:
@@ -78,7 +87,7 @@ def _check_all_read(given: Element, read: Element, where: str) -> None:
     for child in given:
         if not counterparts[child.tag]:
             raise ValueError(f"OpenMM would skip <{child.tag}> in {where}")
-        name = child.get("type") if child.tag == "Force" else child.tag
+        name = child.attrib["type"] if child.tag == "Force" else child.tag
         _check_all_read(child, counterparts[child.tag].pop(), f"{where}/{name}")
 
 

@@ -98,7 +98,8 @@ def build(arguments: argparse.Namespace, seed: int, device: str) -> MolecularSys
 
 
 def _options(arguments: argparse.Namespace, chosen: Mapping[str, Any]) -> Options:
-    values = {key: chosen.get(key) for key in _CONSTRAINTS} | given(arguments, inputs.LOAD_OPTIONS)
+    values: dict[str, Any] = {key: chosen.get(key) for key in _CONSTRAINTS}
+    values |= given(arguments, inputs.LOAD_OPTIONS)
     if values["constraints"] == "none":
         if is_serialized(arguments):
             raise ValueError("--constraints cannot be given: a serialised System has fixed it")

@@ -19,11 +19,9 @@ _UNDEFINED = 9999.0  # Å, where CHARMM has no position for an atom
 _RESTART_WIDTH = 22
 _LONGEST_STEP = 0.5  # Å
 # Wide numbers run into each other. The segment that follows shows that the last one is whole.
-_NUMBER = r"(?:[ \t]+-?|-)\d*\.\d+"
+_NUMBER = r"(?:\s+-?|-)\d*\.\d+"
 _ATOM = re.compile(
-    rf"^[ \t]*\d+(?:[ \t]+\d+)?[ \t]+(\S+)[ \t]+(\S+?)({_NUMBER})({_NUMBER})({_NUMBER})[ \t]+"
-    r"(?:\S+[ \t]+)?(\S+)[ \t]+\S+[ \t]*$",
-    re.MULTILINE,
+    rf"\s*\d+(?:\s+\d+)?\s+(\S+)\s+(\S+?)({_NUMBER})({_NUMBER})({_NUMBER})\s+\S+\s+(\S+)"
 )
 _SNIFFED = 20_000  # characters
 

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,10 @@ class Parameters:
         self._periodicities: dict[tuple[str, ...], set[float]] = {}
         blocks = [(path, *block) for path in paths for block in _blocks(path)]
         masses: dict[str, list[str]] = {}
-        for path, _, lines in blocks:
+        for path, is_topology, lines in blocks:
             for number, words in lines:
+                if is_topology and words[0][:4] in ("READ", "NONB", "NBON", "NBFI"):
+                    raise ValueError(f"{path}: line {number}: the topology above it has no END")
                 if words[0] == "MASS":
                     with files.blame(f"{path}: line {number} is not a valid MASS record"):
                         self.set.readTopologyFile([" ".join(words)])
@@ -133,6 +136,8 @@ def _key(section: str, types: list[str]) -> tuple[str, ...]:
 
 def _entry(where: str, section: str, words: list[str]) -> tuple[list[str], list[float]]:
     width, counts = _ENTRIES[section]
+    # CHARMM passes over a remark that lacks its "!".
+    words = words[:width] + list(takewhile(lambda word: not word.isalpha(), words[width:]))
     if len(words) - width not in counts or not all(map(_NUMBER.fullmatch, words[width:])):
         raise ValueError(
             f"{where}: an entry of {section} must have {' or '.join(map(str, counts))} numbers"
@@ -165,10 +170,13 @@ def _blocks(path: Path) -> Iterator[tuple[bool, list[Line]]]:
         return
     if not keywords & {"MASS", *_SECTIONS, *_TOPOLOGY_KEYWORDS}:
         raise ValueError(f"{path}: expected a CHARMM topology, parameter or stream file")
-    if lines[-1][1][0][:4] not in ("END", "RETU"):
+    # Files are joined, or stripped of their commands, for NAMD.
+    ends = [i + 1 for i, (_, words) in enumerate(lines) if words[0] == "END"]
+    if any(words[0][:4] != "RETU" for _, words in lines[max(ends, default=0) :]):
         raise _no_end(path)
-    is_topology = bool(keywords & set(_TOPOLOGY_KEYWORDS)) or not keywords & set(_SECTIONS)
-    yield is_topology, [line for line in lines if line[1][0][:4] != "RETU"]
+    for start, end in pairwise([0, *ends]):
+        own = {words[0][:4] for _, words in lines[start:end]}
+        yield bool(own & set(_TOPOLOGY_KEYWORDS)) or not own & set(_SECTIONS), lines[start:end]
 
 
 def _stream_blocks(path: Path, lines: list[Line]) -> Iterator[tuple[bool, list[Line]]]:

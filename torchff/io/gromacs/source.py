@@ -52,7 +52,8 @@ class GromacsSource(Source):
         names = [words[4] for molecule, _ in self._copies() for words in molecule.atoms]
         check_order(coordinates, labels, path, names)
 
-        text = "\n".join(self._text()) + "\n"
+        # Escapes keep names such as α-D and β-D apart.
+        text = "\n".join([*self._text(), ""]).encode("ascii", errors="backslashreplace")
         with files.on_disk(text) as copy, files.blame(f"{path}: not a valid GROMACS topology"):
             self.top = require("openmm.app").GromacsTopFile(copy, includeDir="")
         self.topology = self.top.topology
