@@ -17,15 +17,15 @@ FORMULAS = {
     ),
     "cosine_angle_energy": "k/2*(cos(theta) - cos(theta0))^2",
     "compute_torsion_sum": "weights*theta",
-    "harmonic_torsion_energy": (
-        "k/2*select(wrap, atan2(sin(x), cos(x)), x)^2; x = theta - psi0"
-    ),
+    "harmonic_torsion_energy": ("k/2*select(wrap, atan2(sin(x), cos(x)), x)^2; x = theta - psi0"),
     "lennard_jones_energy": LENNARD_JONES,
     "buffered_14_7_energy": "epsilon*(1.07/(x + 0.07))^7*(1.12/(x^7 + 0.12) - 2); x = r/radius",
     "tang_toennies_energy": f"-c6*(1 - exp(-u)*({PARTIAL_EXPONENTIAL}))/r^6; u = b*r",
     "slater_energy": "A*(1 + u + u^2/3)*exp(-u); u = B*r",
     "coulomb_energy": "coulomb_constant*charges*(1/r - do_shift/cutoff)",
     "ewald_exclusion_energy": "-coulomb_constant*charges*erf(ewald_alpha*r)/r",
+    "dispersion_exclusion_energy": "c6_roots*(1 - exp(-u)*(1 + u + u^2/2))/r^6; u = (alpha*r)^2",
+    "lennard_jones_12_6_4_energy": "c12/r^12 - c6/r^6 - c4/r^4",
     "nonbonded_pair_energy": (
         f"coul_constant*charges*(1/r - do_shift/cutoff) + lj_scale*{LENNARD_JONES}"
     ),
@@ -40,6 +40,7 @@ BUILT_IN = {
 KINDS = {"pairs": "Bond", "angles": "Angle", "torsions": "Torsion"}
 COMBINE = {
     "charges": lambda a, b: a * b,
+    "c6_roots": lambda a, b: a * b,
     "sigma": lambda a, b: (a + b) / 2,
     "epsilon": lambda a, b: np.sqrt(a * b),
 }

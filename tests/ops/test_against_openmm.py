@@ -1,5 +1,7 @@
 """Every operator's energy and forces are those of OpenMM's Reference platform."""
 
+import math
+
 import pytest
 import torch
 from ops.cases import CASE, CASES, each_case, fused_clusters
@@ -26,7 +28,7 @@ def check(function, arguments, forces, tolerance=TOLERANCE):
 
 
 def is_table_on_clusters(case):
-    return case.on_clusters and "charges" not in case.schema_names
+    return case.on_clusters and {"charges", "weights"}.isdisjoint(case.schema_names)
 
 
 def test_no_operator_is_left_out():
@@ -35,6 +37,12 @@ def test_no_operator_is_left_out():
         "compute_nonbonded_energy_from_clusters",
         "compute_lennard_jones_tail_energy",
         "compute_pme_energy",
+        "compute_ewald_energy",
+        # tests/io compares these with OpenMM, as parts of whole forces.
+        "compute_born_integral_sum",
+        "compute_born_pair_energy",
+        "compute_dispersion_pme_energy",
+        "compute_lennard_jones_12_6_4_tail_energy",
     }
 
 
@@ -51,7 +59,8 @@ def test_tables_on_clusters(case, cell):
     arguments = case.arguments(cell, side=SIDE)
     formula = restated.FORMULAS[case.reference.__name__]
     exclusions = make_system(cell, SIDE).exclusions
-    force = restated.table_force(formula, case.schema_names[3:5], arguments, exclusions.tolist())
+    names = case.schema_names[3 : case.schema_names.index("cutoff")]
+    force = restated.table_force(formula, names, arguments, exclusions.tolist())
     check(case.operator, arguments, [force])
 
 
@@ -129,6 +138,18 @@ def test_reciprocal_space(mesh, cell):
     force.setPMEParameters(arguments["alpha"], *mesh)
     force.setIncludeDirectSpace(False)
     check(case.operator, arguments, [force])
+
+
+def test_the_plain_ewald_sum():
+    case, cutoff, tolerance = CASE["ewald"], 0.6, 1e-3
+    arguments = case.arguments("orthorhombic")
+    arguments["charges"] -= arguments["charges"].mean()
+    force = restated.nonbonded_force("Ewald", arguments["charges"], cutoff=cutoff)
+    force.setEwaldErrorTolerance(tolerance)
+    force.setIncludeDirectSpace(False)
+    # What OpenMM chooses for this box and tolerance. One wave more or less would show.
+    chosen = {"alpha": math.sqrt(-math.log(2 * tolerance)) / cutoff, "waves": [4, 6, 6]}
+    check(case.operator, arguments | chosen, [force])
 
 
 def test_an_excluded_pair_beyond_the_cutoff_is_corrected():

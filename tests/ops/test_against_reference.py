@@ -18,6 +18,7 @@ from torchff import ops
 MEASURES = {"compute_angles", "compute_torsion"}  # see test_measures.py
 LATE_ERRORS = {"check_device", "_device_mailbox"}
 DYNAMICS = {"_advance_atoms", "_draw_normals"}  # see tests/md
+SITES = {f"_{verb}_sites{form}" for verb in ("place", "spread") for form in ("", "_in_place")}
 
 
 def test_the_table_has_every_operator():
@@ -31,7 +32,7 @@ def test_the_table_has_every_operator():
     listed |= {f"{name}_{form}" for name in listed for form in ("and_gradients", "tangents")}
     listed |= {case.forces for case in CASES if case.forces}
     listed |= {f"_{case.name}_add_gradient" for case in CASES if case.schema_names[0] == "coords"}
-    assert registered - searches - LATE_ERRORS - DYNAMICS == listed | MEASURES
+    assert registered - searches - LATE_ERRORS - DYNAMICS - SITES == listed | MEASURES
 
 
 @each_precision

@@ -19,6 +19,8 @@ SAMPLES = ["periodic_torsion", "nonbonded_from_atom_pairs-table", "nonbonded_fro
 SAMPLES += [
     "nonbonded_from_clusters-ewald",
     "pme",
+    "ewald",
+    "cmap",
     "lennard_jones_tail",
     "lennard_jones_tail-table",
 ]
@@ -114,6 +116,8 @@ def test_empty_systems_among_others(case):
     arguments = concatenated(case).arguments
     if case is CASE["pme"]:
         arguments["mesh"] = [5, 6, 5]
+    if case is CASE["ewald"]:
+        arguments["waves"] = [1, 0, 1]
     expected = torch.zeros(131, dtype=torch.float64)
     expected[[1, 2, 129]] = case.operator(**arguments)
     arguments["offsets"] = arguments["offsets"][[0, 0, 1, *[2] * 127, 3, 3]]

@@ -108,7 +108,14 @@ def test_forward_mode_over_func_grad(line):
     line.assert_near(products, line.hessian_product(), DIFFERENCE_TOLERANCE)
 
 
-SAMPLES = ["morse_bond", "periodic_torsion", "nonbonded_from_clusters-ewald", "pme"]
+SAMPLES = [
+    "morse_bond",
+    "periodic_torsion",
+    "nonbonded_from_clusters-ewald",
+    "pme",
+    "ewald",
+    "cmap",
+]
 each_sample = each_case(lambda case: str(case) in SAMPLES)
 
 

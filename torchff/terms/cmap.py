@@ -36,7 +36,7 @@ class CMAP(BondedTerm):
         count, size, width = self.energies.shape
         if not size == width > 0:
             raise ValueError(
-                f"energies must have shape (K, n, n) with n > 0, got {(count, size, width)}"
+                f"energies must have shape (K, n, n) with K, n > 0, got {(count, size, width)}"
             )
         self.register_buffer("maps", arrays.indices("maps", maps, len(self.atoms), limit=count))
         self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
@@ -48,6 +48,10 @@ class CMAP(BondedTerm):
         return torch.ops.torchff.compute_cmap_energy_and_gradients(
             int(gradient), coords, self.atoms, self.maps, energies, self.own_box(box), offsets
         )
+
+    def links(self) -> Tensor:
+        """The pairs of atoms that it holds together. None joins the two dihedrals."""
+        return self.atoms.reshape(-1, 4).unfold(1, 2, 1).reshape(-1, 2)
 
     def _interactions(self, systems: Systems) -> Interactions:
         coords, box, offsets = systems

@@ -60,24 +60,23 @@ def _rb_torsion(force: Any, conversion: Conversion) -> Term:
 
 def _cmap(force: Any, conversion: Conversion) -> Term:
     rows = table(force, "getTorsionParameters", force.getNumTorsions(), 9).astype(np.int64)
-    maps = [force.getMapParameters(i) for i in range(force.getNumMaps())]
-    sizes = np.array([size for size, _ in maps], dtype=np.int64)
-    arrays.indices("maps", rows[:, 0], None, limit=len(maps))
+    arrays.indices("maps", rows[:, 0], None, limit=force.getNumMaps())
+    # OpenMM's first angle varies fastest. A term needs a map, even if it has no rows.
+    given = map(force.getMapParameters, range(force.getNumMaps()))
+    maps = [np.reshape(plain(flat), (size, size)).T for size, flat in given] or [np.zeros((1, 1))]
 
     def of_size(size: int) -> Term:
-        chosen = np.flatnonzero(sizes == size)
+        chosen = [i for i, each in enumerate(maps) if len(each) == size]
         own = rows[np.isin(rows[:, 0], chosen)]
-        # OpenMM's first angle varies fastest.
-        energies = np.reshape([plain(maps[i][1]) for i in chosen], (len(chosen), size, size))
         return CMAP(
             own[:, 1:],
             np.searchsorted(chosen, own[:, 0]),
-            energies.transpose(0, 2, 1),
+            [maps[i] for i in chosen],
             periodic=force.usesPeriodicBoundaryConditions(),
             dtype=conversion.dtype,
         )
 
-    terms = {f"size_{size}": of_size(size) for size in np.unique(sizes).tolist() or [1]}
+    terms = {f"size_{size}": of_size(size) for size in sorted(set(map(len, maps)))}
     return Model(terms) if len(terms) > 1 else terms.popitem()[1]
 
 
