@@ -145,7 +145,7 @@ def _unary(operation: str, x: Tensor, number: float) -> Tensor:
     if operation == "sqrt":
         return safe_sqrt(x)
     if operation == "power":
-        if 0 < number and number < 1:  # a root, whose slope at zero counts as zero too
+        if number > 0 and number < 1:  # a root, whose slope at zero counts as zero too
             return torch.where(x == 0, 0.0, torch.where(x == 0, 1.0, x).pow(number))
         return x.pow(number)
     if operation == "exp":

@@ -1,5 +1,93 @@
 """OpenMM's custom forces, as terms that evaluate their expressions."""
 
-from .base import Converter
+from __future__ import annotations
 
-CONVERTERS: dict[str, Converter] = {}
+from functools import partial
+from typing import Any
+
+from ...terms import Term, custom
+from ...terms.custom.listed import CustomListed
+from ...terms.custom.solvent import SCOPES
+from ..tables import plain
+from .base import Conversion, Converter
+from .custom_readers import read_exclusions, read_functions, read_items, rows_of
+
+
+def _common(force: Any, conversion: Conversion) -> dict[str, Any]:
+    return {
+        "globals": conversion.global_parameters(force),
+        "functions": read_functions(force),
+        "periodic": force.usesPeriodicBoundaryConditions(),
+        "dtype": conversion.dtype,
+    }
+
+
+def _listed(cls: type[CustomListed], force: Any, conversion: Conversion) -> Term:
+    return cls(force.getEnergyFunction(), *read_items(force), **_common(force, conversion))
+
+
+def _centroid_bond(force: Any, conversion: Conversion) -> Term:
+    groups, weights = [], []
+    for atoms, own in rows_of(force, "getGroupParameters", force.getNumGroups()):
+        groups.append(atoms)
+        weights.append(own or [plain(conversion.system.getParticleMass(k)) for k in atoms])
+    return custom.CustomCentroidBond(
+        force.getEnergyFunction(),
+        groups,
+        *read_items(force),
+        weights=weights,
+        **_common(force, conversion),
+    )
+
+
+def _over_pairs(force: Any, conversion: Conversion) -> dict[str, Any]:
+    count = conversion.system.getNumParticles()
+    if force.getNumParticles() != count:
+        raise ValueError(f"it must have the system's {count} atoms, got {force.getNumParticles()}")
+    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
+    return _common(force, conversion) | {
+        "num_atoms": count,
+        "per_item": read_items(force).parameters,
+        "cutoff": plain(force.getCutoffDistance()) if has_cutoff else None,
+    }
+
+
+def _nonbonded(force: Any, conversion: Conversion) -> Term:
+    options = _over_pairs(force, conversion)
+    switched = force.getUseSwitchingFunction() and options["cutoff"] is not None
+    computed = rows_of(force, "getComputedValueParameters", force.getNumComputedValues())
+    groups = rows_of(force, "getInteractionGroupParameters", force.getNumInteractionGroups())
+    return custom.CustomNonbonded(
+        force.getEnergyFunction(),
+        computed_values=dict(computed),
+        switch_distance=plain(force.getSwitchingDistance()) if switched else None,
+        long_range_correction=force.getUseLongRangeCorrection() and options["periodic"],
+        exclusions=read_exclusions(force),
+        interaction_groups=groups,
+        **options,
+    )
+
+
+def _gb(force: Any, conversion: Conversion) -> Term:
+    computed = rows_of(force, "getComputedValueParameters", force.getNumComputedValues())
+    energies = rows_of(force, "getEnergyTermParameters", force.getNumEnergyTerms())
+    return custom.CustomGB(
+        [(name, text, SCOPES[scope]) for name, text, scope in computed],
+        [(text, SCOPES[scope]) for text, scope in energies],
+        excluded_pairs=read_exclusions(force),
+        **_over_pairs(force, conversion),
+    )
+
+
+CONVERTERS = {
+    "CustomBondForce": Converter("custom_bond", partial(_listed, custom.CustomBond)),
+    "CustomAngleForce": Converter("custom_angle", partial(_listed, custom.CustomAngle)),
+    "CustomTorsionForce": Converter("custom_torsion", partial(_listed, custom.CustomTorsion)),
+    "CustomExternalForce": Converter("custom_external", partial(_listed, custom.CustomExternal)),
+    "CustomCompoundBondForce": Converter(
+        "custom_compound_bond", partial(_listed, custom.CustomCompoundBond)
+    ),
+    "CustomCentroidBondForce": Converter("custom_centroid_bond", _centroid_bond),
+    "CustomNonbondedForce": Converter("custom_nonbonded", _nonbonded),
+    "CustomGBForce": Converter("custom_gb", _gb),
+}

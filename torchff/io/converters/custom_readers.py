@@ -95,4 +95,5 @@ def _function(function: Any) -> TabulatedFunction:
     values = np.array(given[sizes], dtype=np.float64).reshape(given[:sizes] or -1, order="F")
     limits = given[sizes + 1 :]
     ranges = list(zip(limits[::2], limits[1::2], strict=True))
-    return TabulatedFunction(values, ranges or None, function.getPeriodic())
+    # OpenMM leaves the flag of a discrete function unset.
+    return TabulatedFunction(values, ranges or None, bool(ranges) and function.getPeriodic())

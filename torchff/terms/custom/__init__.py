@@ -1,0 +1,21 @@
+"""Terms that evaluate an expression, as OpenMM's custom forces do."""
+
+from ...expressions.tabulated import TabulatedFunction
+from .base import CustomTerm
+from .centroid import CustomCentroidBond
+from .listed import CustomAngle, CustomBond, CustomCompoundBond, CustomExternal, CustomTorsion
+from .nonbonded import CustomNonbonded
+from .solvent import CustomGB
+
+__all__ = [
+    "CustomAngle",
+    "CustomBond",
+    "CustomCentroidBond",
+    "CustomCompoundBond",
+    "CustomExternal",
+    "CustomGB",
+    "CustomNonbonded",
+    "CustomTerm",
+    "CustomTorsion",
+    "TabulatedFunction",
+]
