@@ -54,6 +54,20 @@ def test_a_serialised_periodic_system_with_wrapped_atoms(water):
     assert_allclose(run(copy, wrapped)[0], model(coords + 0.5, box).item(), 1e-9)
 
 
+@pytest.mark.parametrize(
+    "expression", ["lam*(r - 0.1)^2", "lam*tanh(r)"], ids=["native", "generic"]
+)
+def test_custom_bonds_between_wrapped_atoms(expression):
+    native, hosted = (without_forces([1, 1], 2 * np.eye(3)) for _ in range(2))
+    bond = openmm.CustomBondForce(expression)
+    bond.addGlobalParameter("lam", 3.0)
+    bond.addBond(0, 1, [])
+    native.addForce(bond)
+    hosted.addForce(to_openmm_force(torchff.from_openmm(native, torch.float64), periodic=True))
+    whole = np.array([[-0.1, 0, 0], [0.2, 0, 0]])
+    assert_allclose(run(hosted, whole % 2)[0], run(native, whole)[0], 1e-12)
+
+
 def test_some_particles_and_a_parameter_that_changes():
     spring = torchff.HarmonicBond([[0, 1]], 0.1, 100.0, dtype=torch.float64)
     system, force = without_forces([1, 1, 1]), to_openmm_force(spring)

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..md.kinds import is_bonded
 from ..sites import VirtualSites
 from ..terms import Nonbonded, Term
-from ..terms.bonded import BondedTerm
+from ..terms.custom.centroid import CustomCentroidBond
+from ..terms.custom.listed import CustomExternal, CustomListed
 
 ELECTRONVOLT = 96.48533212331002  # kJ/mol, from the SI's exact e and N_A
 ANGSTROM = 0.1  # nm
@@ -27,13 +29,20 @@ def for_wrapped_atoms(model: Term) -> Term:
         raise TypeError(f"model must be a torchff.Model or Term, got {type(model).__name__}")
     hosted = copy.deepcopy(model, {id(each): each for each in model.parameters()})
     for term in hosted.modules():
-        if isinstance(term, BondedTerm) and term.periodic is False:
+        if isinstance(term, Term) and term.periodic is False and _joins_atoms(term):
             term.periodic = None
         if isinstance(term, Nonbonded) and term.periodic is not False:
             term.periodic_exceptions = True
         if isinstance(term, VirtualSites):
             term.periodic = True
     return hosted
+
+
+def _joins_atoms(term: Term) -> bool:
+    """A centroid needs its group whole in any case."""
+    if isinstance(term, CustomListed):
+        return not isinstance(term, CustomExternal | CustomCentroidBond)
+    return is_bonded(term)
 
 
 def sample(model: Term) -> Tensor:

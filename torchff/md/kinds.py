@@ -8,6 +8,7 @@ from ..model import Model
 from ..sites import VirtualSites
 from ..terms import ModuleTerm, PositionRestraints, Term
 from ..terms.bonded import BondedTerm
+from ..terms.custom.base import CustomTerm
 from ..terms.mapped import MappedTerm
 from ..terms.pairs import PairTerm
 
@@ -36,7 +37,7 @@ def is_built_in(term: Term) -> bool:
 
 def is_generic(term: Term) -> bool:
     """Whether PyTorch evaluates its formula. It may read positions, and wait for a GPU."""
-    return type(term).__module__.startswith("torchff.terms.custom")
+    return isinstance(term, CustomTerm)
 
 
 def takes_wrapped_molecules(term: Term, periodic: bool) -> bool:
