@@ -20,7 +20,7 @@ def ewald_energy(
     coulomb_constant: float = 1.0,
 ) -> Tensor:
     reciprocal, volume = inverse(box), cell_volume(box)
-    axes = [torch.arange(-n, n + 1, device=box.device) for n in waves]
+    axes = [torch.arange(2 * n + 1, device=box.device) - n for n in waves]
     indices = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).flatten(0, 2).to(box.dtype)
     indices = indices[: len(indices) // 2]  # those before zero, which stand for their opposites too
 
