@@ -62,7 +62,7 @@ def openmm_calculator(context: openmm.Context) -> Calculator:
     return forces
 
 
-def torchff_calculator(model: Any, box: torch.Tensor) -> Calculator:
+def torchff_calculator(model: Any, box: torch.Tensor | None) -> Calculator:
     return lambda frame: model.energy_and_forces(frame, box)[1].numpy()
 
 

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from .connected import connected_labels
-from .ops import sites as _operators  # noqa: F401, since importing registers them
 from .reference.sites import ANCHOR, ATOM, KIND, LEVEL, LOCAL_FRAME, Sites
 from .site_kinds import AverageSites, SiteArrays, SiteKind
 from .terms import arrays

@@ -3,6 +3,7 @@
 Operators have no units. Reals are all float32 or all float64, and indices are int64.
 """
 
+from . import sites  # noqa: F401, since importing registers its operators
 from ._batches import batch_offsets
 from .angle import (
     amoeba_angle_energy,
@@ -12,15 +13,24 @@ from .angle import (
 )
 from .backend import backends, simd_level, simd_levels
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
+from .born import born_integral_sum, born_pair_energy
+from .cmap import cmap_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .device import check_device
-from .dispersion import tang_toennies_energy
+from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
+from .ewald import ewald_energy
 from .nblist import cluster_list, expand_cluster_list, neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
-from .pme import pme_energy
+from .pme import dispersion_pme_energy, pme_energy
 from .slater import slater_energy
-from .torsion import harmonic_torsion_energy, periodic_torsion_energy, torsions
-from .vdw import buffered_14_7_energy, lennard_jones_energy, lennard_jones_tail_energy
+from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
+from .vdw import (
+    buffered_14_7_energy,
+    lennard_jones_12_6_4_energy,
+    lennard_jones_12_6_4_tail_energy,
+    lennard_jones_energy,
+    lennard_jones_tail_energy,
+)
 
 __all__ = [
     "amoeba_angle_energy",
@@ -28,16 +38,24 @@ __all__ = [
     "angles",
     "backends",
     "batch_offsets",
+    "born_integral_sum",
+    "born_pair_energy",
     "buffered_14_7_energy",
     "check_device",
     "cluster_list",
+    "cmap_energy",
     "cosine_angle_energy",
     "coulomb_energy",
+    "dispersion_exclusion_energy",
+    "dispersion_pme_energy",
+    "ewald_energy",
     "ewald_exclusion_energy",
     "expand_cluster_list",
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
+    "lennard_jones_12_6_4_energy",
+    "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",
     "lennard_jones_tail_energy",
     "morse_bond_energy",
@@ -47,6 +65,7 @@ __all__ = [
     "nonbonded_pair_energy",
     "periodic_torsion_energy",
     "pme_energy",
+    "rb_torsion_energy",
     "simd_level",
     "simd_levels",
     "slater_energy",

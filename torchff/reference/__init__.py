@@ -10,26 +10,43 @@ from .angle import (
     harmonic_angle_energy,
 )
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
+from .born import born_integral_sum, born_pair_energy
+from .cmap import cmap_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
-from .dispersion import tang_toennies_energy
+from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
+from .ewald import ewald_energy
 from .nblist import neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
-from .pme import pme_energy
+from .pme import dispersion_pme_energy, pme_energy
 from .slater import slater_energy
-from .torsion import harmonic_torsion_energy, periodic_torsion_energy, torsions
-from .vdw import buffered_14_7_energy, lennard_jones_energy, lennard_jones_tail_energy
+from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
+from .vdw import (
+    buffered_14_7_energy,
+    lennard_jones_12_6_4_energy,
+    lennard_jones_12_6_4_tail_energy,
+    lennard_jones_energy,
+    lennard_jones_tail_energy,
+)
 
 __all__ = [
     "amoeba_angle_energy",
     "amoeba_bond_energy",
     "angles",
+    "born_integral_sum",
+    "born_pair_energy",
     "buffered_14_7_energy",
+    "cmap_energy",
     "cosine_angle_energy",
     "coulomb_energy",
+    "dispersion_exclusion_energy",
+    "dispersion_pme_energy",
+    "ewald_energy",
     "ewald_exclusion_energy",
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
+    "lennard_jones_12_6_4_energy",
+    "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",
     "lennard_jones_tail_energy",
     "morse_bond_energy",
@@ -39,6 +56,7 @@ __all__ = [
     "nonbonded_pair_energy",
     "periodic_torsion_energy",
     "pme_energy",
+    "rb_torsion_energy",
     "slater_energy",
     "tang_toennies_energy",
     "torsions",

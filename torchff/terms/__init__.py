@@ -11,35 +11,79 @@ from .bonded import (
     MorseBond,
     PeriodicTorsion,
 )
-from .electrostatics import COULOMB_CONSTANT, PME, ReactionField
+from .cmap import CMAP
+from .custom import (
+    CustomAngle,
+    CustomBond,
+    CustomCentroidBond,
+    CustomCompoundBond,
+    CustomExternal,
+    CustomGB,
+    CustomNonbonded,
+    CustomTerm,
+    CustomTorsion,
+    TabulatedFunction,
+)
+from .electrostatics import COULOMB_CONSTANT, PME, Ewald, ReactionField
+from .global_parameters import GlobalParameters
+from .inverse_powers import LennardJones1264
+from .listed_pairs import ListedPairs
+from .mapped import MappedTerm
 from .module_term import ModuleTerm
 from .nonbonded import Nonbonded
+from .nonbonded_offsets import OffsetNonbonded, ParameterOffsets
 from .nonbonded_options import Exceptions, ScaledPairs
 from .restraints import PositionRestraints
+from .solvent import OBC1, OBC2, GeneralizedBorn, Neck, Rescaling
 from .systems import Interactions
+from .torsions import RBTorsion
 from .typed_pairs import Buffered147, Slater, TangToennies
 
 __all__ = [
+    "CMAP",
     "COULOMB_CONSTANT",
+    "OBC1",
+    "OBC2",
     "PME",
     "AmoebaAngle",
     "AmoebaBond",
     "Buffered147",
     "CosineAngle",
+    "CustomAngle",
+    "CustomBond",
+    "CustomCentroidBond",
+    "CustomCompoundBond",
+    "CustomExternal",
+    "CustomGB",
+    "CustomNonbonded",
+    "CustomTerm",
+    "CustomTorsion",
+    "Ewald",
     "Exceptions",
+    "GeneralizedBorn",
+    "GlobalParameters",
     "HarmonicAngle",
     "HarmonicBond",
     "HarmonicTorsion",
     "Interactions",
+    "LennardJones1264",
+    "ListedPairs",
+    "MappedTerm",
     "ModuleTerm",
     "MorseBond",
+    "Neck",
     "Nonbonded",
+    "OffsetNonbonded",
+    "ParameterOffsets",
     "ParameterTypes",
     "PeriodicTorsion",
     "PositionRestraints",
+    "RBTorsion",
     "ReactionField",
+    "Rescaling",
     "ScaledPairs",
     "Slater",
+    "TabulatedFunction",
     "TangToennies",
     "Term",
 ]

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..ops import ewald  # noqa: F401, for its operator
 from ..reference.geometry import symmetric
 from ..reference.nonbonded import c6_roots
 from . import arrays, nonbonded_parts

@@ -46,5 +46,6 @@ KINDS = {
         indices=("atom_types",),
         parameters=("charges", "radii", "screening", *Rescaling._fields, "d0", "m0"),
         optional=(*Rescaling._fields, *_NECK_ARRAYS),
+        derived=("exclusions",),
     )
 }
