@@ -20,6 +20,79 @@ def coords():
     return torch.stack([0.1 * (1.7 * turns).cos(), 0.1 * (1.7 * turns).sin(), 0.09 * turns], 1)
 
 
+def _solvents():
+    atoms = {"charges": CHARGES, "radii": 0.12, "screening": 0.8, "periodic": False}
+    options = {
+        "offset": 0.01,
+        "rescaling": torchff.Rescaling(0.9, 0.7, np.linspace(2, 3, 6)),
+        "neck": torchff.Neck(TYPES, [[0.26, 0.27], [0.28, 0.29]], 0.1 * TABLE, 0.8, 0.5),
+        "solute_dielectric": 2.0,
+        "solvent_dielectric": 40.0,
+        "kappa": 1.1,
+        "surface_tension": 3.0,
+        "probe_radius": 0.13,
+        "engulfed": True,
+        "coulomb_constant": 110.0,
+        "cutoff": 0.9,
+        "shift": 0.5,
+        "skin": 0.1,
+    }
+    return {
+        "hct": (torchff.GeneralizedBorn, atoms),
+        "gbn": (torchff.GeneralizedBorn, atoms | options),
+    }
+
+
+def _formulas():
+    def custom(variable, values, **rest):
+        function = torchff.TabulatedFunction([0.0, 1.0, 0.5, 0.0], [(-4.0, 4.0)], periodic=True)
+        named = {"per_item": {"k": values}, "globals": {"scale": 0.7}, "functions": {"f": function}}
+        text = {"expression": f"scale*{variable}"} if variable else {}
+        return named | text | {"periodic": True} | rest
+
+    two = [2.0, 3.0]
+    pairs = {"num_atoms": 6, "cutoff": 0.8, "skin": 0.1}
+    nonbonded = {
+        "computed_values": {"v": "k^2"},
+        "switch_distance": 0.3,
+        "long_range_correction": True,
+        "exclusions": BONDS,
+        "interaction_groups": [([0, 1], [1, 3, 5])],
+    }
+    born = {
+        "computed_values": [("v", "k2*f(r)", "all-pairs")],
+        "energy_terms": [("scale*v^2", "atom"), ("v1*v2/r", "pairs")],
+        "excluded_pairs": BONDS,
+    }
+    groups = {"groups": [[0, 1], [2], [3, 5]], "bonds": BONDS, "weights": [[1, 2], [1], [3, 1]]}
+    mapped = {
+        "form": "amoeba_bond",
+        "atoms": BONDS,
+        "expressions": [{"b0": "0.1*scale", "k": "k*scale"}],
+        "parameters": {"k": two},
+        "globals": {"scale": 0.7},
+        "constants": [-2.0, 3.0],
+        "periodic": True,
+    }
+    cosines = {"form": "periodic_torsion", "atoms": CHAINS, "constants": [], "periodicity": [2, 3]}
+    cosines["expressions"] = [{"k": "k*scale", "phase": "0.3"}]
+    return {
+        "custom_bond": (torchff.CustomBond, custom("k*f(r)", two, atoms=BONDS)),
+        "custom_angle": (torchff.CustomAngle, custom("k*f(theta)", two, atoms=ANGLES)),
+        "custom_torsion": (torchff.CustomTorsion, custom("k*f(theta)", two, atoms=CHAINS)),
+        "external": (torchff.CustomExternal, custom("k*f(z)", two, atoms=[1, 3])),
+        "compound": (torchff.CustomCompoundBond, custom("k*distance(p1, p3)", two, atoms=ANGLES)),
+        "centroid": (torchff.CustomCentroidBond, custom("k*distance(g1, g2)", two, **groups)),
+        "custom_pairs": (
+            torchff.CustomNonbonded,
+            custom("v1*v2/r^6", CHARGES, **pairs | nonbonded),
+        ),
+        "custom_gb": (torchff.CustomGB, custom(None, CHARGES, **pairs | born)),
+        "mapped": (torchff.terms.MappedTerm, mapped),
+        "mapped_cosines": (torchff.terms.MappedTerm, mapped | cosines),
+    }
+
+
 @pytest.fixture
 def arguments(box):
     """By name, a class of term and its arguments. Each option is somewhere not at its default."""
@@ -43,7 +116,30 @@ def arguments(box):
     }
     fixed = {"cutoff": 0.7, "electrostatics": torchff.PME(3.0, (9, 10, 11), 4)}
     field = {"electrostatics": torchff.ReactionField(40.0)}
+    both_meshes = {"dispersion_pme": torchff.PME(2.0, (6, 7, 8)), "combining_rule": "geometric"}
+    waves = {"electrostatics": torchff.Ewald(3.0, (3, 4, 5)), "direct_space": False}
+    offsets = {
+        "globals": {"lambda": 0.4},
+        "atom_offsets": torchff.ParameterOffsets(["lambda"], [2], 0.1, 0.01, 0.2),
+        "exception_offsets": torchff.ParameterOffsets(["lambda"], [0], 0.3),
+    }
+    powers = {"c12": 1e-11 * TABLE, "c6": 1e-5 * TABLE, "c4": 1e-3 * TABLE}
+    powers |= {"switch_distance": 0.3, "dispersion_correction": True}
+    listed = {"sigma": 0.11, "epsilon": 0.3, "charge_products": 0.1, "coulomb_constant": 90.0}
+    grids = np.random.default_rng(0).normal(size=(3, 4, 4))
+    maps = {"atoms": [CHAINS[0] + CHAINS[1]], "maps": [2], "energies": grids, "periodic": True}
+    series = {"atoms": CHAINS, "coefficients": np.arange(12.0).reshape(2, 6), "periodic": True}
     return {
+        **_solvents(),
+        **_formulas(),
+        "unwrapped": (torchff.HarmonicTorsion, torsion | {"psi0": -3.0, "wrap": False}),
+        "rb": (torchff.RBTorsion, series),
+        "cmap": (torchff.CMAP, maps),
+        "pairs": (torchff.ListedPairs, listed | {"atoms": BONDS, "periodic": True}),
+        "ions": (torchff.LennardJones1264, pair | powers),
+        "ljpme": (torchff.Nonbonded, atoms | fixed | both_meshes),
+        "waves": (torchff.Nonbonded, atoms | fixed | waves),
+        "offsets": (torchff.OffsetNonbonded, atoms | ewald | offsets),
         "bond": (torchff.HarmonicBond, bond),
         "morse": (torchff.MorseBond, bond | {"d": [40.0, 50.0]}),
         "amoeba_bond": (torchff.AmoebaBond, bond | {"cubic": -20.0, "quartic": 300.0}),
@@ -68,8 +164,9 @@ def arguments(box):
             {
                 "terms": {"idle": torchff.Model({}), "none": torchff.HarmonicBond([], 0.1, 1.0)},
                 "masses": [12.0, 1.0, 16.0, 14.0, 0.0, 32.0],
-                "constraint_pairs": [[5, 4]],
+                "constraint_pairs": [[5, 3]],
                 "constraint_lengths": 0.17,
+                "virtual_sites": torchff.AverageSites([4], [[3, 5]], [0.4, 0.6]),
             },
         ),
     }
@@ -82,7 +179,7 @@ def model(arguments):
     terms["bond"].types = {"b0": types, "k": types}
     terms["ewald"].sigma.requires_grad_(False)
     terms["cosine"].k = terms["angle"].k
-    return torchff.Model(terms, masses=np.arange(1.0, 7.0))
+    return torchff.Model(terms, masses=[1.0, 2.0, 3.0, 4.0, 0.0, 6.0])
 
 
 @pytest.fixture

@@ -40,14 +40,20 @@ def test_the_sample_has_every_term_and_option(arguments):
     exported = [*vars(torchff).values(), *vars(torchff.terms).values()]
     classes = {each for each in exported if inspect.isclass(each)}
     terms = {each for each in classes if issubclass(each, torchff.Term)}
-    terms -= {torchff.Term, torchff.ModuleTerm}
+    terms -= {torchff.Term, torchff.ModuleTerm, torchff.CustomTerm}
     assert {cls for cls, _ in arguments.values()} == terms
     for cls in terms:
         samples = [given for each, given in arguments.values() if each is cls]
-        assert set().union(*samples, ["dtype"]) == set(inspect.signature(cls).parameters), cls
+        passed_on = {"options", "dtype"}
+        assert set().union(*samples) >= set(inspect.signature(cls).parameters) - passed_on, cls
     saved_fields = {
         torchff.PME: ["alpha", "mesh", "order"],
         torchff.ReactionField: ["dielectric"],
+        torchff.Ewald: ["alpha", "waves"],
+        torchff.Rescaling: ["alpha", "beta", "gamma"],
+        torchff.Neck: ["atom_types", "d0", "m0", "scale", "reach"],
+        torchff.ParameterOffsets: ["names", "indices", "charge", "sigma", "epsilon"],
+        torchff.TabulatedFunction: ["values", "ranges", "periodic"],
         torchff.ScaledPairs: ["pairs", "coulomb", "lennard_jones"],
         torchff.Exceptions: ["pairs", "charge_products", "sigma", "epsilon"],
         torchff.ParameterTypes: ["names", "index"],

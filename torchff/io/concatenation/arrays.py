@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...model import Model
-from ...reference.vdw import combined
+from ...reference.vdw import lorentz_berthelot
 from ...terms import CustomTerm, GeneralizedBorn, Nonbonded, Term
 from ...terms.pairs import PairTerm
 from ..saving.kinds import Kind
@@ -33,7 +33,7 @@ def join_arrays(kind: Kind, terms: dict[int, Term], sizes: list[int]) -> Arrays:
             own = {i: {k: v for k, v in each.items() if k != "masses"} for i, each in own.items()}
     else:
         if kind.cls is Nonbonded and any("atom_types" in each for each in own.values()):
-            own = {i: _as_tables(each, terms[i].combining_rule) for i, each in own.items()}
+            own = {i: _as_tables(each) for i, each in own.items()}
         agreed("the set of arrays", {i: sorted(each) for i, each in own.items()})
     if issubclass(kind.cls, PairTerm):
         own = _for_every_system(kind, own, sizes)
@@ -62,7 +62,7 @@ def _is_table(kind: Kind, values: Tensor) -> bool:
     return issubclass(kind.cls, PairTerm) and values.dim() > 1 and values.is_floating_point()
 
 
-def _as_tables(arrays: Arrays, rule: object) -> Arrays:
+def _as_tables(arrays: Arrays) -> Arrays:
     """Turns each distinct σ and ε of the atoms into a type."""
     if "atom_types" in arrays:
         return arrays
@@ -70,7 +70,7 @@ def _as_tables(arrays: Arrays, rule: object) -> Arrays:
         dim=0, return_inverse=True
     )
     each = torch.arange(len(kinds))
-    sigma, epsilon = combined(kinds[:, 0], kinds[:, 1], each[:, None], each, rule == "geometric")
+    sigma, epsilon = lorentz_berthelot(kinds[:, 0], kinds[:, 1], each[:, None], each)
     return arrays | {"atom_types": types, "sigma": sigma, "epsilon": epsilon}
 
 
