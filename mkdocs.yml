@@ -12,7 +12,14 @@ nav:
   - cli.md
   - run.md
   - files.md
+  - openmm.md
   - models.md
+  - bonded.md
+  - nonbonded.md
+  - solvent.md
+  - sites.md
+  - custom.md
+  - matching.md
   - derivatives.md
   - dynamics.md
   - saving.md

@@ -59,6 +59,16 @@ def _beside(nonbonded: openmm.NonbondedForce, expression: str) -> openmm.CustomN
     return force
 
 
+def _with_nbfix() -> Case:
+    """With sodium in place of chloride, since CHARMM36 corrects its pairs with carboxylates."""
+    modeller = _structure()
+    for residue in modeller.topology.residues():
+        if len(residue) == 1:
+            (ion,) = residue.atoms()
+            residue.name, ion.name, ion.element = "NA", "NA", app.element.sodium
+    return _build(modeller, CHARMM, **PME)
+
+
 def _with_12_6_4() -> Case:
     """Villin's ions get an r⁻⁴ attraction to all other atoms, in the form that a prmtop gives."""
     case = _build(modeller := _structure(), AMBER, **PME)
@@ -101,6 +111,7 @@ def _in_the_form_of_opls() -> Case:
 CASES: dict[str, Callable[[], Case]] = {
     "AMBER ff14SB": lambda: _build(_structure(), AMBER, **PME),
     "CHARMM36": lambda: _build(_structure(), CHARMM, **PME),
+    "CHARMM36, NBFIX": _with_nbfix,
     "CHARMM36, switched": lambda: _build(
         _structure(), CHARMM, **PME | {"nonbondedCutoff": 1.2, "switchDistance": 1.0}
     ),

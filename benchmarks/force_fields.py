@@ -76,8 +76,8 @@ def main() -> None:
             f"{name:22}{races[name].atoms:8,}{theirs:12.1f}{ours:13.2f}{theirs / ours:7.1f}x"
             f"{races[name].error:12.1e}"
         )
-    if not paths:
-        print(f"\nCHARMM36 takes {best['CHARMM36'][1] / best['AMBER ff14SB'][1]:.2f}x AMBER's time")
+    for name in () if paths else ("CHARMM36", "CHARMM36, NBFIX"):
+        print(f"{name} takes {best[name][1] / best['AMBER ff14SB'][1]:.2f} times as long as AMBER")
 
 
 if __name__ == "__main__":

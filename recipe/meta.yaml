@@ -67,13 +67,16 @@ test:
     - torchff
     - torchff_angle
     - torchff_bond
+    - torchff_born
     - torchff_coulomb
     - torchff_device
     - torchff_dispersion
+    - torchff_ewald
     - torchff_md
     - torchff_nblist
     - torchff_nonbonded
     - torchff_pme
+    - torchff_sites
     - torchff_slater
     - torchff_torsion
     - torchff_vdw

@@ -33,7 +33,8 @@ def spoiled(arguments):
     """The arguments with one bad value, in each of the ways that could become an address."""
     far = 1 << 40
     values = {"coords": (torch.nan, 1e30), "box": (torch.nan,), "atom_types": (far, -far)}
-    values |= dict.fromkeys(("pairs", "angles", "torsions", "offsets"), (far, -far))
+    indices = ("pairs", "angles", "torsions", "torsion_pairs", "maps", "offsets")
+    values |= dict.fromkeys(indices, (far, -far))
     for name in values.keys() & arguments.keys():
         for value in values[name]:
             changed = arguments[name].clone()

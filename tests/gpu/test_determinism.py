@@ -10,7 +10,8 @@ from ops.systems import real
 SIDE, ROWS = 5, 600  # enough for several warps to add to each atom
 IN_UNITS_OF_ENERGY = {
     *("k", "d", "weights", "fc", "epsilon", "c6", "A"),
-    *("coulomb_constant", "coul_constant"),
+    *("coulomb_constant", "coul_constant", "energies", "c12"),
+    *(f"c{n}" for n in range(6)),
 }
 
 
