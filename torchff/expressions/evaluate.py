@@ -43,9 +43,7 @@ class Formula(nn.Module):
         super().__init__()
         functions = functions or {}
         self.inputs = list(inputs)
-        if unknown := [name for name in names(root) if name not in self.inputs]:
-            known = ", ".join(name for name in self.inputs if " " not in name) or "none"
-            raise ValueError(f"Unknown name {unknown[0]!r:.60} in an expression; it has {known}")
+        check_names(root, self.inputs)
         root = lower(root, functions, self._VECTORS)
         needed = names(root)
         self.used = [name in needed for name in self.inputs]
@@ -102,6 +100,12 @@ class Formula(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{len(self._steps)} operations"
+
+
+def check_names(root: Node, known: Sequence[str]) -> None:
+    if unknown := [name for name in names(root) if name not in known]:
+        listed = ", ".join(name for name in known if " " not in name) or "none"
+        raise ValueError(f"Unknown name {unknown[0]!r:.60} in an expression; it has {listed}")
 
 
 def _schedule(root: Node, inputs: list[str], tables: list[str]) -> tuple[list[Step], int, int]:

@@ -80,7 +80,7 @@ def _simplify(node: Node) -> Node:
         case "*" | "+", Number() as number, x:
             return _call(function, x, number)
         case "*", x, y if x is y:
-            return _power(x, 2)
+            return _power(x, 2.0)
         case "-", x, Number(value):
             return _call("+", x, Number(-value))
         case "^", x, Number(value):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from ...expressions.evaluate import check_names
 from ...expressions.tree import Name, Node, substitute
 from .. import arrays
 from ..arrays import Array
@@ -55,10 +56,12 @@ class CustomListed(CustomTerm):
         self.register_buffer("atoms", self._rows(atoms))
         self._hold(expression, len(self.atoms), per_item, globals, functions, dtype)
         variables, labels, measures = self._vocabulary()
-        check_distinct([*variables, *self.per_item.names, *self.globals.names])
+        known = [*variables, *self.per_item.names, *self.globals.names]
+        check_distinct(known)
         arities = {name: (MEASURES | _COORDINATE_MEASURES)[name] for name in measures}
         root = with_geometry(self._parse(expression, arities), labels, measures)
         inputs = [*map(position, range(self.atoms.shape[1])), *self.per_item.names]
+        check_names(root, known + inputs[: self.atoms.shape[1]])
         self.formula = self._formula(GeometricFormula, substitute(root, variables), inputs)
         self._note_last_atom()
         self._gather_on_device()

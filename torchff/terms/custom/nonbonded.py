@@ -61,7 +61,8 @@ class CustomNonbonded(CustomPairTerm):
         super().__init__(num_atoms, cutoff, exclusions, skin, long_range_correction or periodic)
         if switch_distance is not None and not (cutoff and 0 <= switch_distance < cutoff):
             raise ValueError(
-                f"switch_distance must be from 0 to below the cutoff, {cutoff}, got {switch_distance}"
+                f"switch_distance must be from 0 to below the cutoff, {cutoff},"
+                f" got {switch_distance}"
             )
         self.switch_distance = None if switch_distance is None else float(switch_distance)
         self.long_range_correction = bool(long_range_correction)
