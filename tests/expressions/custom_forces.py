@@ -155,6 +155,23 @@ def gb(method=0):
     return _over_pairs(force, method)
 
 
+def hbond(method=0):
+    force = mm.CustomHbondForce(
+        "k*q*distance(d1,a1)*cos(angle(d2,d1,a1)-or)+lambda*wave(dihedral(d2,d1,a1,a2))"
+    )
+    force.addPerDonorParameter("k")
+    force.addPerDonorParameter("or")
+    force.addPerAcceptorParameter("q")
+    for k in range(3):
+        force.addDonor(2 * k, 2 * k + 1, -1, [1 + k, 0.3 * k])
+    for k in range(3, 7):
+        force.addAcceptor(2 * k, 2 * k + 1, -1, [0.2 * k])
+    force.addExclusion(1, 0)
+    force.setNonbondedMethod(method)
+    force.setCutoffDistance(0.7)
+    return _with_wave(_with_lambda(force))
+
+
 GROUPS = [(range(6), range(3, 12)), ([13, 4, 5], [0, 1, 2, 3, 4])]
 
 # One of each class, with all that it can do.
@@ -167,4 +184,5 @@ PERIODIC = {
     "centroid": lambda: centroid(True),
     "nonbonded": lambda: nonbonded(2, switch=True, tail=True, groups=GROUPS),
     "gb": lambda: gb(2),
+    "hbond": lambda: hbond(2),
 }

@@ -42,7 +42,7 @@ def test_energy_forces_and_lambda(name):
     np.testing.assert_allclose(single[1], expected, atol=1e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", ["nonbonded", "gb"])
+@pytest.mark.parametrize("name", ["nonbonded", "gb", "hbond"])
 def test_chunks_change_nothing(name):
     term = generic(system_of(forces.PERIODIC[name]()))
     x, box = torch.tensor(forces.scattered(), requires_grad=True), torch.tensor(BOX)
@@ -53,7 +53,7 @@ def test_chunks_change_nothing(name):
         return *term.energy_and_forces(x, box), *slopes
 
     whole = results()
-    term.chunk_size = 20
+    term.chunk_size = 4 if name == "hbond" else 30
     torch.testing.assert_close(results(), whole)
 
 

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import torchff
 from torchff.terms import custom
 
-OVER_PAIRS = ("nonbonded", "gb")
+OVER_PAIRS = ("nonbonded", "gb", "hbond")
 
 
 @pytest.fixture(params=forces.PERIODIC)
@@ -119,7 +119,7 @@ def test_torchscript(term, x, box):
             script.energy_and_forces(x, box)
 
 
-@pytest.mark.parametrize("kind", ["centroid", "nonbonded", "gb"])
+@pytest.mark.parametrize("kind", ["centroid", "nonbonded", "gb", "hbond"])
 def test_compile(kind, x, box):
     term, x = build(kind, [0]), x[:7]
     compiled = torch.compile(term.energy_and_forces, fullgraph=True, backend="eager")
@@ -153,6 +153,9 @@ def build(kind, starts):
     if kind == "centroid":
         bonds = [[k, k + len(starts)] for k in range(len(starts))]
         return custom.CustomCentroidBond("distance(g1,g2)", rows, bonds, **options)
+    if kind == "hbond":
+        donors, acceptors = rows[: len(starts)], rows[len(starts) :]
+        return custom.CustomHbond("angle(d1,a1,a3)", donors, acceptors, **options)
     options |= {"num_atoms": 7 * len(starts), "per_item": per_atom, "cutoff": 0.9}
     if kind == "nonbonded":
         return custom.CustomNonbonded("q1*q2/r^6", long_range_correction=True, **options)
@@ -161,7 +164,7 @@ def build(kind, starts):
     )
 
 
-@pytest.mark.parametrize("kind", ["angle", "centroid", "nonbonded", "gb"])
+@pytest.mark.parametrize("kind", ["angle", "centroid", "nonbonded", "gb", "hbond"])
 def test_concatenated_systems(kind, x, box):
     batch, boxes = torch.arange(ATOMS) // 7, torch.stack([box, 0.9 * box])
     joined = build(kind, [0, 7])

@@ -10,7 +10,7 @@ from ...terms.custom.listed import CustomListed
 from ...terms.custom.solvent import SCOPES
 from ..tables import plain
 from .base import Conversion, Converter
-from .custom_readers import read_exclusions, read_functions, read_items, rows_of
+from .custom_readers import by_name, read_exclusions, read_functions, read_items, rows_of
 
 
 def _common(force: Any, conversion: Conversion) -> dict[str, Any]:
@@ -40,15 +40,19 @@ def _centroid_bond(force: Any, conversion: Conversion) -> Term:
     )
 
 
+def _cutoff(force: Any) -> float | None:
+    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
+    return plain(force.getCutoffDistance()) if has_cutoff else None
+
+
 def _over_pairs(force: Any, conversion: Conversion) -> dict[str, Any]:
     count = conversion.system.getNumParticles()
     if force.getNumParticles() != count:
         raise ValueError(f"it must have the system's {count} atoms, got {force.getNumParticles()}")
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
     return _common(force, conversion) | {
         "num_atoms": count,
         "per_item": read_items(force).parameters,
-        "cutoff": plain(force.getCutoffDistance()) if has_cutoff else None,
+        "cutoff": _cutoff(force),
     }
 
 
@@ -79,6 +83,21 @@ def _gb(force: Any, conversion: Conversion) -> Term:
     )
 
 
+def _hbond(force: Any, conversion: Conversion) -> Term:
+    donors = rows_of(force, "getDonorParameters", force.getNumDonors())
+    acceptors = rows_of(force, "getAcceptorParameters", force.getNumAcceptors())
+    return custom.CustomHbond(
+        force.getEnergyFunction(),
+        [row[:3] for row in donors],
+        [row[:3] for row in acceptors],
+        by_name(force, "Donor", [row[3] for row in donors]),
+        by_name(force, "Acceptor", [row[3] for row in acceptors]),
+        cutoff=_cutoff(force),
+        excluded_pairs=read_exclusions(force),
+        **_common(force, conversion),
+    )
+
+
 CONVERTERS = {
     "CustomBondForce": Converter("custom_bond", partial(_listed, custom.CustomBond)),
     "CustomAngleForce": Converter("custom_angle", partial(_listed, custom.CustomAngle)),
@@ -90,4 +109,5 @@ CONVERTERS = {
     "CustomCentroidBondForce": Converter("custom_centroid_bond", _centroid_bond),
     "CustomNonbondedForce": Converter("custom_nonbonded", _nonbonded),
     "CustomGBForce": Converter("custom_gb", _gb),
+    "CustomHbondForce": Converter("custom_hbond", _hbond),
 }

@@ -3,6 +3,7 @@
 from ...expressions.tabulated import TabulatedFunction
 from .base import CustomTerm
 from .centroid import CustomCentroidBond
+from .hbond import CustomHbond
 from .listed import CustomAngle, CustomBond, CustomCompoundBond, CustomExternal, CustomTorsion
 from .nonbonded import CustomNonbonded
 from .solvent import CustomGB
@@ -14,6 +15,7 @@ __all__ = [
     "CustomCompoundBond",
     "CustomExternal",
     "CustomGB",
+    "CustomHbond",
     "CustomNonbonded",
     "CustomTerm",
     "CustomTorsion",

@@ -1,7 +1,7 @@
 """What the terms that evaluate an expression share."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from .. import arrays, module_calls
 from ..arrays import Array
 from ..base import Term
 from ..global_parameters import GlobalParameters
+from ..inputs import shape_text
 from ..systems import Interactions, Systems
 from .contents import NamedParameters, Tables, check_distinct, kept_or_copied
 
@@ -202,6 +203,29 @@ class CustomTerm(Term):
         slope = torch.autograd.grad([total], [x], None, keeps_graph, keeps_graph)[0]
         assert slope is not None
         return [energy if keeps_graph else energy.detach(), slope]
+
+
+class IndexingTerm(CustomTerm):
+    """One that names its atoms, and so takes any coords that hold the last of them."""
+
+    def _check_last_atom(self, coords: Tensor) -> None:
+        if coords.shape[-2] <= self._last_atom:
+            raise ValueError(
+                f"coords must hold the atom {self._last_atom} of {self._class_name},"
+                f" got shape {shape_text(coords)}"
+            )
+
+    def _used_atoms(self) -> Tensor:
+        raise NotImplementedError
+
+    def _note_last_atom(self) -> None:
+        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
+        used = self._used_atoms()
+        self._last_atom = int(used.max()) if used.numel() else -1
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(*arguments, **options)
+        self._note_last_atom()
 
 
 def sum_by_system(energies: Tensor, systems: Tensor | None, count: int) -> Tensor:

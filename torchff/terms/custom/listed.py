@@ -1,7 +1,7 @@
 """Custom terms over a fixed table of atoms."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -10,9 +10,8 @@ from ...expressions.evaluate import check_names
 from ...expressions.tree import Name, Node, substitute
 from .. import arrays
 from ..arrays import Array
-from ..inputs import shape_text
 from ..systems import Interactions, Systems
-from .base import CustomTerm, Functions, Globals, Parameters, Values, owners_of, sum_by_system
+from .base import Functions, Globals, IndexingTerm, Parameters, Values, owners_of, sum_by_system
 from .contents import check_distinct
 from .geometry import (
     MEASURES,
@@ -25,7 +24,7 @@ from .geometry import (
 )
 
 
-class CustomListed(CustomTerm):
+class CustomListed(IndexingTerm):
     """The sum of `expression` over the rows of `atoms`.
 
     Args:
@@ -137,24 +136,8 @@ class CustomListed(CustomTerm):
         owners = owners_of(self._first_atoms(part), offsets)
         return self._row_energies(coords, self.own_box(box), owners, self._values(), part)
 
-    def _check_last_atom(self, coords: Tensor) -> None:
-        if coords.shape[-2] <= self._last_atom:
-            raise ValueError(
-                f"coords must hold the atom {self._last_atom} of {self._class_name},"
-                f" got shape {shape_text(coords)}"
-            )
-
     def _used_atoms(self) -> Tensor:
         return self.atoms
-
-    def _note_last_atom(self) -> None:
-        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
-        used = self._used_atoms()
-        self._last_atom = int(used.max()) if used.numel() else -1
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        super()._load_from_state_dict(*arguments, **options)
-        self._note_last_atom()
 
     def extra_repr(self) -> str:
         return f"{self.expression!r}, {len(self.atoms)} rows"

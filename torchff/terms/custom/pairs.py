@@ -39,7 +39,7 @@ class CustomPairTerm(CustomTerm, PairTerm):
     ) -> list[list[Tensor]]:
         """The list's pairs, some of which are beyond the cutoff."""
         if not torch.jit.is_scripting():
-            _refuse_vmap(coords, box)
+            refuse_vmap(coords, box)
         clusters = self.clusters(
             coords.detach(), None if box is None else box.detach(), None, offsets
         )
@@ -120,7 +120,7 @@ def in_chunks(columns: list[Tensor], size: int) -> list[list[Tensor]]:
     return chunks
 
 
-def _refuse_vmap(coords: Tensor, box: Tensor | None) -> None:
+def refuse_vmap(coords: Tensor, box: Tensor | None) -> None:
     if not torch.compiler.is_compiling() and (is_vmapped(coords) or is_vmapped(box)):
         raise ValueError(
             "a custom term over pairs cannot run under vmap of the coords or the box, since each"

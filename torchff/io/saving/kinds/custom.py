@@ -24,6 +24,7 @@ def _kind(
     indices: tuple[str, ...] = ("atoms",),
     constants: tuple[str, ...] = (),
     arguments: Callable[..., dict[str, Any]] = dict,
+    named: tuple[str, ...] = (),
 ) -> Kind:
     """`arguments` turns what the file holds into what the constructor takes."""
     options = {"periodic": optional(FLAG), **options}
@@ -54,7 +55,7 @@ def _kind(
         indices,
         constants=constants,
         has_globals=True,
-        named=("per_item", "functions"),
+        named=("per_item", "functions", *named),
         derived=("formula", "computed", "stages", "exclusions"),
     )
 
@@ -114,4 +115,10 @@ KINDS = {
         arguments=_nonbonded_arguments,
     ),
     "CustomGB": _kind(custom.CustomGB, _PAIRS | _GB, ("excluded_pairs",)),
+    "CustomHbond": _kind(
+        custom.CustomHbond,
+        _EXPRESSION | {"cutoff": optional(NUMBER)},
+        ("donors", "acceptors", "excluded_pairs"),
+        named=("per_acceptor",),
+    ),
 }
