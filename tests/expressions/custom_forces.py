@@ -172,6 +172,21 @@ def hbond(method=0):
     return _with_wave(_with_lambda(force))
 
 
+def many(method=0, size=3, central=True):
+    """The expression is not symmetric, so the order of each set counts."""
+    force = mm.CustomManyParticleForce(
+        size, f"lambda*sigma1*epsilon2*angle(p2,p1,p3)/distance(p1,p{size})*mix(type1,type3)+z2/9"
+    )
+    force.setPermutationMode(force.UniqueCentralParticle if central else force.SinglePermutation)
+    _over_pairs(force, method)
+    force.setCutoffDistance(0.6)
+    for k in range(ATOMS):
+        force.setParticleParameters(k, force.getParticleParameters(k)[0], k % 3)
+    force.setTypeFilter(0, {1, 2})
+    force.setTypeFilter(2, {0, 1})
+    return force
+
+
 GROUPS = [(range(6), range(3, 12)), ([13, 4, 5], [0, 1, 2, 3, 4])]
 
 # One of each class, with all that it can do.
@@ -185,4 +200,5 @@ PERIODIC = {
     "nonbonded": lambda: nonbonded(2, switch=True, tail=True, groups=GROUPS),
     "gb": lambda: gb(2),
     "hbond": lambda: hbond(2),
+    "many": lambda: many(2),
 }

@@ -16,6 +16,8 @@ CASES = {
     "periodic switched tail": lambda: forces.nonbonded(2, switch=True, tail=True),
     "asymmetric groups": lambda: forces.nonbonded(groups=GROUPS, extra="+sigma1*r"),
     "gb cutoff": lambda: forces.gb(1),
+    "sets of four": lambda: forces.many(1, 4, central=False),
+    "sets of four around one": lambda: forces.many(1, 4),
 }
 
 
@@ -42,7 +44,7 @@ def test_energy_forces_and_lambda(name):
     np.testing.assert_allclose(single[1], expected, atol=1e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("name", ["nonbonded", "gb", "hbond"])
+@pytest.mark.parametrize("name", ["nonbonded", "gb", "hbond", "many"])
 def test_chunks_change_nothing(name):
     term = generic(system_of(forces.PERIODIC[name]()))
     x, box = torch.tensor(forces.scattered(), requires_grad=True), torch.tensor(BOX)
@@ -53,7 +55,7 @@ def test_chunks_change_nothing(name):
         return *term.energy_and_forces(x, box), *slopes
 
     whole = results()
-    term.chunk_size = 4 if name == "hbond" else 30
+    term.chunk_size = {"hbond": 4, "many": 999}.get(name, 30)
     torch.testing.assert_close(results(), whole)
 
 

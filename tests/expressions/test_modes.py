@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import torchff
 from torchff.terms import custom
 
-OVER_PAIRS = ("nonbonded", "gb", "hbond")
+OVER_PAIRS = ("nonbonded", "gb", "hbond", "many")
 
 
 @pytest.fixture(params=forces.PERIODIC)
@@ -119,7 +119,7 @@ def test_torchscript(term, x, box):
             script.energy_and_forces(x, box)
 
 
-@pytest.mark.parametrize("kind", ["centroid", "nonbonded", "gb", "hbond"])
+@pytest.mark.parametrize("kind", ["centroid", "nonbonded", "gb", "hbond", "many"])
 def test_compile(kind, x, box):
     term, x = build(kind, [0]), x[:7]
     compiled = torch.compile(term.energy_and_forces, fullgraph=True, backend="eager")
@@ -157,6 +157,8 @@ def build(kind, starts):
         donors, acceptors = rows[: len(starts)], rows[len(starts) :]
         return custom.CustomHbond("angle(d1,a1,a3)", donors, acceptors, **options)
     options |= {"num_atoms": 7 * len(starts), "per_item": per_atom, "cutoff": 0.9}
+    if kind == "many":
+        return custom.CustomManyParticle("q1*angle(p2,p1,p3)", 3, central=True, **options)
     if kind == "nonbonded":
         return custom.CustomNonbonded("q1*q2/r^6", long_range_correction=True, **options)
     return custom.CustomGB(
@@ -164,7 +166,7 @@ def build(kind, starts):
     )
 
 
-@pytest.mark.parametrize("kind", ["angle", "centroid", "nonbonded", "gb", "hbond"])
+@pytest.mark.parametrize("kind", ["angle", "centroid", "nonbonded", "gb", "hbond", "many"])
 def test_concatenated_systems(kind, x, box):
     batch, boxes = torch.arange(ATOMS) // 7, torch.stack([box, 0.9 * box])
     joined = build(kind, [0, 7])

@@ -86,6 +86,13 @@ def test_deep_and_shared_formulas_stay_cheap():
     assert parse(to_text(chain)) is chain
 
 
+def test_nested_choices_have_a_limit():
+    """Each branch that can be NaN needs its own copy of what it shares."""
+    steps = "".join(f"; a{k}=select(a{k + 1}, 1/a{k + 1}, log(a{k + 1}))" for k in range(40))
+    with pytest.raises(ValueError, match="more than 50000 operations"):
+        Formula(parse("a0" + steps), ["a40"])
+
+
 def test_fuzz():
     """Any text is refused with a position, or can be written back and scheduled."""
     rng = random.Random(0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,8 @@ def _simplify(node: Node) -> Node:
     if function in _ON_NUMBERS and len(values) == len(arguments):
         with np.errstate(all="ignore"):
             return Number(_ON_NUMBERS[function](*values))
-    match function, *arguments:
+    form: tuple[Any, ...] = (function, *arguments)
+    match form:
         case ("*", Number(0), _) | ("*", _, Number(0)) | ("/", Number(0), _):
             return _ZERO  # even of infinity, as in OpenMM
         case ("*", Number(1), x) | ("*" | "/", x, Number(1)):
@@ -135,10 +137,14 @@ class _Guards:
         return _call("where", condition, *branches)
 
     def guarded(self, branch: Node, guard: str, condition: Node) -> Node:
+        for node in walk(branch, known=self.singular):
+            self.singular[node] = self.is_singular(node)
+        if len(self.singular) > MAX_OPERATIONS:
+            raise ValueError(f"The expression needs more than {MAX_OPERATIONS} operations")
+        if not self.singular[branch]:
+            return branch
         new: dict[Node, Node] = {}
         for node in walk(branch):
-            if node not in self.singular:
-                self.singular[node] = self.is_singular(node)
             function = node.function if isinstance(node, Call) else ""
             if self.singular[node] or function in self.vectors:
                 new[node] = Call(function, (new[each] for each in node.arguments))
@@ -146,9 +152,7 @@ class _Guards:
                 new[node] = node
             else:
                 new[node] = _call(guard, condition, node)
-        if len(self.singular) > MAX_OPERATIONS:
-            raise ValueError(f"The expression needs more than {MAX_OPERATIONS} operations")
-        return new[branch] if self.singular[branch] else branch
+        return new[branch]
 
     def is_singular(self, node: Node) -> bool:
         if not isinstance(node, Call) or node.function in _FLAT:

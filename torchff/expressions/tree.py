@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 OPERATORS = {"+": 2, "-": 2, "*": 2, "/": 2, "^": 2, "neg": 1}
@@ -105,15 +105,15 @@ def _from_rows(rows: list) -> Node:
     return nodes[-1]
 
 
-def walk(*roots: Node) -> list[Node]:
-    """Each distinct node once, after its arguments."""
+def walk(*roots: Node, known: Container[Node] = ()) -> list[Node]:
+    """Each distinct node once, after its arguments. It does not enter those that are `known`."""
     done: dict[Node, None] = {}
     stack = [(root, False) for root in reversed(roots)]
     while stack:
         node, expanded = stack.pop()
         if expanded:
             done[node] = None
-        elif node not in done:
+        elif node not in done and node not in known:
             stack.append((node, True))
             stack.extend((argument, False) for argument in reversed(node.arguments))
     return list(done)

@@ -49,11 +49,7 @@ def _over_pairs(force: Any, conversion: Conversion) -> dict[str, Any]:
     count = conversion.system.getNumParticles()
     if force.getNumParticles() != count:
         raise ValueError(f"it must have the system's {count} atoms, got {force.getNumParticles()}")
-    return _common(force, conversion) | {
-        "num_atoms": count,
-        "per_item": read_items(force).parameters,
-        "cutoff": _cutoff(force),
-    }
+    return _common(force, conversion) | {"num_atoms": count, "cutoff": _cutoff(force)}
 
 
 def _nonbonded(force: Any, conversion: Conversion) -> Term:
@@ -63,6 +59,7 @@ def _nonbonded(force: Any, conversion: Conversion) -> Term:
     groups = rows_of(force, "getInteractionGroupParameters", force.getNumInteractionGroups())
     return custom.CustomNonbonded(
         force.getEnergyFunction(),
+        per_item=read_items(force).parameters,
         computed_values=dict(computed),
         switch_distance=plain(force.getSwitchingDistance()) if switched else None,
         long_range_correction=force.getUseLongRangeCorrection() and options["periodic"],
@@ -78,6 +75,7 @@ def _gb(force: Any, conversion: Conversion) -> Term:
     return custom.CustomGB(
         [(name, text, SCOPES[scope]) for name, text, scope in computed],
         [(text, SCOPES[scope]) for text, scope in energies],
+        per_item=read_items(force).parameters,
         excluded_pairs=read_exclusions(force),
         **_over_pairs(force, conversion),
     )
@@ -98,6 +96,24 @@ def _hbond(force: Any, conversion: Conversion) -> Term:
     )
 
 
+def _many_particle(force: Any, conversion: Conversion) -> Term:
+    rows = rows_of(force, "getParticleParameters", force.getNumParticles())
+    filters = rows_of(force, "getTypeFilter", force.getNumParticlesPerSet())
+    return custom.CustomManyParticle(
+        force.getEnergyFunction(),
+        len(filters),
+        per_item=by_name(force, "Particle", [row[0] for row in rows]),
+        central=force.getPermutationMode() == force.UniqueCentralParticle,
+        filters={
+            place: [atom for atom, row in enumerate(rows) if row[1] in types]
+            for place, types in enumerate(filters)
+            if types
+        },
+        exclusions=read_exclusions(force),
+        **_over_pairs(force, conversion),
+    )
+
+
 CONVERTERS = {
     "CustomBondForce": Converter("custom_bond", partial(_listed, custom.CustomBond)),
     "CustomAngleForce": Converter("custom_angle", partial(_listed, custom.CustomAngle)),
@@ -110,4 +126,5 @@ CONVERTERS = {
     "CustomNonbondedForce": Converter("custom_nonbonded", _nonbonded),
     "CustomGBForce": Converter("custom_gb", _gb),
     "CustomHbondForce": Converter("custom_hbond", _hbond),
+    "CustomManyParticleForce": Converter("custom_many_particle", _many_particle),
 }

@@ -5,6 +5,7 @@ from .base import CustomTerm
 from .centroid import CustomCentroidBond
 from .hbond import CustomHbond
 from .listed import CustomAngle, CustomBond, CustomCompoundBond, CustomExternal, CustomTorsion
+from .many_particle import CustomManyParticle
 from .nonbonded import CustomNonbonded
 from .solvent import CustomGB
 
@@ -16,6 +17,7 @@ __all__ = [
     "CustomExternal",
     "CustomGB",
     "CustomHbond",
+    "CustomManyParticle",
     "CustomNonbonded",
     "CustomTerm",
     "CustomTorsion",

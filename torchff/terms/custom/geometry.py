@@ -57,10 +57,21 @@ def coordinates(place: int, suffix: str) -> dict[str, Node]:
     return {axis + suffix: Call("@" + axis, [Name(position(place))]) for axis in "xyz"}
 
 
+def compound_vocabulary(size: int, label: str) -> tuple[dict, dict, dict]:
+    """For a row of any size: its variables, and the atoms and measures of `with_geometry`."""
+    variables = {name: v for k in range(size) for name, v in coordinates(k, str(k + 1)).items()}
+    measures = {prefix + kind: kind for kind in MEASURES for prefix in ("", "point")}
+    return variables, {f"{label}{k + 1}": k for k in range(size)}, measures
+
+
 class GeometricFormula(Formula):
     """Its `context` is the box, if there is one, with a shape that broadcasts over the rows."""
 
     _VECTORS = ("@point", "@link")
+
+    def reads_positions(self) -> bool:
+        """Then a translation may change its value."""
+        return any(step[0] in ("@x", "@y", "@z") for step in self._steps)
 
     def _own_operation(
         self, operation: str, x: list[Tensor], context: list[Tensor] | None

@@ -17,6 +17,7 @@ from .geometry import (
     MEASURES,
     POINT_MEASURES,
     GeometricFormula,
+    compound_vocabulary,
     coordinates,
     measure,
     position,
@@ -62,6 +63,7 @@ class CustomListed(IndexingTerm):
         inputs = [*map(position, range(self.atoms.shape[1])), *self.per_item.names]
         check_names(root, known + inputs[: self.atoms.shape[1]])
         self.formula = self._formula(GeometricFormula, substitute(root, variables), inputs)
+        self._conserves_momentum = not self.formula.reads_positions()
         self._note_last_atom()
         self._gather_on_device()
 
@@ -179,8 +181,6 @@ class CustomExternal(CustomListed):
     Only `periodicdistance(x1, y1, z1, x2, y2, z2)` uses the box.
     """
 
-    _conserves_momentum = False
-
     def _rows(self, atoms: Array) -> Tensor:
         shape = (None, 1) if arrays.axes("atoms", atoms) == 2 else (None,)
         return arrays.indices("atoms", atoms, *shape).reshape(-1, 1)
@@ -198,15 +198,5 @@ class CustomCompoundBond(CustomListed):
 
     _label = "p"
 
-    @property
-    def _conserves_momentum(self) -> bool:
-        """Not known, once the expression reads a coordinate."""
-        return not any(step[0] in ("@x", "@y", "@z") for step in self.formula._steps)
-
-    __jit_unused_properties__ = ("_conserves_momentum",)  # type: ignore[assignment]
-
     def _vocabulary(self) -> tuple[dict, dict, dict]:
-        places = range(self.atoms.shape[1])
-        variables = {name: v for k in places for name, v in coordinates(k, str(k + 1)).items()}
-        measures = {prefix + kind: kind for kind in MEASURES for prefix in ("", "point")}
-        return variables, {f"{self._label}{k + 1}": k for k in places}, measures
+        return compound_vocabulary(self.atoms.shape[1], self._label)

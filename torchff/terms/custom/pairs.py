@@ -120,6 +120,15 @@ def in_chunks(columns: list[Tensor], size: int) -> list[list[Tensor]]:
     return chunks
 
 
+def sorted_keys(pairs: Tensor, num_atoms: int) -> Tensor:
+    return (pairs.amin(1) * num_atoms + pairs.amax(1)).sort()[0]
+
+
+def is_among(keys: Tensor, known: Tensor) -> Tensor:
+    """`known` must be sorted."""
+    return torch.searchsorted(known, keys, right=True) > torch.searchsorted(known, keys)
+
+
 def refuse_vmap(coords: Tensor, box: Tensor | None) -> None:
     if not torch.compiler.is_compiling() and (is_vmapped(coords) or is_vmapped(box)):
         raise ValueError(

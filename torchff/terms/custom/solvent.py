@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..systems import Interactions, Systems
 from .base import Functions, Globals, Parameters, Values
 from .contents import check_distinct
-from .pairs import CustomPairTerm, pair_inputs, pair_names
+from .pairs import CustomPairTerm, is_among, pair_inputs, pair_names, sorted_keys
 
 # In the order of OpenMM's computation types.
 SCOPES = ("atom", "pairs", "all-pairs")
@@ -184,9 +184,10 @@ class CustomGB(CustomPairTerm):
         }
         found: list[tuple[list[list[Tensor]], list[Tensor]]] = []
         for stage in self.stages:
-            results = stage(flat, per_atom, values, scopes[stage.scope])
+            chunks = scopes[str(stage.scope)]
+            results = stage(flat, per_atom, values, chunks)
             if stage.is_energy:
-                found.append((scopes[stage.scope], results))
+                found.append((chunks, results))
             else:
                 per_atom.append(torch.stack(results).sum(0))
         return found
@@ -194,10 +195,9 @@ class CustomGB(CustomPairTerm):
     def _without_excluded(self, coords: Tensor, chunk: list[Tensor]) -> list[Tensor]:
         if self.excluded_pairs.shape[0] == 0:
             return chunk
-        excluded = self.excluded_pairs[:, 0] * self.num_atoms + self.excluded_pairs[:, 1]
+        excluded = sorted_keys(self.excluded_pairs, self.num_atoms)
         keys = self._in_frame(coords, chunk[0]) * self.num_atoms + self._in_frame(coords, chunk[1])
-        places = torch.searchsorted(excluded, keys).clamp(max=excluded.shape[0] - 1)
-        rows = (excluded[places] != keys).nonzero()[:, 0]
+        rows = (~is_among(keys, excluded)).nonzero()[:, 0]
         return [each.index_select(-1, rows) for each in chunk]
 
     def _interactions(self, systems: Systems) -> dict[str, Interactions]:

@@ -84,6 +84,13 @@ def _nonbonded_arguments(
     return given | {"interaction_groups": groups, "computed_values": dict(computed_values)}
 
 
+def _many_particle_arguments(allowed: Tensor, **given: Any) -> dict[str, Any]:
+    allowed = arrays.indices("allowed", allowed, None, None, limit=2)
+    if allowed.shape[1] != given["num_atoms"]:
+        raise ValueError(f"allowed must have {given['num_atoms']} columns, got {allowed.shape[1]}")
+    return given | {"filters": {place: row.nonzero()[:, 0] for place, row in enumerate(allowed)}}
+
+
 _EXPRESSION = {"expression": TEXT}
 _NONBONDED = {
     "computed_values": list_of(row_of(TEXT, TEXT)),
@@ -120,5 +127,11 @@ KINDS = {
         _EXPRESSION | {"cutoff": optional(NUMBER)},
         ("donors", "acceptors", "excluded_pairs"),
         named=("per_acceptor",),
+    ),
+    "CustomManyParticle": _kind(
+        custom.CustomManyParticle,
+        _EXPRESSION | _PAIRS | {"size": INTEGER, "central": FLAG},
+        ("exclusions", "allowed"),
+        arguments=_many_particle_arguments,
     ),
 }
