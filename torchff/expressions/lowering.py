@@ -128,6 +128,7 @@ class _Guards:
     def __init__(self, vectors: Collection[str]) -> None:
         self.vectors = vectors
         self.singular: dict[Node, bool] = {}
+        self.copied = 0
 
     def __call__(self, node: Node) -> Node:
         if not (isinstance(node, Call) and node.function == "where"):
@@ -139,8 +140,6 @@ class _Guards:
     def guarded(self, branch: Node, guard: str, condition: Node) -> Node:
         for node in walk(branch, known=self.singular):
             self.singular[node] = self.is_singular(node)
-        if len(self.singular) > MAX_OPERATIONS:
-            raise ValueError(f"The expression needs more than {MAX_OPERATIONS} operations")
         if not self.singular[branch]:
             return branch
         new: dict[Node, Node] = {}
@@ -152,6 +151,9 @@ class _Guards:
                 new[node] = node
             else:
                 new[node] = _call(guard, condition, node)
+        self.copied += len(new)
+        if self.copied > MAX_OPERATIONS:
+            raise ValueError(f"The expression's choices need more than {MAX_OPERATIONS} operations")
         return new[branch]
 
     def is_singular(self, node: Node) -> bool:
