@@ -44,6 +44,9 @@ struct ClusteredInputs {
   using T = Real<S>;
   static constexpr int kParameters = Main::kParameters + Sparse::kParameters;
   static constexpr bool kTyped = Main::kTyped || Sparse::kTyped;
+  // Loops without masks or without the energy save a tenth of a cheap formula's time, and double
+  // that of the build. So only the fused nonbonded kernel has them.
+  static constexpr bool kHasShortcuts = Sparse::kParameters > 0 && !kIsDual<S>;
   // What an atom carries: x, y, z and its shares of the parameters.
   static constexpr int kColumns = 3 + Main::kColumns + Sparse::kColumns;
 
@@ -113,11 +116,13 @@ struct ClusteredInputs {
   }
 
   // Calls `body(std::integral_constant<Wants, what this call wants>())`.
-  template <class Body>
+  template <bool kForcesAlone = kHasShortcuts, class Body>
   void with_wants(const Body& body) const {
     // Second derivatives are nearly always for parameters, and each form takes long to compile.
     if constexpr (!kIsDual<S>) {
-      if (adds) return body(std::integral_constant<Wants, Wants::kForcesOnly>());
+      if constexpr (kForcesAlone) {
+        if (adds) return body(std::integral_constant<Wants, Wants::kForcesOnly>());
+      }
       if (!wants_parameters) return body(std::integral_constant<Wants, Wants::kEnergy>());
     }
     body(std::integral_constant<Wants, Wants::kParameters>());

@@ -65,6 +65,9 @@ def _formulas():
         "excluded_pairs": BONDS,
     }
     groups = {"groups": [[0, 1], [2], [3, 5]], "bonds": BONDS, "weights": [[1, 2], [1], [3, 1]]}
+    bridges = {"donors": [[0, 1, 2], [1, 2, 3]], "acceptors": [[5, 4, 3]], "per_acceptor": {"w": 2}}
+    bridges |= {"cutoff": 0.8, "excluded_pairs": [[1, 0]]}
+    triples = {"size": 3, "central": True, "filters": {0: [0, 2]}, "exclusions": BONDS}
     mapped = {
         "form": "amoeba_bond",
         "atoms": BONDS,
@@ -88,6 +91,11 @@ def _formulas():
             custom("v1*v2/r^6", CHARGES, **pairs | nonbonded),
         ),
         "custom_gb": (torchff.CustomGB, custom(None, CHARGES, **pairs | born)),
+        "hbond": (torchff.CustomHbond, custom("k*w*distance(d1, a1)", two, **bridges)),
+        "triples": (
+            torchff.CustomManyParticle,
+            custom("k1*angle(p1, p2, p3)", CHARGES, **pairs | triples),
+        ),
         "mapped": (torchff.terms.MappedTerm, mapped),
         "mapped_cosines": (torchff.terms.MappedTerm, mapped | cosines),
     }

@@ -7,7 +7,7 @@ import torch
 
 import torchff
 
-REFUSED = ("centroid", "offsets")
+REFUSED = ("centroid", "hbond", "triples", "offsets")
 IN_ALL_OR_NONE = ("hct", "gbn", "custom_pairs", "custom_gb")
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..ops.born import integrals_of_sum
 from ..reference.born import still
@@ -167,13 +167,13 @@ class GeneralizedBorn(PairTerm):
     ) -> Tensor:  # fmt: skip
         """The integrals; or with `weights`, the gradient of their sum for the coordinates."""
         inner, m0 = self.radii - self.offset, self.m0
+        given = coords.new_zeros(coords.shape[:-1]) if weights is None else weights
         arguments = (
-            coords, clusters, box, coords.new_zeros(coords.shape[:-1]) if weights is None else weights,
-            inner, self.screening * inner, self.cutoff, self.engulfed, self.d0,
-            None if m0 is None else self.neck_scale * m0, self.atom_types,
+            coords, clusters, box, given, inner, self.screening * inner, self.cutoff, self.engulfed,
+            self.d0, None if m0 is None else self.neck_scale * m0, self.atom_types,
             self.neck_reach + 2 * self.offset, 0.1, offsets,
         )  # fmt: skip
-        if not torch.jit.is_scripting():
+        if not torch.jit.is_scripting():  # noqa: SIM102, since a script drops only a lone test
             if weights is None:
                 return integrals_of_sum(*arguments)
         wanted = 0b1000 if weights is None else 0b0001

@@ -20,6 +20,9 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
   // A cluster's record is a run of four for each column, and then the same for their tangents.
   static constexpr int kPart = kColumns * kClusterSize, kRecord = kParts<S> * kPart;
 
+#if defined(__x86_64__) && !defined(__AVX2__)
+  static constexpr bool kHasShortcuts = false;  // few processors still need this level
+#endif
   static constexpr int kTablePadding = 32;  // that a `Lookup` may read
 
   const ClusterList list;

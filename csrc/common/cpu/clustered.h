@@ -91,13 +91,14 @@ class ClusterKernel {
     }
 
     const int32_t* words = pruner_.words();
-    const int32_t *whole = words + group.begin, *last_whole = words + group.masked;
-    // Dual numbers take the masked loop for all, where masks are a small part of the work.
-    for (; !kIsDual<S> && last_whole - whole >= kQuads; whole += kQuads) {
-      Neighbor neighbors[kQuads];
-      TORCHFF_UNROLL
-      for (int q = 0; q < kQuads; ++q) neighbors[q] = {whole[q], kAllPairs};
-      interact<kIsDual<S>>(own, neighbors);
+    const int32_t* whole = words + group.begin;
+    if constexpr (Data::kHasShortcuts && !kWantsParameters) {
+      for (; words + group.masked - whole >= kQuads; whole += kQuads) {
+        Neighbor neighbors[kQuads];
+        TORCHFF_UNROLL
+        for (int q = 0; q < kQuads; ++q) neighbors[q] = {whole[q], kAllPairs};
+        interact<false>(own, neighbors);
+      }
     }
     for (int64_t next = whole - words - group.begin; next < group.size(); next += kQuads) {
       Neighbor padded[kQuads];
@@ -332,7 +333,7 @@ template <class S, class Main, class Sparse>
 void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse) {
   const ClusterData<S, Main, Sparse> data(call, results, main, sparse);
   const double cutoff = call.number("cutoff");
-  data.with_wants(
+  data.template with_wants<ClusterData<S, Main, Sparse>::kHasShortcuts>(
       [&](auto wants) { run_groups<decltype(wants)::value>(data, main, sparse, cutoff, results); });
 }
 

@@ -9,11 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from ...model import Model
-from ...terms import CustomCentroidBond, GlobalParameters, OffsetNonbonded, ParameterTypes, Term
+from ...terms import GlobalParameters, ParameterTypes, Term
 from ...terms.pairs import PairTerm
 from ..saving.kinds import KINDS, kind_name, within
 from .arrays import join_arrays
 from .options import agreed, join_options
+
+# Their indices count groups, donors or exceptions, and not atoms alone.
+_REFUSED = ("CustomCentroidBond", "CustomHbond", "CustomManyParticle", "OffsetNonbonded")
 
 
 class Concatenation(NamedTuple):
@@ -71,7 +74,7 @@ class _Joiner:
     def term(self, terms: dict[int, Term]) -> Term:
         name = agreed("the kind of term", {i: kind_name(term) for i, term in terms.items()})
         kind = KINDS[name]
-        if kind.cls in (CustomCentroidBond, OffsetNonbonded):
+        if name in _REFUSED:
             raise ValueError(f"a {name} cannot be concatenated: call each model by itself")
         given = join_options(kind, terms) | join_arrays(kind, terms, self.sizes)
         for key in kind.collections:

@@ -116,8 +116,8 @@ class _Reader:
         fields(
             name, record, ("kind", "options", "arrays", *own, *kind.collections), kind.collections
         )
-        options = fields("options", record["options"], kind.options)
-        options = {key: each.from_json(key, options[key]) for key, each in kind.options.items()}
+        options = fields("options", record["options"], kind.options, kind.later)
+        options = {key: kind.options[key].from_json(key, each) for key, each in options.items()}
         keys = fields("arrays", record["arrays"], kind.arrays, kind.optional)
         values = {
             array: self._tensor(array, key, torch.int64 if array in kind.indices else self.stored)

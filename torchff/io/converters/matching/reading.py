@@ -80,8 +80,11 @@ class Force:
         used = {name[:-1] for each in values for name in each.names}
         columns = {name: each for name, each in self.columns.items() if name in used}
         rows = np.stack([np.zeros(len(self.atoms)), *columns.values()], 1)
-        _, first, types = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        return types.reshape(-1), {name: each[first] for name, each in columns.items()}
+        _, first, types, sizes = np.unique(
+            rows, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        order = np.argsort(-sizes, kind="stable")  # the kernels read the low types fastest
+        return order.argsort()[types.reshape(-1)], {n: v[first[order]] for n, v in columns.items()}
 
 
 def _tensor(values: np.ndarray | float) -> torch.Tensor:

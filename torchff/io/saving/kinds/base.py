@@ -27,6 +27,7 @@ class Kind:
     parameters: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()  # real arrays with no gradient
     optional: tuple[str, ...] = ()  # arrays that may be None
+    later: tuple[str, ...] = ()  # options that earlier files lack: `build` has their defaults
     has_globals: bool = False
     named: tuple[str, ...] = ()
     derived: tuple[str, ...] = ()  # buffers and modules that the constructor works out again

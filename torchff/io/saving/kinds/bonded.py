@@ -27,8 +27,6 @@ def _bonded(
     return Kind(cls, cls, read, options, indices, parameters)
 
 
-_HARMONIC_TORSION = _bonded(terms.HarmonicTorsion, "psi0", "k")
-
 KINDS = {
     "HarmonicBond": _bonded(terms.HarmonicBond, "b0", "k"),
     "MorseBond": _bonded(terms.MorseBond, "b0", "k", "d"),
@@ -41,12 +39,11 @@ KINDS = {
     "PeriodicTorsion": _bonded(
         terms.PeriodicTorsion, "k", "phase", indices=("atoms", "periodicity")
     ),
-    # Only read: a class is written as the last of its kinds.
-    "HarmonicTorsion": _HARMONIC_TORSION,
-    "HarmonicTorsion2": dataclasses.replace(
-        _HARMONIC_TORSION,
+    "HarmonicTorsion": dataclasses.replace(
+        _bonded(terms.HarmonicTorsion, "psi0", "k"),
         read=lambda term: {"periodic": term.periodic, "wrap": term.wrap},
-        options={**_HARMONIC_TORSION.options, "wrap": FLAG},
+        options={"periodic": optional(FLAG), "wrap": FLAG},
+        later=("wrap",),
     ),
     "RBTorsion": _bonded(RBTorsion, "coefficients"),
     "CMAP": _bonded(CMAP, "energies", indices=("atoms", "maps")),

@@ -77,6 +77,7 @@ _NONBONDED = Kind(
     indices=("atom_types", "exclusions", "scaled_pairs", "exception_pairs"),
     parameters=("charges", "sigma", "epsilon", *_EXCEPTION_VALUES),
     optional=("atom_types",),
+    later=tuple(_LATER_OPTIONS),
 )
 
 KINDS = {
@@ -96,9 +97,7 @@ KINDS = {
         indices=("atoms",),
         parameters=("sigma", "epsilon", "charge_products"),
     ),
-    # Only read: a class is written as the last of its kinds.
-    "Nonbonded": dataclasses.replace(_NONBONDED, options=_PAIR_OPTIONS | _FIRST_OPTIONS),
-    "Nonbonded2": _NONBONDED,
+    "Nonbonded": _NONBONDED,
     "OffsetNonbonded": dataclasses.replace(
         _NONBONDED,
         cls=OffsetNonbonded,
