@@ -22,7 +22,7 @@ class Lookup {
       : places_(places), all_low_(!any(places > N(kReach - 1))) {}
 
   TORCHFF_INLINE N operator()(const T* values) const {
-    N found;
+    [[maybe_unused]] N found;
     [[maybe_unused]] const auto places = places_.v[0];
 #if defined(__AVX512F__)
     if constexpr (kWide && kIsSingle<T>) {
