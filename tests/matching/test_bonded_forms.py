@@ -119,6 +119,7 @@ def test_a_changed_formula_is_refused_or_followed(kind, term, text):
         ("Bond", "a/r^12 - C/r^6"),
         ("Bond", "A/r^12 - C/r^6 + q"),
         ("Bond", "A/r^10 - C/r^6"),
+        ("Bond", "(1e-25*r - r0)^2"),  # float32 cannot hold its k
         ("Bond", "(k*r - r0)^2"),  # a constant where k is zero
         ("Angle", "k*(cos(theta) - theta0)^2"),
         ("Angle", "k*(sin(theta) - sin(theta0))^2"),

@@ -6,7 +6,7 @@ What is found here is a proposal. `Expansion.equals` then proves it, or not.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache
 from types import MappingProxyType
@@ -107,11 +107,12 @@ def calls(polynomial: Polynomial, *functions: str) -> list[Atom]:
     return [a for a in _all_atoms(polynomial) if a.varies and a.function in functions]
 
 
-def _all_atoms(polynomial: Polynomial) -> list[Atom]:
-    found = dict.fromkeys(polynomial.atoms)
+def _all_atoms(polynomial: Polynomial, wanted: Callable[[Atom], bool] = bool) -> list[Atom]:
+    found = dict.fromkeys(filter(wanted, polynomial.atoms))
     pending = list(found)
     while pending:
-        inner = [a for each in pending.pop().arguments for a in each.atoms if a not in found]
+        held = (atom for each in pending.pop().arguments for atom in each.atoms)
+        inner = [atom for atom in held if atom not in found and wanted(atom)]
         found.update(dict.fromkeys(inner))
         pending += inner
     return list(found)
@@ -122,6 +123,18 @@ def singular_atoms(polynomial: Polynomial) -> set[Atom]:
     inner = [each for atom in _all_atoms(polynomial) for each in atom.arguments]
     factors = (f for each in (polynomial, *inner) for term, _ in each for f in term)
     return {atom for atom, power in factors if power < 0 or power.denominator != 1}
+
+
+def restrictions(polynomial: Polynomial) -> set[tuple[Atom, str]]:
+    """The atoms that must be "not zero" or "not negative" for it to have a value.
+
+    It does not look into a call of parameters, which may guard its arguments, as `select` does.
+    """
+    entered = _all_atoms(polynomial, lambda atom: atom.varies or atom.function == GROUP)
+    inner = [each for atom in entered for each in atom.arguments]
+    factors = [f for each in (polynomial, *inner) for term, _ in each for f in term]
+    divisors = {(atom, "not zero") for atom, power in factors if power < 0}
+    return divisors | {(atom, "not negative") for atom, power in factors if power.denominator != 1}
 
 
 def factor(polynomial: Polynomial, shape: Polynomial) -> Polynomial | None:

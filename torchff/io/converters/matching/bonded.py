@@ -11,7 +11,7 @@ import numpy as np
 from .... import terms
 from ....expressions.algebra import Algebra
 from ....expressions.algebra_polynomials import Polynomial
-from ....expressions.patterns import Expansion, collect, singular_atoms
+from ....expressions.patterns import Expansion, collect, restrictions
 from ....expressions.writer import to_text
 from ....terms import Term
 from ....terms.listed_pairs import ListedPairs
@@ -29,6 +29,9 @@ _SOLVERS: dict[str, tuple[tuple[str, ...], Callable[[Expansion], Solution | None
     "CustomTorsionForce": (("theta",), torsion_forms.torsion),
     "CustomExternalForce": (("x", "y", "z"), bonded_forms.restraint),
 }
+
+# Of b0 and its like. One that is farther off comes with a k too small for float32.
+_MAX_PLACE = 1e9
 
 
 def _rb_torsion(atoms: np.ndarray, periodic: bool, dtype: Any, **powers: np.ndarray) -> Term:
@@ -98,9 +101,12 @@ def _mapped(
     rows = [{name: row[name] for name in FORMS[solution.form].parameters} for row in solution.rows]
     formulas = [each for row in rows for each in row.values()]
     used = frozenset().union(*(each.names for each in formulas))
-    new_risks = set().union(*map(singular_atoms, formulas)) - singular_atoms(energy)
-    require(all(atom.names.isdisjoint(source.globals) for atom in new_risks))
-    require(all(each.value.names.isdisjoint(source.globals) for each in solution.conditions))
+    new_risks = set().union(*map(restrictions, formulas)) - restrictions(energy)
+    require(all(atom.names.isdisjoint(source.globals) for atom, _ in new_risks))
+    for value, low, high in solution.conditions:
+        require(value.names.isdisjoint(source.globals))
+        # At a bound, such as acos(−1), the form's parameter has no derivative for the force's.
+        require(not (value.names and np.isin(_evaluate(source, value), (low, high)).any()))
     for integer in (row["periodicity"] for row in solution.rows if "periodicity" in row):
         require(integer.names.isdisjoint({*used, *source.globals}))
     return MappedTerm(
@@ -128,7 +134,10 @@ def _parameters(source: Force, solution: Solution) -> dict[str, np.ndarray]:
 
 def _solved(source: Force, solution: Solution, values: dict[str, np.ndarray]) -> np.ndarray:
     """For which items the built-in form is the formula."""
-    checks = [np.isfinite(each).all(0) for each in values.values()]
+    scales = FORMS[solution.form].scales
+    checks = [
+        (np.abs(v) < (np.inf if n in scales else _MAX_PLACE)).all(0) for n, v in values.items()
+    ]
     for condition in solution.conditions:
         value = _evaluate(source, condition.value)
         checks.append((condition.low <= value) & (value <= condition.high))

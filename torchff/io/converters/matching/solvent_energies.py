@@ -16,6 +16,7 @@ from .solvent_radii import Particles
 _OWN = "-(u - w*exp(-kappa*B1)) * q1^2 / (2*B1)"
 _PAIR = "-(u - w*exp(-kappa*f)) * q1*q2 * (1/f - shift); f = sqrt(r^2 + B1*B2*exp(-r^2/(4*B1*B2)))"
 _USUAL_OFFSET, _USUAL_PROBE, _WATER = Fraction("0.009"), Fraction("0.14"), 78.5
+_MAX_NUMBERS = 200  # among which two dielectric constants are sought, pair by pair
 
 
 class Surface(NamedTuple):
@@ -80,7 +81,7 @@ def _medium(u: Fraction, w: Fraction, numbers: list[float]) -> dict[str, float]:
     )
     inside, outside = float(u) / coulomb, float(w) / coulomb  # their inverses
     if not w:  # without salt, u holds the difference
-        written = [each for each in (1.0, *numbers) if each > 0]
+        written = [each for each in (1.0, *numbers) if each > 0][:_MAX_NUMBERS]
         fits = (b for b in written for a in written if math.isclose(1 / a - 1 / b, inside))
         outside = 1 / next(fits, _WATER)
         inside += outside
