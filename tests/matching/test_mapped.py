@@ -78,6 +78,9 @@ def test_global_parameters_stay_live(kind, text):
     [
         ("Bond", "g*k*(1 - exp(-b*(r-a)))^2"),  # the depth may become zero
         ("Bond", "(g*r - a)^2"),
+        ("Bond", "(sqrt(g)*r - a)^2"),  # a root allows zero, and a divisor does not
+        ("Bond", "min(1/g, 5)*(g*r - a)^2"),
+        ("Angle", "g*(cos(theta) - n/3)^2"),  # acos has no derivative at 1
         ("Bond", "a/r^12 - g/r^6"),
         ("Bond", "lambda*k*(r-a)^2 + (1-lambda)*k*(r-b)^2"),
         ("Bond", "k*(r-a)^2 + lambda"),
@@ -116,6 +119,17 @@ def test_batches_scripts_and_second_derivatives(case):
     inputs = (frames[0].clone().requires_grad_(), *term.parameters())
     assert torch.autograd.gradcheck(energy, inputs, fast_mode=True)
     assert torch.autograd.gradgradcheck(energy, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("case", [SPRING, WAVES, RESTRAINT])
+def test_each_frame_may_have_its_own_global_parameter(case):
+    term = term_of(*case)
+    frames = torch.tensor(COORDS).expand(ITEMS, -1, -1)  # as many as there are rows
+    values = {"globals.values.0": torch.linspace(0, 1, ITEMS, dtype=torch.float64)}
+    expected = torch.vmap(lambda v: torch.func.functional_call(term, v, frames[0]))(values)
+    torch.testing.assert_close(torch.func.functional_call(term, values, frames), expected)
+    with pytest.raises(ValueError, match=f"coords must hold {ITEMS} frames"):
+        torch.func.functional_call(term, values, frames[0])
 
 
 def test_compiles_as_one_graph():

@@ -1,6 +1,7 @@
 import numpy as np
 import openmm as mm
 import pytest
+import torch
 from matching.custom_forces import (
     ATOMS,
     COORDS,
@@ -131,3 +132,9 @@ def test_exclusions_that_no_term_heeds_and_global_parameters():
     for text, replace in list(formulas(force))[2:]:
         replace("lambda*" + text)
     assert matched(force) is None
+
+
+@pytest.mark.parametrize("model", ["HCT", "GBn2"])
+def test_the_hessian_of_torch_func_is_that_of_the_kernels(model):
+    term, coords = matched(force_of(model, SA="ACE", kappa=0.7)).term, torch.tensor(DENSE)
+    torch.testing.assert_close(torch.func.hessian(term)(coords).view(81, 81), term.hessian(coords))

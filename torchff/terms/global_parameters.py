@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from . import arrays
 
 
-class GlobalParameters(nn.Module):
-    """A term holds its own as `globals`. A scalar nn.Parameter is shared, and a number is not."""
+class NamedParameters(nn.Module):
+    """Parameters whose names need not suit an attribute: `named["k"]`."""
 
     names: list[str]
 
-    def __init__(self, values: Mapping[str, float | Tensor], dtype: torch.dtype) -> None:
+    def __init__(self, values: Mapping[str, nn.Parameter]) -> None:
         super().__init__()
         self.names = list(values)
-        self.values = nn.ParameterList(_scalar(*each, dtype) for each in values.items())
+        self.values = nn.ParameterList(values.values())
 
     def forward(self) -> list[Tensor]:
         """In the order of `names`."""
@@ -24,10 +24,21 @@ class GlobalParameters(nn.Module):
 
     @torch.jit.unused
     def __getitem__(self, name: str) -> nn.Parameter:
+        if name not in self.names:
+            raise KeyError(f"{name!r} is not among {self.names}")
         return self.values[self.names.index(name)]
 
     def extra_repr(self) -> str:
         return ", ".join(self.names)
+
+
+class GlobalParameters(NamedParameters):
+    """A term holds its own as `globals`. A scalar nn.Parameter is shared, and a number is not."""
+
+    names: list[str]  # TorchScript reads the annotations of this class alone
+
+    def __init__(self, values: Mapping[str, float | Tensor], dtype: torch.dtype) -> None:
+        super().__init__({name: _scalar(name, each, dtype) for name, each in values.items()})
 
 
 def _scalar(name: str, value: float | Tensor, dtype: torch.dtype) -> nn.Parameter:

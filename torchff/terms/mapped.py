@@ -11,8 +11,8 @@ from ..expressions.parser import parse
 from . import arrays
 from .arrays import Array
 from .base import Term
-from .custom.contents import NamedParameters, kept_or_copied
-from .global_parameters import GlobalParameters
+from .custom.contents import kept_or_copied
+from .global_parameters import GlobalParameters, NamedParameters
 from .inputs import shape_text
 from .mapped_forms import FORMS, call_form
 from .systems import Interactions, Systems
@@ -86,8 +86,13 @@ class MappedTerm(Term):
         return self._call(int(gradient), coords, self._form_parameters(), box, offsets)
 
     def _form_parameters(self) -> list[Tensor]:
-        inputs, copies = self.per_item() + self.globals(), self._copies
+        """Each is (rows,), or (B, rows) if any parameter has a leading axis for frames."""
+        shared = [each if each.dim() == 0 else each.unsqueeze(-1) for each in self.globals()]
+        inputs, copies = self.per_item() + shared, self._copies
         zeros = inputs[0].new_zeros(len(self.atoms))
+        for each in inputs:
+            if each.dim() > 1:
+                zeros = zeros + torch.zeros_like(each)
         values = [formula(inputs) + zeros for formula in self.formulas]
         if copies == 1:
             return values
@@ -103,6 +108,11 @@ class MappedTerm(Term):
         if coords.shape[-2] <= self._last_atom or coords.dtype != values[0].dtype:
             raise ValueError(
                 f"coords must hold atom {self._last_atom}, in the dtype of the parameters,"
+                f" got shape {shape_text(coords)}"
+            )
+        if values[0].dim() > 1 and values[0].shape[:-1] != coords.shape[:-2]:
+            raise ValueError(
+                f"coords must hold {values[0].shape[0]} frames, as the parameters do,"
                 f" got shape {shape_text(coords)}"
             )
         return call_form(

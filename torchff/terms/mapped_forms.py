@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..reference.precision import widest
+from .restraints import springs
 
 
 class Form(NamedTuple):
@@ -87,22 +87,7 @@ def call_form(
         return torch.ops.torchff.compute_rb_torsion_energy_and_gradients(
             wanted, coords, atoms, p[0], p[1], p[2], p[3], p[4], p[5], box, offsets
         )
-    return _restraints(wanted, coords, atoms[:, 0], torch.stack(p[:3], -1), p[3], offsets)
-
-
-def _restraints(
-    wanted: int, coords: Tensor, atoms: Tensor, positions: Tensor, k: Tensor, offsets: Tensor | None
-) -> list[Tensor]:
-    """Like an operator, with the gradient for either the coordinates or k."""
-    displacements = coords.index_select(-2, atoms) - positions
-    by_k = 0.5 * displacements.square().sum(-1)
-    energies = (k * by_k).to(widest(coords))
-    if offsets is None:
-        energy = energies.sum(-1)
-    else:
-        systems = torch.bucketize(atoms, offsets[1:-1], right=True)
-        energy = energies.new_zeros(len(offsets) - 1).index_add(0, systems, energies)
-    if wanted == 1:
-        slopes = k.unsqueeze(-1) * displacements
-        return [energy, torch.zeros_like(coords).index_add(-2, atoms, slopes)]
-    return [energy] if wanted == 0 else [energy, by_k]
+    # A restraint has no operator. Its gradient is for either the coordinates or k.
+    displacements = coords.index_select(-2, atoms[:, 0]) - torch.stack(p[:3], -1)
+    results = springs(coords, atoms[:, 0], displacements, p[3], wanted == 1, offsets)
+    return results if wanted <= 1 else [results[0], 0.5 * displacements.square().sum(-1)]

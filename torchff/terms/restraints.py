@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..reference.precision import widest
 from . import arrays
 from .arrays import Array
 from .base import Term
 from .inputs import shape_text
-from .systems import Interactions, Systems
+from .systems import Interactions, Systems, sum_by_atoms
 
 
 class PositionRestraints(Term):
@@ -38,18 +37,9 @@ class PositionRestraints(Term):
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
     ) -> list[Tensor]:
-        slopes, energies = self._slopes_and_energies(coords)
-        energies = energies.to(widest(coords))
-        if offsets is None:
-            energy = energies.sum(-1)
-        else:
-            systems = torch.bucketize(self.atoms, offsets[1:-1], right=True)
-            energy = energies.new_zeros(len(offsets) - 1).index_add(0, systems, energies)
-        if not gradient:
-            return [energy]
-        return [energy, torch.zeros_like(coords).index_add(-2, self.atoms, slopes)]
+        return springs(coords, self.atoms, self._displacements(coords), self.k, gradient, offsets)
 
-    def _slopes_and_energies(self, coords: Tensor) -> tuple[Tensor, Tensor]:
+    def _displacements(self, coords: Tensor) -> Tensor:
         if coords.shape[-2] <= self._last_atom:
             raise ValueError(
                 f"coords must hold the restrained atom {self._last_atom},"
@@ -57,12 +47,11 @@ class PositionRestraints(Term):
             )
         if coords.dtype != self.positions.dtype:  # a script has no other check
             raise ValueError("coords must have the dtype of the restraints' positions")
-        displacements = coords.index_select(-2, self.atoms) - self.positions
-        slopes = self.k.unsqueeze(-1) * displacements
-        return slopes, 0.5 * (slopes * displacements).sum(-1)
+        return coords.index_select(-2, self.atoms) - self.positions
 
     def _interactions(self, systems: Systems) -> Interactions:
-        return systems.listed(self.atoms[:, None], self._slopes_and_energies(systems.coords)[1])
+        squares = self._displacements(systems.coords).square().sum(-1)
+        return systems.listed(self.atoms[:, None], 0.5 * self.k * squares)
 
     def _note_last_atom(self) -> None:
         """Kept on the host, so that a call checks its coords without waiting for a GPU."""
@@ -74,3 +63,15 @@ class PositionRestraints(Term):
 
     def extra_repr(self) -> str:
         return f"{len(self.atoms)} atoms"
+
+
+def springs(
+    coords: Tensor, atoms: Tensor, displacements: Tensor, k: Tensor, gradient: bool,
+    offsets: Tensor | None,
+) -> list[Tensor]:  # fmt: skip
+    """What `evaluate` gives, for atoms that are so far from their positions."""
+    slopes = k.unsqueeze(-1) * displacements
+    energy = sum_by_atoms(0.5 * (slopes * displacements).sum(-1), atoms, offsets)
+    if not gradient:
+        return [energy]
+    return [energy, torch.zeros_like(coords).index_add(-2, atoms, slopes)]

@@ -1,21 +1,22 @@
 """Implicit solvent by the generalized Born model."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..ops._rules import LAYOUTS
 from ..ops.born import integrals_of_sum
-from ..reference.born import still
-from ..reference.precision import widest
+from ..reference.born import born_integral_sum, still
 from . import arrays
 from .arrays import Array
 from .electrostatics import COULOMB_CONSTANT
 from .near_pairs import from_atoms, near_pairs
 from .nonbonded_options import check_kind
 from .pairs import PairTerm
-from .systems import Interactions, Systems
+from .systems import Interactions, Systems, sum_by_atoms
+from .wrappers import nests_in_forward_mode
 
 
 class Rescaling(NamedTuple):
@@ -54,6 +55,11 @@ class GeneralizedBorn(PairTerm):
 
     atom_types: Tensor | None
     _plain_sum = False
+    if TYPE_CHECKING:  # A script takes their types from their values, and drops the other branch.
+        alpha: Tensor | None
+        beta: Tensor | None
+        gamma: Tensor | None
+        m0: Tensor | None
 
     def __init__(
         self,
@@ -129,7 +135,7 @@ class GeneralizedBorn(PairTerm):
         own, by_born = self._own_energies(born)
         wanted = 0b10001 if gradient else 0  # the coordinates and the Born radii
         pairs = self._pairs(wanted, coords, clusters, box, self.charges, born, offsets)
-        energy = pairs[0] + _sum_by_system(own.to(widest(own)), offsets)
+        energy = pairs[0] + sum_by_atoms(own, None, offsets)
         if not gradient:
             return [energy]
         weights = (pairs[2] + by_born) * by_integral
@@ -175,7 +181,7 @@ class GeneralizedBorn(PairTerm):
         )  # fmt: skip
         if not torch.jit.is_scripting():  # noqa: SIM102, since a script drops only a lone test
             if weights is None:
-                return integrals_of_sum(*arguments)
+                return _integrals(*arguments)
         wanted = 0b1000 if weights is None else 0b0001
         return torch.ops.torchff.compute_born_integral_sum_and_gradients(wanted, *arguments)[1]
 
@@ -223,15 +229,15 @@ class GeneralizedBorn(PairTerm):
         return 0.5 * charges * by_charge + self._own_energies(born)[0]
 
 
+def _integrals(coords: Tensor, clusters: Tensor, box: Any, weights: Tensor, *others: Any) -> Tensor:
+    """They are an operator's gradient, so their second derivatives are its third."""
+    if not nests_in_forward_mode():
+        return integrals_of_sum(coords, clusters, box, weights, *others)
+    reference = LAYOUTS["compute_born_integral_sum"].over_systems(born_integral_sum)
+    return torch.func.grad(lambda w: reference(coords, clusters, box, w, *others).sum())(weights)
+
+
 def _positive(name: str, value: float) -> float:
     if not (value := arrays.number(name, value)) > 0:
         raise ValueError(f"{name} must be positive, got {value}")
     return value
-
-
-def _sum_by_system(values: Tensor, offsets: Tensor | None) -> Tensor:
-    if offsets is None:
-        return values.sum(-1)
-    atoms = torch.arange(values.shape[0], device=values.device)
-    systems = torch.bucketize(atoms, offsets[1:-1], right=True)
-    return values.new_zeros(offsets.shape[0] - 1).index_add(0, systems, values)

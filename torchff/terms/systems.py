@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..reference.precision import widest
+
 
 class Interactions(NamedTuple):
     """Row m joins `atoms[m]` in the system or frame `systems[m]`, and has `energies[m]`.
@@ -75,3 +77,27 @@ class Systems(NamedTuple):
         shares = (rows.energies / atoms.shape[1])[:, None].expand(atoms.shape)
         total = shares.new_zeros(shape).flatten().index_add(0, atoms.flatten(), shares.flatten())
         return total.view(shape)
+
+
+def owners_of(atoms: Tensor, offsets: Tensor | None) -> Tensor | None:
+    """The concatenated system that each atom is in."""
+    if offsets is None:
+        return None
+    return torch.bucketize(atoms.contiguous(), offsets[1:-1], right=True)
+
+
+def sum_by_system(energies: Tensor, systems: Tensor | None, count: int) -> Tensor:
+    """Over the last axis, in float64: all of it, or for each of `count` systems."""
+    if systems is None:
+        return energies.sum(-1, dtype=widest(energies))
+    wide = energies.to(widest(energies))
+    return wide.new_zeros(count).index_add(0, systems, wide)
+
+
+def sum_by_atoms(energies: Tensor, atoms: Tensor | None, offsets: Tensor | None) -> Tensor:
+    """The same, where each energy is that of one of `atoms`. None is all atoms in turn."""
+    if offsets is None:
+        return sum_by_system(energies, None, 0)
+    if atoms is None:
+        atoms = torch.arange(energies.shape[0], device=energies.device)
+    return sum_by_system(energies, owners_of(atoms, offsets), offsets.shape[0] - 1)

@@ -26,3 +26,12 @@ def is_vmapped(tensor: Tensor | None) -> bool:
         return False
     with torch._C._DisableFuncTorch():
         return plain_values(tensor).dim() > tensor.dim()
+
+
+def nests_in_forward_mode() -> bool:
+    """Whether torch.func takes a `jvp` of some other derivative, as its `hessian` does."""
+    if torch.compiler.is_compiling() or not torch._C._are_functorch_transforms_active():
+        return False
+    jvp, grad = _functorch.TransformType.Jvp, _functorch.TransformType.Grad
+    kinds = [each.key() for each in _functorch.get_interpreter_stack() or ()]
+    return jvp in [kind for kind in kinds if kind in (jvp, grad)][:-1]

@@ -10,14 +10,13 @@ from ...expressions.evaluate import Formula
 from ...expressions.parser import parse
 from ...expressions.tabulated import TabulatedFunction
 from ...expressions.tree import Node
-from ...reference.precision import widest
 from .. import arrays, module_calls
 from ..arrays import Array
 from ..base import Term
-from ..global_parameters import GlobalParameters
+from ..global_parameters import GlobalParameters, NamedParameters
 from ..inputs import shape_text
 from ..systems import Interactions, Systems
-from .contents import NamedParameters, Tables, check_distinct, kept_or_copied
+from .contents import Tables, check_distinct, kept_or_copied
 
 Parameters = Mapping[str, Array] | None
 Globals = Mapping[str, float | Tensor] | GlobalParameters | None
@@ -105,7 +104,18 @@ class CustomTerm(Term):
         return total
 
     def _values(self) -> Values:
-        return Values(self.per_item(), self.globals(), self.functions())
+        return Values(self.per_item(), self._shared(), self.functions())
+
+    def _shared(self) -> list[Tensor]:
+        """A value for each frame, as a built-in term takes, would be read as one for each row."""
+        values = self.globals()
+        for i, each in enumerate(values):
+            if each.dim() > 0:
+                raise ValueError(
+                    f"the global parameter {self.globals.names[i]} of {self._class_name} must be a"
+                    f" scalar, got shape {shape_text(each)}: use torch.vmap for several values"
+                )
+        return values
 
     def _parts(
         self, coords: Tensor, box: Tensor | None, offsets: Tensor | None
@@ -226,18 +236,3 @@ class IndexingTerm(CustomTerm):
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)
         self._note_last_atom()
-
-
-def sum_by_system(energies: Tensor, systems: Tensor | None, count: int) -> Tensor:
-    """Over the last axis, in float64: all of it, or for each of `count` systems."""
-    if systems is None:
-        return energies.sum(-1, dtype=widest(energies))
-    wide = energies.to(widest(energies))
-    return wide.new_zeros(count).index_add(0, systems, wide)
-
-
-def owners_of(atoms: Tensor, offsets: Tensor | None) -> Tensor | None:
-    """The concatenated system that each atom is in."""
-    if offsets is None:
-        return None
-    return torch.bucketize(atoms.contiguous(), offsets[1:-1], right=True)

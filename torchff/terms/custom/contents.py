@@ -8,30 +8,7 @@ from torch import Tensor, nn
 from ...expressions.tabulated import TabulatedFunction, spline_coefficients
 from .. import arrays
 from ..arrays import Array
-
-
-class NamedParameters(nn.Module):
-    """Parameters whose names need not suit an attribute: `named["k"]`."""
-
-    names: list[str]
-
-    def __init__(self, values: Mapping[str, nn.Parameter]) -> None:
-        super().__init__()
-        self.names = list(values)
-        self.values = nn.ParameterList(values.values())
-
-    def forward(self) -> list[Tensor]:
-        """In the order of `names`."""
-        return [value for value in self.values]  # noqa: C416, since a script has no list()
-
-    @torch.jit.unused
-    def __getitem__(self, name: str) -> nn.Parameter:
-        if name not in self.names:
-            raise KeyError(f"{name!r} is not among {self.names}")
-        return self.values[self.names.index(name)]
-
-    def extra_repr(self) -> str:
-        return ", ".join(self.names)
+from ..global_parameters import NamedParameters
 
 
 class Tables(NamedParameters):

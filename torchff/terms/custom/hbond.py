@@ -7,9 +7,10 @@ from torch import Tensor
 
 from .. import arrays
 from ..arrays import Array
-from ..systems import Interactions, Systems
-from .base import Functions, Globals, IndexingTerm, Parameters, Values, owners_of, sum_by_system
-from .contents import NamedParameters, kept_or_copied
+from ..global_parameters import NamedParameters
+from ..systems import Interactions, Systems, owners_of, sum_by_system
+from .base import Functions, Globals, IndexingTerm, Parameters, Values
+from .contents import kept_or_copied
 from .geometry import MEASURES, GeometricFormula, nearest_image, position, with_geometry
 from .pairs import in_chunks, refuse_vmap
 
@@ -83,7 +84,7 @@ class CustomHbond(IndexingTerm):
         return torch.cat([self.donors.cpu(), self.acceptors.cpu()])
 
     def _values(self) -> Values:
-        return Values(self.per_item() + self.per_acceptor(), self.globals(), self.functions())
+        return Values(self.per_item() + self.per_acceptor(), self._shared(), self.functions())
 
     def _parts(
         self, coords: Tensor, box: Tensor | None, offsets: Tensor | None

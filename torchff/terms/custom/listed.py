@@ -10,8 +10,8 @@ from ...expressions.evaluate import check_names
 from ...expressions.tree import Name, Node, substitute
 from .. import arrays
 from ..arrays import Array
-from ..systems import Interactions, Systems
-from .base import Functions, Globals, IndexingTerm, Parameters, Values, owners_of, sum_by_system
+from ..systems import Interactions, Systems, owners_of, sum_by_system
+from .base import Functions, Globals, IndexingTerm, Parameters, Values
 from .contents import check_distinct
 from .geometry import (
     MEASURES,

@@ -8,9 +8,9 @@ from torch import Tensor
 from ... import ops
 from ...reference.geometry import safe_sqrt
 from ..pairs import PairTerm
-from ..systems import Interactions, Systems
+from ..systems import Interactions, Systems, owners_of, sum_by_system
 from ..wrappers import is_vmapped
-from .base import CustomTerm, owners_of, sum_by_system
+from .base import CustomTerm
 
 
 class CustomPairTerm(CustomTerm, PairTerm):
