@@ -60,6 +60,25 @@ def test_forces_that_span_the_box_and_the_parameters_of_a_state(serialized, etha
     assert_like_openmm(load(serialized.system, serialized.state), ethanol_system)
 
 
+def test_a_state_leaves_the_dispersion_correction_at_the_defaults(serialized, ethanol_system):
+    force = samples.nonbonded_force(ethanol_system)
+    force.addGlobalParameter("lam", 0.0)
+    force.addParticleParameterOffset("lam", 0, 0, 0, 50)
+    force.setPMEParameters(3, 24, 24, 24)
+    save(serialized.system, ethanol_system)
+    samples.write_state(serialized.state, ethanol_system, lam=1.0)
+    model, coords, box, _ = load(serialized.system, serialized.state)
+    platform = mm.Platform.getPlatform("Reference")
+    context = mm.Context(ethanol_system, mm.VerletIntegrator(1), platform)
+    context.setState(mm.XmlSerializer.deserialize(serialized.state.read_text()))
+    expected = context.getState(energy=True).getPotentialEnergy()._value
+    assert model.global_parameters()["lam"] == 1
+    assert model(coords, box).item() == pytest.approx(expected, abs=1e-5)
+    edit(serialized.state, 'lam="1"', 'lam="nan"')
+    with pytest.raises(ValueError, match=r"state\.xml: .*lam must be finite"):
+        load(serialized.system, serialized.state)
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -112,6 +112,10 @@ def build_system(
             box = torch.tensor(source.frame.box) if is_periodic else None
             if source.added:
                 coords = converted.model.place_sites(coords, box).detach()
+    # Only now, since a dispersion correction keeps the defaults, as it does in OpenMM.
+    for key, parameter in converted.model.global_parameters().items():
+        if key in source.global_values:
+            parameter.detach().fill_(source.global_values[key])
     source.name_parameters(converted)
     loaded = MolecularSystem(
         converted.model.to(dtype).to(device),

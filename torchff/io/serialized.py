@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,9 +38,8 @@ class SerializedSource(Source):
             self._check_order(structure[0], listing, masses)
             self.frame, self.topology = listing.frame, _topology(*structure, listing, masses)
         if frames and frames[1] == "State":
-            self.frame, parameters = read_state(frames[0])
+            self.frame, self.global_values = read_state(frames[0])
             check_count(frames[0], self.frame, path, atoms)
-            self._set_parameters(parameters)
         elif frames:
             self.frame = read_coordinates(*frames, path, atoms).frame
         if not structure:
@@ -64,13 +62,6 @@ class SerializedSource(Source):
                 atom = int(np.argmax(wrong))
                 conflict = f"has a mass of {masses[atom]:.4g} in {self.path}"
                 raise out_of_order(path, listing.labels, atom, conflict)
-
-    def _set_parameters(self, values: Mapping[str, float]) -> None:
-        """A State holds the values that the global parameters had, such as that of λ."""
-        for force in self.system.getForces():
-            for i in range(getattr(force, "getNumGlobalParameters", int)()):
-                if (name := force.getGlobalParameterName(i)) in values:
-                    force.setGlobalParameterDefaultValue(i, values[name])
 
     def _links(self) -> np.ndarray:
         system = self.system

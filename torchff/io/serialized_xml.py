@@ -117,4 +117,7 @@ def read_state(path: Path) -> tuple[Frame, dict[str, float]]:
         coords, box = vectors(positions), vectors(sides)
         listed = (item for each in root.findall("Parameters") for item in each.items())
         parameters = {name: float(value) for name, value in listed}
+        for name, value in parameters.items():
+            if not math.isfinite(value):
+                raise ValueError(f"the parameter {name} must be finite, got {value}")
     return checked_values(path, coords, box), parameters

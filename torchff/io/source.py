@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,7 @@ class Source(ABC):
     knows_its_box = True  # or else the files may lack the box of a periodic system
     has_implicit_solvent = False  # whatever the options say
     added: Sequence[int] = ()  # the virtual sites that the coordinates lacked
+    global_values: Mapping[str, float] = MappingProxyType({})  # in place of the System's defaults
 
     @abstractmethod
     def create_system(self, **arguments: Any) -> Any:
