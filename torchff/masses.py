@@ -9,6 +9,8 @@ from torch import Tensor
 
 from .model import Model, all_terms
 from .terms import AmoebaBond, HarmonicBond, MorseBond, arrays
+from .terms.mapped import MappedTerm
+from .terms.mapped_forms import FORMS
 
 # In daltons. A model has no elements, and its hydrogens may have been made heavier already.
 HEAVIEST_HYDROGEN = 4.5
@@ -58,6 +60,8 @@ def _link_tables(model: Model) -> Iterator[tuple[Tensor, Tensor, bool]]:
             yield term.constraint_pairs, term.constraint_lengths, True
         elif isinstance(term, HarmonicBond | MorseBond | AmoebaBond):
             yield term.atoms, term.b0, False
+        elif isinstance(term, MappedTerm) and "b0" in (names := FORMS[term.form].parameters):
+            yield term._rows(), term._form_parameters()[names.index("b0")], False
 
 
 def _links(model: Model, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,10 +87,10 @@ def _hydrogens_and_donors(
     by_length = by_length[light[by_length[:, 0]]]
     atoms, first = np.unique(by_length[:, 0], return_index=True)
     partners = by_length[first, 1]
-    if not len(atoms) and np.any(light & (masses < 4)):  # helium has no bonds
+    if len(loose := np.setdiff1d(np.flatnonzero(light & (masses < 4)), atoms)):  # not helium
         raise ValueError(
-            "the model must have bonds or constraints to its hydrogens, got none: nothing says"
-            " which atoms their mass should come from"
+            "the model must have bonds or constraints to its hydrogens, got none for atom"
+            f" {loose[0]}: nothing says which atom its mass should come from"
         )
     # An earlier repartition can leave a methyl carbon lighter than its hydrogens.
     heavy = ~light | (np.bincount(partners, minlength=len(masses)) > 1)

@@ -179,3 +179,21 @@ torchff.from_openmm(None)
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install 'torchff[trajectory]'" in result.stderr.splitlines()[0]
     assert "pip install 'torchff[openmm]'" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("formula", ["lam*(r - 0.1)^2", "lam*sin(r)"])
+def test_no_hydrogen_is_left_light_in_silence(formula):
+    system, plain, custom = mm.System(), mm.HarmonicBondForce(), mm.CustomBondForce(formula)
+    for mass in (12, 1, 1):
+        system.addParticle(mass)
+    plain.addBond(0, 1, 0.1, 1)
+    custom.addGlobalParameter("lam", 1)
+    custom.addBond(0, 2)
+    system.addForce(plain)
+    system.addForce(custom)
+    model = torchff.from_openmm(system)
+    if "sin" in formula:
+        with pytest.raises(ValueError, match="got none for atom 2"):
+            torchff.repartition_hydrogen_mass(model, 3)
+    else:
+        assert torchff.repartition_hydrogen_mass(model, 3).masses.tolist() == [8, 3, 3]
