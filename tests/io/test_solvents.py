@@ -93,7 +93,7 @@ def test_missing_sites_are_added(tmp_path, name, sites):
     samples.write_structure(path, loaded.topology, loaded.coords.numpy())
     assert len(load(path, forcefield=name).coords) == len(loaded.coords)
     for other in ("tip3p.xml", "tip4pew.xml" if sites == 2 else "tip5p.xml"):
-        with pytest.raises(ValueError, match="no template for HOH 1"):
+        with pytest.raises(ValueError, match=r"no template for HOH 1.* another model"):
             load(path, forcefield=other)
 
 

@@ -18,6 +18,7 @@ from .forcefield_types import TypeRecorder
 from .labels import describe_atom, describe_residue
 from .preparation import Preparation, add_hydrogens, remove_residues, solvate
 from .source import Frame, Source
+from .topologies import water_topology
 
 _NO_TEMPLATE = re.compile(
     r"No template found for residue (\d+) \((.*?)\)\.\s*(.*?)\s*(For more information.*)?$",
@@ -72,6 +73,13 @@ class ForceFieldSource(Source):
     def _may_lack_particles(self, error: ValueError) -> bool:
         return bool(_NO_TEMPLATE.match(str(error))) and has_extra_particles(self.forcefield)
 
+    def _water_lacks_sites(self) -> bool:
+        return (
+            has_extra_particles(self.forcefield)
+            and any(each.name == "HOH" and len(each) == 3 for each in self.topology.residues())
+            and bool(self.forcefield.getUnmatchedResidues(water_topology(1)))
+        )
+
     def _add_extra_particles(self) -> None:
         if has_extra_particles(self.forcefield):
             completed = add_extra_particles(self.topology, self.frame, self.forcefield)
@@ -87,7 +95,8 @@ class ForceFieldSource(Source):
             )
         with self._naming_residues():
             try:
-                return self.forcefield.createSystem(self.topology, **arguments)
+                if not self._water_lacks_sites():  # a failure takes long where there are patches
+                    return self.forcefield.createSystem(self.topology, **arguments)
             except ValueError as error:
                 if not self._may_lack_particles(error):
                     raise
@@ -108,8 +117,13 @@ class ForceFieldSource(Source):
                     f"the added {match[2]} has no template in {self.names}: name a force field for"
                     " water too, such as amber14/tip3p.xml"
                 ) from error
-            residue = describe_residue(residues[index])
-            raise ValueError(f"no template for {residue} in {self.names}. {match[3]}") from error
+            residue, cause = describe_residue(residues[index]), match[3]
+            if "extra site" in cause and any(a.element is None for a in residues[index].atoms()):
+                cause = (
+                    "Its virtual sites are those of another model: name that model's force field,"
+                    " or delete them from the file."
+                )
+            raise ValueError(f"no template for {residue} in {self.names}. {cause}") from error
 
     def one_four(self) -> ScaledPairs | None:
         return self.recorder.one_four()

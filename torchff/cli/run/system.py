@@ -150,7 +150,7 @@ def _advice(arguments: argparse.Namespace) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if "no template for" not in str(error):
+        if "no template for" not in str(error) or "Its virtual sites" in str(error):
             raise
         remedy = (
             "--remove drops a kind of residue, and PDBFixer can rebuild missing heavy atoms."
