@@ -89,6 +89,17 @@ def test_explain(succeed):
     assert re.search(r"^native +bond +HarmonicBond$", succeed("energy --repeats 1 --explain"), re.M)
 
 
+def test_explain_keeps_the_formulas_of_a_solvent_apart(succeed, folder, system):
+    system.addForce(force := mm.CustomGBForce())
+    force.addComputedValue("B", "exp(-r)", force.ParticlePair)
+    for expression in ("sin(B)", "-cos(B)"):
+        force.addEnergyTerm(expression, force.SingleParticle)
+    for _ in range(system.getNumParticles()):
+        force.addParticle([])
+    (folder / "system.xml").write_text(mm.XmlSerializer.serialize(system))
+    assert "\n  sin(B)\n  -cos(B)\n" in succeed("energy system.xml state.xml --explain")
+
+
 def test_a_saved_model(succeed):
     loaded = torchff.load("system.xml", "e.gro")
     torchff.save_model(loaded.model, "model.safetensors")
@@ -150,6 +161,34 @@ def test_a_systems_barostat_is_not_dropped_in_silence(system, folder, capfd):
     (folder / "system.xml").write_text(mm.XmlSerializer.serialize(system))
     assert main(f"run system.xml state.xml {SHORT} --quiet".split()) == 0
     assert "MonteCarloBarostat is not used" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("restrain", ["", "--restrain heavy"])
+def test_a_new_stage_keeps_the_restraints_of_a_system(succeed, folder, system, restrain):
+    """The molecule that they hold lies outside the box."""
+    coords = samples.ethanol_coords() - 3 * TRICLINIC[0]
+    spring = mm.CustomExternalForce("500*((x - {})^2 + (y - {})^2 + (z - {})^2)".format(*coords[0]))
+    spring.addParticle(0)
+    system.addForce(spring)
+    (folder / "system.xml").write_text(mm.XmlSerializer.serialize(system))
+    samples.write_structure(folder / "far.pdb", samples.ethanol_topology(TRICLINIC), coords)
+    succeed(f"run system.xml far.pdb {SHORT} {restrain} --output first")
+    succeed(f"run --start-from first {SHORT} --output second")
+    assert "restraints" in torchff.load_model("second/model.safetensors").terms
+    assert len(torchff.load_model("first/model.safetensors").terms) == len(
+        torchff.load_model("second/model.safetensors").terms
+    ) + bool(restrain)
+    first, second = (
+        np.loadtxt(f"{name}/log.csv", delimiter=",", skiprows=1) for name in ("first", "second")
+    )
+    assert second[0, 2] == pytest.approx(first[-1, 2], abs=0.1)
+
+
+def test_what_a_saved_model_refuses(succeed, fail):
+    succeed(f"run {CHARMM} {SHORT} --output vacuum")
+    files = "vacuum/model.safetensors vacuum/final.pdb"
+    assert "--box does not apply" in fail(f"energy {files} --box 3")
+    assert "--start-from" in fail(f"run {files}")
 
 
 @pytest.mark.parametrize(

@@ -43,4 +43,5 @@ def table(explained: list[dict[str, Any]]) -> Iterator[str]:
         if row["path"] == "generic":
             yield ""
             yield f"{row['term']} matches no native kernel, and is slower: PyTorch evaluates"
-            yield f"  {' '.join(row['expression'].split())}"
+            lines = (" ".join(line.split()) for line in row["expression"].splitlines())
+            yield from (f"  {line}" for line in lines if line)  # generalized Born has several

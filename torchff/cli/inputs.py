@@ -135,7 +135,7 @@ def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -
             hint = ": name it before --forcefield" if name == "forcefield" else ", got none"
             raise ValueError(f"{flag(name)} needs a structure file{hint}")
         return Input(water_box(**given(arguments, ["repeats"]), dtype=dtype, device=device))
-    if any(map(_is_saved_model, paths)):
+    if any(map(is_saved_model, paths)):
         return Input(_saved_system(arguments, trajectory, dtype))
     if trajectory and sources.lacks_coordinates(paths):
         paths.append(trajectory)
@@ -145,14 +145,14 @@ def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -
     return Input(*built, source.added)
 
 
-def _is_saved_model(path: Path) -> bool:
+def is_saved_model(path: Path) -> bool:
     return path.suffix.lower() == _SAVED_MODEL
 
 
 def _saved_system(
     arguments: argparse.Namespace, trajectory: Path | None, dtype: torch.dtype
 ) -> MolecularSystem:
-    path, *others = sorted(arguments.files, key=_is_saved_model, reverse=True)
+    path, *others = sorted(arguments.files, key=is_saved_model, reverse=True)
     others = others or [each for each in [trajectory] if each]
     if len(others) != 1 or (kind := file_format(others[0])) not in COORDINATE_FORMATS:
         raise ValueError(f"{path}: a saved model needs one PDB, mmCIF, gro or trajectory file")
@@ -165,6 +165,8 @@ def _saved_system(
     if arguments.box:
         box = Options(box=arguments.box).box_vectors()
     if all(getattr(term, "periodic", None) is False for term in model.terms.values()):
+        if arguments.box:
+            raise ValueError(f"{path}: --box does not apply, since the model is not periodic")
         box = None
     as_tensor = model.masses.new_tensor
     return MolecularSystem(model, as_tensor(coords), None if box is None else as_tensor(box), None)
@@ -172,7 +174,7 @@ def _saved_system(
 
 def files_read(arguments: argparse.Namespace) -> list[Path]:
     """With those that others include."""
-    if not arguments.files or any(map(_is_saved_model, arguments.files)):
+    if not arguments.files or any(map(is_saved_model, arguments.files)):
         return list(arguments.files)
     options = Options(**given(arguments, ["rigid_water", "include_dirs", "defines"]))
     return sources.files_read(arguments.files, arguments.forcefield or (), options)

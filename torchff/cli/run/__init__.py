@@ -41,6 +41,11 @@ def _begin(arguments: argparse.Namespace, say: Printer) -> int:
         folder.check_free(arguments.overwrite, [earlier.checkpoint])
         run = _from_earlier(arguments, SavedRun(earlier))
     else:
+        if model := next(filter(inputs.is_saved_model, arguments.files), None):
+            raise ValueError(
+                f"{model}: a run cannot begin with a saved model: give --resume or --start-from"
+                " the folder of its run"
+            )
         settings = new_settings(arguments)
         _set_up(settings)
         folder.check_free(arguments.overwrite, inputs.files_read(arguments))

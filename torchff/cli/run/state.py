@@ -18,13 +18,14 @@ from ...io import Frame, MolecularSystem, load_model, save_model, topologies
 from ...io.appending import EMPTY, Mark
 from ...io.files import blame
 from ...io.saving.container import Tensors
-from ...md import LangevinMiddle, MonteCarloBarostat, Simulation, VelocityVerlet, checkpoint
+from ...md import LangevinMiddle, MonteCarloBarostat, Simulation, VelocityVerlet, checkpoint, kinds
 from ...terms import PositionRestraints
 from .. import inputs
 from .folder import RunFolder
 from .settings import Settings
 
 _RESTRAINTS = "restraints"
+_SECOND_RESTRAINTS = "run_restraints"  # where a System's own force has that name
 
 
 @dataclass
@@ -128,11 +129,17 @@ def new_run(
 
 
 def next_run(earlier: Run, settings: Settings) -> Run:
-    """From the positions, velocities and box that `earlier` reached, without its restraints."""
-    model = earlier.system.model
-    terms = {name: term for name, term in model.terms.items() if name != _RESTRAINTS}
-    free, simulation = model._rebuilt(terms, model.masses), earlier.simulation
-    system = MolecularSystem(free, simulation.wrapped_coords, simulation.box, earlier.topology)
+    """From the positions, velocities and box that `earlier` reached, without its --restrain."""
+    model, simulation = earlier.system.model, earlier.simulation
+    terms = dict(model.terms.items())
+    if earlier.settings.restrain:
+        del terms[_SECOND_RESTRAINTS if _SECOND_RESTRAINTS in terms else _RESTRAINTS]
+    free = model._rebuilt(terms, model.masses)
+    # Wrapping would change the energy of a term that reads positions.
+    leaves = kinds.leaves(free, free.virtual_sites)
+    may_wrap = all(kinds.takes_wrapped_molecules(term, periodic=True) for term in leaves)
+    coords = simulation.wrapped_coords if may_wrap else simulation.coords
+    system = MolecularSystem(free, coords, simulation.box, earlier.topology)
     return new_run(system, earlier.system_options, settings, simulation.velocities)
 
 
@@ -152,7 +159,8 @@ def _restrained(system: MolecularSystem, settings: Settings) -> MolecularSystem:
     if not atoms:
         raise ValueError(f"--restrain {settings.restrain} matches no atoms of this system")
     term = PositionRestraints(atoms, system.coords[atoms], settings.restraint_k)
-    return system._replace(model=system.model.with_terms({_RESTRAINTS: term}))
+    name = _SECOND_RESTRAINTS if _RESTRAINTS in system.model.terms else _RESTRAINTS
+    return system._replace(model=system.model.with_terms({name: term}))
 
 
 def _simulation(
