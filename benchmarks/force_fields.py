@@ -44,11 +44,12 @@ class Race:
         ours = torchff_calculator(model, box)
         theirs = openmm_calculator(openmm_context(case.system))
         arrays = [frame.double().numpy() for frame in frames]
-        real = model.masses.numpy() > 0
+        real = [not case.system.isVirtualSite(atom) for atom in range(len(start))]
         expected = theirs(arrays[0])[real]
         self.error = np.linalg.norm(ours(frames[0])[real] - expected) / np.linalg.norm(expected)
         affordable = max(2, int(OPENMM_SECONDS / seconds_per_frame(theirs, arrays[:1])))
-        self.atoms, self.racers = len(start), [(theirs, arrays[:affordable]), (ours, frames)]
+        self.atoms = len(start)
+        self.racers: list[tuple] = [(theirs, arrays[:affordable]), (ours, frames)]
 
     def run(self) -> list[float]:
         return [seconds_per_frame(*racer) for racer in self.racers]
