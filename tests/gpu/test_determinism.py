@@ -17,6 +17,8 @@ IN_UNITS_OF_ENERGY = {
 
 def crowded_arguments(case, dtype=torch.float64, unit=1):
     arguments = case.arguments(dtype=dtype, side=SIDE, rows=ROWS)
+    if "c6_roots" in arguments:
+        return arguments | {"c6_roots": unit**0.5 * arguments["c6_roots"]}
     assert IN_UNITS_OF_ENERGY & arguments.keys()
     return arguments | {name: unit * arguments[name] for name in IN_UNITS_OF_ENERGY & {*arguments}}
 
