@@ -5,6 +5,7 @@ import torch
 from devices.float32_device import DEVICE
 from ops.cases import CASE, each_case
 from ops.compare import real_names
+from sample_terms import sample_arguments, sample_box, sample_coords
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torchff
@@ -112,6 +113,20 @@ def test_a_model_as_its_atoms_move(water):
         assert_close(model.energy_and_forces(*moved(frame)), water.model.energy_and_forces(*frame))
     assert_close(torchff.Model({})(moved(water.coords)), torch.tensor(0.0))
     ops.check_device(DEVICE)
+
+
+@pytest.mark.parametrize("name", sample_arguments())
+def test_every_kind_of_term(name):
+    def results(term, coords, box):
+        energy, forces = term.energy_and_forces(coords, box)
+        return energy, forces, term.atom_energies(coords, box).detach()
+
+    kind, arguments = sample_arguments()[name]
+    geometry = sample_coords().float(), sample_box().float()
+    expected = results(kind(**arguments, dtype=torch.float32), *geometry)
+    assert_close(
+        results(kind(**arguments, dtype=torch.float32).to(DEVICE), *moved(geometry)), expected
+    )
 
 
 def test_bad_input_is_refused_as_on_the_cpu():
