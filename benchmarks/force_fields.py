@@ -24,7 +24,7 @@ from force_field_cases import CASES, Case
 
 import torchff
 
-FRAMES, ROUNDS = 40, 5
+FRAMES, ROUNDS, TURNS = 40, 5, 41
 OPENMM_SECONDS = 1.0  # for a round. The slowest systems get fewer frames, and so fewer searches.
 
 
@@ -36,6 +36,7 @@ class Race:
         integrator = torchff.LangevinMiddle(temperature=300.0, friction=1.0, timestep=0.001)
         start = torch.tensor(case.coords, dtype=torch.float32)
         simulation = torchff.Simulation(model, start, box, integrator, seed=1)
+        simulation.minimize(max_iterations=50)  # a structure as it was built may have clashes
         frames = []
         for _ in range(FRAMES):
             simulation.step(2)
@@ -61,6 +62,16 @@ def read_case(path: Path) -> Case:
     return Case(system, state.getPositions(asNumpy=True)._value)
 
 
+def print_beside_amber(races: dict[str, Race]) -> None:
+    """These times are close, so they take many short turns, and each turn gives a ratio."""
+    names = ["AMBER ff14SB", "CHARMM36", "CHARMM36, NBFIX"]
+    turns = np.array(
+        [[seconds_per_frame(*races[n].racers[1]) for n in names] for _ in range(TURNS)]
+    )
+    for name, ratio in zip(names[1:], np.median(turns[:, 1:] / turns[:, :1], axis=0), strict=True):
+        print(f"{name} takes {ratio:.2f} times as long as AMBER")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("systems", nargs="*", type=Path)
@@ -77,8 +88,8 @@ def main() -> None:
             f"{name:22}{races[name].atoms:8,}{theirs:12.1f}{ours:13.2f}{theirs / ours:7.1f}x"
             f"{races[name].error:12.1e}"
         )
-    for name in () if paths else ("CHARMM36", "CHARMM36, NBFIX"):
-        print(f"{name} takes {best[name][1] / best['AMBER ff14SB'][1]:.2f} times as long as AMBER")
+    if not paths:
+        print_beside_amber(races)
 
 
 if __name__ == "__main__":
