@@ -44,7 +44,8 @@ def _refuse_compiled_double_backward(energy: Tensor, coords: Tensor) -> Tensor:
     """An older torch raises only if a compiled backward reads an input that requires a gradient.
     Ours reads none, so its forces would be constants. This adds an empty sum that does read one."""
     if _MISSES_DOUBLE_BACKWARD and torch.compiler.is_compiling() and coords.requires_grad:
-        return energy + coords.square()[..., :0].sum()
+        # The rows of virtual sites may hold NaN.
+        return energy + coords.nan_to_num(0.0, 0.0, 0.0).square()[..., :0].sum()
     return energy
 
 
