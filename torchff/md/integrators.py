@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ..terms import arrays
+from ..terms.arrays import checked_positive
 
 BOLTZMANN = 0.00831446261815324  # kJ/(mol·K)
 
@@ -62,12 +63,6 @@ class MonteCarloBarostat:
     def __post_init__(self) -> None:
         object.__setattr__(self, "pressure", arrays.number("pressure", self.pressure))
         object.__setattr__(self, "interval", checked_count("interval", self.interval, 1))
-
-
-def checked_positive(name: str, value: float, or_zero: bool = False) -> float:
-    number = arrays.reals_on_cpu(name, value, dtype=torch.float64)
-    arrays.check_sign(name, number, allow_zero=or_zero)
-    return float(number)
 
 
 def checked_count(name: str, value: int, least: int = 0) -> int:

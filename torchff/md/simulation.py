@@ -14,6 +14,7 @@ from torch import Tensor
 from ..model import Model
 from ..ops import check_device
 from ..terms import arrays
+from ..terms.arrays import checked_positive
 from . import state as states
 from .atoms import Atoms, Stream
 from .barostat import new_tuning, try_volume
@@ -26,7 +27,6 @@ from .integrators import (
     LangevinMiddle,
     MonteCarloBarostat,
     checked_count,
-    checked_positive,
     thermal_energies,
 )
 from .minimize import Minimization, Progress, minimize

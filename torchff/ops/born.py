@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..reference import born
-from ._derivatives import positions
+from ._derivatives import _bits, _restore, _save, positions
 from ._rules import is_transformed, load_extension, register_energy
 
 load_extension("born")
@@ -82,15 +82,14 @@ class _Integrals(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *args: Any) -> Tensor:
-        ctx.constants = [None if isinstance(arg, Tensor) else arg for arg in args]
-        ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
+        _save(ctx, args)
+        ctx.set_materialize_grads(True)
         return _sum_and_gradients(1 << _WEIGHTS, *args)[1]
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Any:
-        saved = zip(ctx.constants, ctx.saved_tensors, strict=True)
-        args = [constant if tensor is None else tensor for constant, tensor in saved]
+        args = _restore(ctx, ctx.saved_tensors)
         args[_WEIGHTS] = weights
-        wanted = sum(needed << i for i, needed in enumerate(ctx.needs_input_grad))
+        wanted = _bits(i for i, needed in enumerate(ctx.needs_input_grad) if needed)
         found = dict(zip(positions(wanted), _sum_and_gradients(wanted, *args)[1:], strict=True))
         return tuple(map(found.get, range(len(args))))

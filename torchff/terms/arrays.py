@@ -94,6 +94,12 @@ def check_sign(name: str, values: Tensor, *, allow_zero: bool) -> None:
         raise ValueError(f"{name} must be {expected}, got {float(values.detach().min())}")
 
 
+def checked_positive(name: str, value: float, or_zero: bool = False) -> float:
+    checked = reals_on_cpu(name, value, dtype=torch.float64)
+    check_sign(name, checked, allow_zero=or_zero)
+    return float(checked)
+
+
 def type_table(
     name: str, values: Array, like: Tensor | None, dtype: torch.dtype, symmetric: bool = True
 ) -> nn.Parameter:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..ops import cmap, torsions  # noqa: F401
+from ..ops import torsions
 from ..reference.cmap import map_values
 from . import arrays
 from .arrays import Array

@@ -103,10 +103,9 @@ class GeneralizedBorn(PairTerm):
         if (self.radii <= self.offset).any():
             least = float(self.radii.detach().min())
             raise ValueError(f"radii must be above the offset, {offset}, got {least:g}")
-        self.solute_dielectric = _positive("solute_dielectric", solute_dielectric)
-        self.solvent_dielectric = _positive("solvent_dielectric", solvent_dielectric)
-        self.kappa = arrays.number("kappa", kappa)
-        arrays.check_sign("kappa", torch.tensor(self.kappa, device="cpu"), allow_zero=True)
+        self.solute_dielectric = arrays.checked_positive("solute_dielectric", solute_dielectric)
+        self.solvent_dielectric = arrays.checked_positive("solvent_dielectric", solvent_dielectric)
+        self.kappa = arrays.checked_positive("kappa", kappa, or_zero=True)
         self.surface_tension = arrays.number("surface_tension", surface_tension)
         self.probe_radius = arrays.number("probe_radius", probe_radius)
         self.engulfed = bool(engulfed)
@@ -235,9 +234,3 @@ def _integrals(coords: Tensor, clusters: Tensor, box: Any, weights: Tensor, *oth
         return integrals_of_sum(coords, clusters, box, weights, *others)
     reference = LAYOUTS["compute_born_integral_sum"].over_systems(born_integral_sum)
     return torch.func.grad(lambda w: reference(coords, clusters, box, w, *others).sum())(weights)
-
-
-def _positive(name: str, value: float) -> float:
-    if not (value := arrays.number(name, value)) > 0:
-        raise ValueError(f"{name} must be positive, got {value}")
-    return value

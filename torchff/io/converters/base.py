@@ -22,6 +22,16 @@ class Conversion:
     one_four: ScaledPairs | None  # as the force field declares them, if that is known
     _globals: dict[str, nn.Parameter] = field(default_factory=dict)
 
+    def particle_count(self, force: Any) -> int:
+        """That of the system, which a force over all particles must share."""
+        atoms = self.system.getNumParticles()
+        if force.getNumParticles() != atoms:
+            raise ValueError(
+                f"{type(force).__name__} must hold the system's {atoms} particles,"
+                f" got {force.getNumParticles()}"
+            )
+        return atoms
+
     def global_parameters(self, force: Any) -> GlobalParameters:
         """Those of one force. Forces that use the same name share one parameter."""
         own = {}

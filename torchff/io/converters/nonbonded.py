@@ -16,12 +16,7 @@ from .exceptions import split_exceptions
 
 
 def _nonbonded(force: Any, conversion: Conversion) -> Term:
-    atoms = conversion.system.getNumParticles()
-    if force.getNumParticles() != atoms:
-        raise ValueError(
-            f"NonbondedForce must hold the system's {atoms} particles,"
-            f" got {force.getNumParticles()}"
-        )
+    atoms = conversion.particle_count(force)
     particles = table(force, "getParticleParameters", atoms, 3)
     rows = table(force, "getExceptionParameters", force.getNumExceptions(), 5)
     _check_indices("exceptions", rows[:, :2], atoms)

@@ -11,11 +11,7 @@ from .base import Conversion, Converter
 
 
 def _obc(force: Any, conversion: Conversion) -> Term:
-    atoms = conversion.system.getNumParticles()
-    if force.getNumParticles() != atoms:
-        raise ValueError(
-            f"GBSAOBCForce must hold the system's {atoms} particles, got {force.getNumParticles()}"
-        )
+    atoms = conversion.particle_count(force)
     has_cutoff = force.getNonbondedMethod() != force.NoCutoff
     return GeneralizedBorn(
         *table(force, "getParticleParameters", atoms, 3).T,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar
 
-from ...terms import PME, ReactionField
+from ...terms import PME, Ewald, ReactionField
 
 T = TypeVar("T")
 
@@ -75,6 +75,9 @@ def _electrostatics_to_json(method: Any) -> dict[str, Any]:
         conductor = method.dielectric == float("inf")  # which JSON cannot hold
         dielectric = None if conductor else float(method.dielectric)
         return {"kind": "ReactionField", "dielectric": dielectric}
+    if type(method) is Ewald:
+        waves = list_of(INTEGER).to_json(method.waves)
+        return {"kind": "Ewald", "alpha": float(method.alpha), "waves": waves}
     if type(method) is PME:
         return {
             "kind": "PME",
@@ -86,13 +89,17 @@ def _electrostatics_to_json(method: Any) -> dict[str, Any]:
     raise ValueError(f"electrostatics is a {type(method).__name__}, which is not built in")
 
 
-def _electrostatics_from_json(name: str, value: Any) -> ReactionField | PME:
+def _electrostatics_from_json(name: str, value: Any) -> ReactionField | Ewald | PME:
     kind = expect(name, value, dict).get("kind")
     if kind == "ReactionField":
         dielectric = fields(name, value, ("kind", "dielectric"))["dielectric"]
         return ReactionField(
             float("inf") if dielectric is None else _number("dielectric", dielectric)
         )
+    if kind == "Ewald":
+        fields(name, value, ("kind", "alpha", "waves"))
+        alpha = _number("alpha", value["alpha"])
+        return Ewald(alpha, list_of(INTEGER).from_json("waves", value["waves"]))
     if kind != "PME":
         raise ValueError(f"{name} is of the kind {kind!r:.60}, which this torchff does not know")
     fields(name, value, ("kind", "alpha", "mesh", "order", "spacing"))

@@ -19,7 +19,6 @@ from .base import Kind
 KINDS = model.KINDS | bonded.KINDS | pairs.KINDS | solvent.KINDS | custom.KINDS | mapped.KINDS
 
 _KIND_NAMES = {kind.cls: name for name, kind in KINDS.items()}
-_DERIVED = ("has_lennard_jones",)  # buffers that a constructor works out again
 
 
 def kind_name(term: Term) -> str:
@@ -39,7 +38,7 @@ def kind_name(term: Term) -> str:
 def _check_members(term: Term, kind: Kind) -> None:
     """What was added to a built-in term would otherwise be lost in silence."""
     members = term._parameters.keys() | term._buffers.keys() | term._modules.keys()
-    known = {*kind.arrays, *kind.collections, *kind.derived, *_DERIVED}
+    known = {*kind.arrays, *kind.collections, *kind.derived}
     known |= {"terms"} if isinstance(term, Model) else set()
     if extra := sorted(members - known):
         raise ValueError(f"{extra[0]} is no part of a built-in {type(term).__name__}")

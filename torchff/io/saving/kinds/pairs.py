@@ -12,8 +12,7 @@ from ....terms import Exceptions, Nonbonded, ScaledPairs, Term, arrays
 from ....terms.inverse_powers import LennardJones1264
 from ....terms.listed_pairs import ListedPairs
 from ....terms.nonbonded_offsets import OffsetNonbonded, ParameterOffsets
-from ..long_range import LONG_RANGE
-from ..values import FLAG, NUMBER, TEXT, optional
+from ..values import ELECTROSTATICS, FLAG, NUMBER, TEXT, optional
 from .base import Kind
 
 _PAIR_OPTIONS = {"periodic": optional(FLAG), "cutoff": optional(NUMBER), "skin": NUMBER}
@@ -34,7 +33,7 @@ def _reader(*names: str) -> Callable[[Any], dict[str, Any]]:
 
 _SWITCH_AND_TAIL = {"switch_distance": optional(NUMBER), "dispersion_correction": FLAG}
 _FIRST_OPTIONS = {
-    "electrostatics": optional(LONG_RANGE),
+    "electrostatics": optional(ELECTROSTATICS),
     **_SWITCH_AND_TAIL,
     "coulomb_constant": NUMBER,
     "coulomb_scale": NUMBER,
@@ -43,7 +42,7 @@ _FIRST_OPTIONS = {
 }
 _LATER_OPTIONS = {
     "combining_rule": TEXT,
-    "dispersion_pme": optional(LONG_RANGE),
+    "dispersion_pme": optional(ELECTROSTATICS),
     "direct_space": FLAG,
 }
 _EXCEPTION_VALUES = ("exception_charge_products", "exception_sigma", "exception_epsilon")
@@ -78,6 +77,7 @@ _NONBONDED = Kind(
     parameters=("charges", "sigma", "epsilon", *_EXCEPTION_VALUES),
     optional=("atom_types",),
     later=tuple(_LATER_OPTIONS),
+    derived=("has_lennard_jones",),
 )
 
 KINDS = {

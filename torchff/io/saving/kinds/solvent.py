@@ -8,7 +8,7 @@ from ....terms import Term
 from ....terms.solvent import GeneralizedBorn, Neck, Rescaling
 from ..values import FLAG, NUMBER
 from .base import Kind
-from .pairs import _PAIR_OPTIONS, _read_pair
+from .pairs import _PAIR_OPTIONS, _reader
 
 _NUMBERS = (
     "offset", "solute_dielectric", "solvent_dielectric", "kappa", "surface_tension", "probe_radius",
@@ -16,10 +16,6 @@ _NUMBERS = (
 )  # fmt: skip
 _OPTIONS = {**dict.fromkeys(_NUMBERS, NUMBER), "engulfed": FLAG}
 _NECK_ARRAYS = ("atom_types", "d0", "m0")
-
-
-def _read(term: Any) -> dict[str, Any]:
-    return _read_pair(term) | {name: getattr(term, name) for name in _OPTIONS}
 
 
 def _build(neck_scale: float, neck_reach: float, **given: Any) -> Term:
@@ -41,7 +37,7 @@ KINDS = {
     "GeneralizedBorn": Kind(
         GeneralizedBorn,
         _build,
-        _read,
+        _reader(*_OPTIONS),
         _PAIR_OPTIONS | _OPTIONS,
         indices=("atom_types",),
         parameters=("charges", "radii", "screening", *Rescaling._fields, "d0", "m0"),
