@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -19,11 +19,19 @@ class Layout:
     Parameters are for rows if the operator has an index table, unless `combines` says that it
     combines the values of atoms. `tables` names the two-dimensional arguments that belong to a
     whole system. Without it, those are all the parameters but charges, if there are atom types.
+    `per_atom` and `per_row` override all that: they give an argument's axes outside a batch.
     """
 
     def __init__(
-        self, operator: Any, combines: bool = False, tables: Sequence[str] | None = None
+        self,
+        operator: Any,
+        combines: bool = False,
+        tables: Sequence[str] | None = None,
+        per_atom: Mapping[str, int] | None = None,
+        per_row: Mapping[str, int] | None = None,
     ) -> None:
+        self._per_atom = dict(per_atom or {})
+        self._axes = self._per_atom | dict(per_row or {})
         self.names = [argument.name for argument in operator._schema.arguments]
         self.rows = next((name for name in self.names if name in _INDEX_TABLES), None)
         self._combines, self._tables = combines, tables
@@ -48,6 +56,8 @@ class Layout:
     def _is_per_system(self, position: int, args: Sequence[Any]) -> bool:
         """True for the box and for tables of types."""
         name = self.names[position]
+        if name in self._axes:
+            return False
         if self._tables is not None:
             return name == "box" or name in self._tables
         typed = self.get(args, "atom_types") is not None
@@ -55,6 +65,8 @@ class Layout:
 
     def is_per_atom(self, position: int) -> bool:
         name = self.names[position]
+        if name in self._axes:
+            return name in self._per_atom
         return name in _ALWAYS_PER_ATOM or (name != "shifts" and (self._combines or not self.rows))
 
     def has_batch_axis(self, position: int, args: Sequence[Any]) -> bool:
@@ -63,8 +75,10 @@ class Layout:
 
     def is_shared(self, position: int, args: Sequence[Any]) -> bool:
         """Whether it may, and does not."""
-        wide = self.names[position] in ("coords", "shifts") or self._is_per_system(position, args)
-        return self.has_batch_axis(position, args) and args[position].dim() == 1 + wide
+        name = self.names[position]
+        wide = name in ("coords", "shifts") or self._is_per_system(position, args)
+        axes = self._axes.get(name, 1 + wide)
+        return self.has_batch_axis(position, args) and args[position].dim() == axes
 
     def _systems(self, position: int, args: Sequence[Any]) -> Tensor:
         """For concatenated systems, that of each atom or row. Bad input stays in range."""

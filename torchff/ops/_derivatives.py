@@ -124,6 +124,7 @@ class Rules:
     tangents: Any
     reference: Reference
     layout: Layout
+    quadratic: int | None = None  # the position of an argument of at most the second degree
 
     def energy_and_gradients(self, wanted: int, *args: Any) -> list[Tensor]:
         computed = wanted | (recorded := tracked(args))
@@ -144,8 +145,24 @@ class Rules:
         tangents = list(direction.values())
         # The vmap behind `is_grads_batched` takes no rules for an operator that returns a list.
         batched = any(map(torch._C._functorch.is_legacy_batchedtensor, tangents))
+        if not batched and torch.is_grad_enabled() and list(direction) == [self.quadratic]:
+            return self._central_difference(wanted, *direction.popitem(), args)
         operator = partial(reference_tangents, self.reference) if batched else self.tangents
         return operator(wanted, _bits(direction), tangents, *args)[1:]
+
+    def _central_difference(
+        self, wanted: int, position: int, tangent: Tensor, args: list[Any]
+    ) -> list[Tensor]:
+        """Exact for a quadratic. It is made of twins, so that a field's second derivatives come
+        from kernels too. A step of the argument's own size loses the fewest digits."""
+        value = args[position]
+        ratio = torch.linalg.vector_norm(value.detach()) / torch.linalg.vector_norm(tangent.detach())
+        step = torch.where((ratio > 0) & ratio.isfinite(), ratio, 1.0)
+        ahead, behind = (
+            self.twin(wanted, *args[:position], value + each * tangent, *args[position + 1 :])[1:]
+            for each in (step, -step)
+        )
+        return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
 
     def energy_tangents(
         self, wanted: int, varied: int, tangents: list[Tensor], *args: Any

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -79,14 +79,23 @@ def register_vmap(operator: Any, rule: _vmap.Rule) -> None:
 
 
 def register_energy(
-    name: str, reference: Reference, combines: bool = False, tables: Sequence[str] | None = None
+    name: str,
+    reference: Reference,
+    combines: bool = False,
+    tables: Sequence[str] | None = None,
+    per_atom: Mapping[str, int] | None = None,
+    per_row: Mapping[str, int] | None = None,
+    quadratic_in: str | None = None,
 ) -> None:
-    """`reference` is for one system. `Layout` explains the other arguments."""
+    """`reference` is for one system. The energy is of at most the second degree in the argument
+    `quadratic_in`, whose gradient is a quantity in its own right, such as a field. `Layout`
+    explains the other arguments."""
     plain, twin = _operator(name), _operator(f"{name}_and_gradients")
     tangents = _operator(f"{name}_tangents")
-    layout = LAYOUTS[name] = Layout(plain, combines, tables)
+    layout = LAYOUTS[name] = Layout(plain, combines, tables, per_atom, per_row)
     reference = _without_autocast(layout.over_systems(reference))
-    rules = Rules(twin, tangents, reference, layout)
+    quadratic = None if quadratic_in is None else layout.names.index(quadratic_in)
+    rules = Rules(twin, tangents, reference, layout, quadratic)
 
     def energy(*args: Any) -> Tensor:
         if is_transformed() or tracked(args):
@@ -108,6 +117,13 @@ def register_energy(
     register_fake(f"{name}_tangents", lambda wanted, _, __, *args: twin_shapes(wanted, *args))
     for operator, leading in ((plain, 0), (twin, 1), (tangents, 3)):
         register_vmap(operator, _vmap.energy_rule(operator, layout, leading))
+
+
+def register_composite(name: str, signature: str, function: Callable[..., Any]) -> None:
+    """An operator made of others, which give it all its rules."""
+    _library.define(name + signature)
+    _library.impl(name, function, "CompositeImplicitAutograd")
+    _library.impl(name, function, "FuncTorchBatchedDecomposition")
 
 
 class _Measure(torch.autograd.Function):

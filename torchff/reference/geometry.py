@@ -105,6 +105,7 @@ class Pairs(NamedTuple):
     first: Tensor
     second: Tensor
     distance: Tensor
+    vector: Tensor  # from the first atom to the second
 
     def parameter(self, values: Tensor, atom_types: Tensor | None) -> Tensor:
         """One value for each pair, from one for each row or from a table of types."""
@@ -119,12 +120,12 @@ class Pairs(NamedTuple):
 def select_pairs(
     coords: Tensor, pairs: Tensor, box: Tensor | None, cutoff: float, shifts: Tensor | None = None
 ) -> Pairs:
-    def distances(rows: Tensor) -> Tensor:
+    def vectors(rows: Tensor) -> Tensor:
         if shifts is None or box is None:
-            return length(links(coords, pairs[rows], box)[:, 0])
-        offsets = combine(shifts[rows].to(box.dtype), box)
-        return length(links(coords, pairs[rows], None)[:, 0] + offsets)
+            return links(coords, pairs[rows], box)[:, 0]
+        return links(coords, pairs[rows], None)[:, 0] + combine(shifts[rows].to(box.dtype), box)
 
     rows = (pairs >= 0).all(1).nonzero()[:, 0]
-    rows = rows[distances(rows).detach() <= cutoff]
-    return Pairs(rows, pairs[rows, 0], pairs[rows, 1], distances(rows))
+    rows = rows[length(vectors(rows).detach()) <= cutoff]
+    within = vectors(rows)
+    return Pairs(rows, pairs[rows, 0], pairs[rows, 1], length(within), within)
