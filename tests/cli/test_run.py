@@ -85,6 +85,17 @@ def test_nve_conserves_energy_with_a_short_step_by_default(succeed):
     assert log["total"].std() < 0.05 * log["kinetic"].std()
 
 
+def test_inner_steps_lengthen_the_default_step_and_carry_over(succeed):
+    line = f"{ETHANOL} --ensemble nve --constraints none --time 50steps --inner-steps 3"
+    printed = succeed(line.replace(" --quiet", ""))
+    assert "3 steps of 0.5 fs for bond, angle, torsion\n" in printed
+    log = read_log(OUT)
+    assert log["time"][-1] == 0.075
+    assert log["total"].std() < 0.05 * log["kinetic"].std()
+    printed = succeed(f"run --start-from {OUT} --output next --time 0ps --fast-terms angle,bond")
+    assert "3 steps of 0.5 fs for bond, angle\n" in printed
+
+
 def test_a_semi_isotropic_barostat_keeps_x_and_y_in_step(succeed):
     succeed(f"{ETHANOL} --semi-isotropic --time 500steps")
     boxes = read_trajectory(OUT).unitcell_vectors
@@ -182,6 +193,8 @@ def test_a_missing_extra_is_reported_first(fail, monkeypatch, module):
         ("run --ensemble nve --friction 1", "--friction does not apply to --ensemble nve"),
         ("run --ensemble nvt --pressure 1bar", "--pressure does not apply"),
         ("run --restraint-k 10", "--restraint-k needs --restrain"),
+        ("run --fast-terms bond", "--fast-terms needs --inner-steps above 1"),
+        (f"{ETHANOL} --inner-steps 2 --fast-terms bonds", "among the model's (bond, angle"),
         ("run --salt 0.1M", "--salt needs --solvate"),
         ("run --resume --overwrite", "give one of them"),
         ("run --resume", "no run to continue in torchff-run"),

@@ -76,7 +76,10 @@ def interrupt_in(monkeypatch, method, action, when):
     monkeypatch.setattr(torchff.Simulation, method, patched)
 
 
-@pytest.mark.parametrize("options", ["--format dcd --precision double", "--restrain heavy"])
+@pytest.mark.parametrize(
+    "options",
+    ["--format dcd --precision double", "--restrain heavy --inner-steps 2 --fast-terms angle"],
+)
 def test_extending_a_finished_run(succeed, finishes_alike, options):
     succeed(f"{RUN} {options} --time 37steps --output cut")
     succeed(f"{RUN} {options} --time 64steps --output cut --resume")

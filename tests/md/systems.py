@@ -90,5 +90,41 @@ class Mixture:
         return torchff.Simulation(model or self.model(dtype), coords, box, integrator, **options)
 
 
+def openmm_system(mm, mixture):
+    system, bonds, pairs = mm.System(), mm.HarmonicBondForce(), mm.NonbondedForce()
+    system.setDefaultPeriodicBoxVectors(*mixture.box)
+    for mass, charge in zip(mixture.masses, mixture.charges, strict=True):
+        system.addParticle(mass)
+        pairs.addParticle(charge, 0.25, 0.3)
+    for (i, j), length in zip(mixture.pairs.tolist(), mixture.lengths, strict=True):
+        system.addConstraint(i, j, length)
+    for i, j in mixture.bonds:
+        bonds.addBond(i, j, 0.125, 2e4)
+    for i, j in mixture.exclusions:
+        pairs.addException(i, j, 0, 1, 0)
+    pairs.setNonbondedMethod(pairs.PME)
+    pairs.setCutoffDistance(mixture.cutoff)
+    pairs.setPMEParameters(mixture.alpha, *mixture.mesh)
+    system.addForce(bonds)
+    system.addForce(pairs)
+    return system
+
+
+class Bias(torch.nn.Module):
+    centre, calls_left = 0.0, -1
+
+    def forward(self, coords):
+        self.calls_left -= 1
+        if self.calls_left == 0:
+            raise KeyboardInterrupt
+        return 10 * (coords[0, 0] - self.centre) ** 2
+
+
+def assert_same_state(first, second):
+    first, second = first.state_dict(), second.state_dict()
+    assert first.keys() == second.keys()
+    assert [name for name in first if not torch.equal(first[name], second[name])] == []
+
+
 def array(values):
     return values.detach().cpu().double().numpy()

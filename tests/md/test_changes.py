@@ -5,23 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
-from md.systems import array
+from md.systems import Bias, array
 from numpy.testing import assert_allclose
 
 import torchff
 from torchff import LangevinMiddle, MonteCarloBarostat, VelocityVerlet
 
 LANGEVIN = LangevinMiddle(300, 5, 0.002)
-
-
-class Bias(torch.nn.Module):
-    centre, calls_left = 0.0, -1
-
-    def forward(self, coords):
-        self.calls_left -= 1
-        if self.calls_left == 0:
-            raise KeyboardInterrupt
-        return 10 * (coords[0, 0] - self.centre) ** 2
 
 
 def untraced_table(terms):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from md.systems import Mixture, array, rigid_water
+from md.systems import Mixture, array, assert_same_state, rigid_water
 from numpy.testing import assert_allclose
 
 import torchff
@@ -22,12 +22,6 @@ def water(ensemble, seed=1):
     simulation = torchff.Simulation(*rigid_water(), integrator, seed, barostat=barostat)
     simulation.draw_velocities(300)
     return simulation
-
-
-def assert_same_state(first, second):
-    first, second = first.state_dict(), second.state_dict()
-    assert first.keys() == second.keys()
-    assert [name for name in first if not torch.equal(first[name], second[name])] == []
 
 
 @pytest.mark.usefixtures("only_cpu")

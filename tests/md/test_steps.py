@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from md.systems import Mixture, array, rigid_water
+from md.systems import Mixture, array, openmm_system, rigid_water
 from numpy.testing import assert_allclose
 
 import torchff
@@ -11,26 +11,6 @@ from torchff import LangevinMiddle, VelocityVerlet
 
 LANGEVIN, VERLET = LangevinMiddle(300, 5, 0.002), VelocityVerlet(0.002)
 each_integrator = pytest.mark.parametrize("integrator", [LANGEVIN, VERLET], ids=["nvt", "nve"])
-
-
-def openmm_system(mm, mixture):
-    system, bonds, pairs = mm.System(), mm.HarmonicBondForce(), mm.NonbondedForce()
-    system.setDefaultPeriodicBoxVectors(*mixture.box)
-    for mass, charge in zip(mixture.masses, mixture.charges, strict=True):
-        system.addParticle(mass)
-        pairs.addParticle(charge, 0.25, 0.3)
-    for (i, j), length in zip(mixture.pairs.tolist(), mixture.lengths, strict=True):
-        system.addConstraint(i, j, length)
-    for i, j in mixture.bonds:
-        bonds.addBond(i, j, 0.125, 2e4)
-    for i, j in mixture.exclusions:
-        pairs.addException(i, j, 0, 1, 0)
-    pairs.setNonbondedMethod(pairs.PME)
-    pairs.setCutoffDistance(mixture.cutoff)
-    pairs.setPMEParameters(mixture.alpha, *mixture.mesh)
-    system.addForce(bonds)
-    system.addForce(pairs)
-    return system
 
 
 def openmm_velocity_verlet(mm):

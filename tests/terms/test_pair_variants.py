@@ -7,6 +7,7 @@ from torch.func import functional_call
 
 import torchff
 from torchff import PME, Exceptions, Nonbonded, ScaledPairs
+from torchff.md.recording import fixed_meshes
 from torchff.terms.electrostatics import Ewald
 from torchff.terms.inverse_powers import LennardJones1264
 from torchff.terms.listed_pairs import ListedPairs
@@ -157,12 +158,12 @@ def test_both_meshes_follow_the_box_and_can_be_fixed(box):
         "dispersion_pme": PME.for_dispersion(box, 0.9),
     }
     term = nonbonded(**meshes)
-    fixed, grown = term.with_fixed_meshes(box), term.with_fixed_meshes(1.5 * box)
-    assert fixed == term.with_fixed_meshes(1.01 * box)
+    fixed, grown = fixed_meshes(term, box), fixed_meshes(term, 1.5 * box)
+    assert fixed == fixed_meshes(term, 1.01 * box)
     for name, mesh in meshes.items():
         assert (fixed[name].mesh, fixed[name].spacing) == (mesh.mesh, None)
         assert grown[name].mesh[0] > 1.2 * mesh.mesh[0]
-    assert nonbonded(electrostatics=None).with_fixed_meshes(box) == {}
+    assert fixed_meshes(nonbonded(electrostatics=None), box) == {}
 
 
 def test_each_frame_may_have_its_own_global_parameter(coords, box, assert_same):

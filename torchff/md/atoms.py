@@ -22,6 +22,7 @@ class Stream(IntEnum):
     THERMOSTAT = 0
     VELOCITIES = 1
     BAROSTAT = 2
+    INNER_STEPS = 3  # and those after it: the thermostat's, from the second inner step on
 
 
 class Atoms:
@@ -46,6 +47,7 @@ class Atoms:
         self.tolerance, self.seed = tolerance, seed
         self.coords = coords.clone(memory_format=torch.contiguous_format)
         self.gradient = torch.zeros_like(self.coords)
+        self.fast_gradient = torch.zeros_like(self.coords)
         self.positions = self.coords.to(torch.float64, copy=True)
         self.velocities = torch.zeros_like(self.positions)
         self.images = torch.zeros_like(self.positions)
@@ -116,7 +118,7 @@ class Atoms:
         replicas, atoms, _ = self.coords.shape
         return self.coords.new_empty(replicas, 4, (3 * atoms + 3) // 4, dtype=torch.float32)
 
-    def normals(self, stream: Stream, step: Tensor) -> Tensor:
+    def normals(self, stream: int, step: Tensor) -> Tensor:
         """The standard normal numbers that the kernels use at that step: (B, N, 3)."""
         noise = self.new_noise()
         draw_normals(noise, step, self.seed, int(stream))
@@ -126,8 +128,9 @@ class Atoms:
         self, timestep: float, kick: float = 0.0, *, drifts: bool = False,
         counter: Tensor | None = None, thermostat: tuple[Tensor, Tensor, float] | None = None,
         velocities: Tensor | None = None, inverse_masses: Tensor | None = None,
+        gradient: Tensor | None = None,
     ) -> Callable[[], None]:  # fmt: skip
-        """A call that kicks for `kick` ps and constrains, then drifts if asked and constrains.
+        """A call that kicks with `gradient` for `kick` ps, then drifts if asked. Both constrain.
 
         Success adds one to `counter`. `thermostat` is the noise, its scales and the decay.
         """
@@ -135,7 +138,7 @@ class Atoms:
             advance_atoms, self.coords, self.positions,
             self.velocities if velocities is None else velocities, self._scratch,
             self.step if counter is None else counter, self.fault,
-            self.gradient if kick else torch.zeros_like(self.gradient),
+            torch.zeros_like(self.gradient) if gradient is None else gradient,
             self.inverse_masses if inverse_masses is None else inverse_masses, *self._tables,
             self.tolerance, timestep, kick, drifts, counter is not None,
             *(thermostat or (None, None, 1.0)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -14,21 +14,45 @@ from ..terms import arrays
 from ..terms.arrays import checked_positive
 
 BOLTZMANN = 0.00831446261815324  # kJ/(mol·K)
+MOST_INNER_STEPS = 200  # each takes one of the 256 streams of random numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Steps:
+    """With `inner_steps`, the `fast_terms` of a model act that often in each time step, and the
+    others once (r-RESPA: Tuckerman, Berne and Martyna, 1992). By default the bonded terms are fast.
+    """
+
+    inner_steps: int = 1
+    fast_terms: Sequence[str] | None = None
+
+    def _check_steps(self, timestep: float) -> None:
+        object.__setattr__(self, "timestep", checked_positive("timestep", timestep))
+        count, names = checked_count("inner_steps", self.inner_steps, 1), self.fast_terms
+        if count > MOST_INNER_STEPS:
+            raise ValueError(f"inner_steps must be at most {MOST_INNER_STEPS}, got {count}")
+        object.__setattr__(self, "inner_steps", count)
+        if names is None:
+            return
+        given = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else (*names,)
+        if not given or not all(isinstance(each, str) for each in given):
+            raise ValueError(f"fast_terms must be names of the model's terms, got {names!r}")
+        object.__setattr__(self, "fast_terms", given)
 
 
 @dataclass(frozen=True)
-class VelocityVerlet:
+class VelocityVerlet(_Steps):
     """Constant energy. Velocities are those at the time of the coordinates."""
 
     timestep: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "timestep", checked_positive("timestep", self.timestep))
+        self._check_steps(self.timestep)
 
 
 @dataclass(frozen=True)
-class LangevinMiddle:
-    """Constant temperature, with friction and noise in the middle of the drift (Zhang and others,
+class LangevinMiddle(_Steps):
+    """Constant temperature, with friction and noise in the middle of each drift (Zhang and others,
     2019). Velocities lag half a step. `temperature` may hold one value for each replica."""
 
     temperature: float | Sequence[float]
@@ -38,12 +62,12 @@ class LangevinMiddle:
     def __post_init__(self) -> None:
         object.__setattr__(self, "temperature", checked_temperature(self.temperature))
         object.__setattr__(self, "friction", checked_positive("friction", self.friction, True))
-        object.__setattr__(self, "timestep", checked_positive("timestep", self.timestep))
+        self._check_steps(self.timestep)
 
     @property
     def decay(self) -> float:
-        """The share of a velocity that friction leaves after a step."""
-        return math.exp(-self.friction * self.timestep)
+        """The share of a velocity that friction leaves after an inner step."""
+        return math.exp(-self.friction * self.timestep / self.inner_steps)
 
 
 Integrator = VelocityVerlet | LangevinMiddle

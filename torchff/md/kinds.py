@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ..model import Model
 from ..sites import VirtualSites
-from ..terms import ModuleTerm, PositionRestraints, Term
+from ..terms import ModuleTerm, Term
 from ..terms.bonded import BondedTerm
 from ..terms.custom.base import CustomTerm
 from ..terms.mapped import MappedTerm
 from ..terms.pairs import PairTerm
 
 
-def leaves(term: Term, placed: VirtualSites | None) -> Iterator[Term]:
-    """The terms of a plain sum, which needs no sites but those that are `placed` already."""
+def leaves(term: Term, placed: VirtualSites | None, name: str = "") -> dict[str, Term]:
+    """The terms of a plain sum, which needs no sites but those that are `placed` already. Those of
+    a model among the terms are named as in "model.term"."""
     kind = type(term)
     is_sum = kind.evaluate is Model.evaluate and kind.evaluate_batch is Model.evaluate_batch
-    if isinstance(term, Model) and is_sum and _has_no_other_sites(term, placed):
-        for part in term.terms.values():
-            assert isinstance(part, Term)
-            yield from leaves(part, placed)
-    else:
-        yield term
+    if not (isinstance(term, Model) and is_sum and _has_no_other_sites(term, placed)):
+        return {name: term}
+    found: dict[str, Term] = {}
+    for own, part in term.terms.items():
+        assert isinstance(part, Term)
+        found |= leaves(part, placed, f"{name}.{own}" if name else own)
+    return found
 
 
 def _has_no_other_sites(model: Model, placed: VirtualSites | None) -> bool:
@@ -53,11 +53,5 @@ def is_bonded(term: Term) -> bool:
     return isinstance(term, BondedTerm) or (isinstance(term, MappedTerm) and term.atoms.size(1) > 1)
 
 
-def is_plain_sum(term: Term) -> bool:
-    """Of operators' results, so that their calls can be recorded."""
-    return getattr(term, "_plain_sum", True)
-
-
 def conserves_momentum(term: Term) -> bool:
-    declared = getattr(term, "_conserves_momentum", not isinstance(term, PositionRestraints))
-    return is_built_in(term) and declared
+    return is_built_in(term) and term._conserves_momentum

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ..terms import Nonbonded, Term
+from ..terms import PME, Term
 from ..terms.pairs import DEFAULT_SKIN, PairTerm
 
 _TWIN = "_and_gradients"
@@ -22,13 +22,16 @@ class Recording(NamedTuple):
     energies: list[tuple[str, list[Any]]]  # operators' names and arguments
 
 
-def fixed_meshes(term: Term, box: Tensor | None) -> dict[str, Any]:
+def fixed_meshes(term: Term, box: Tensor | None) -> dict[str, PME]:
     """Attributes for meshes that do not follow the box: both sides of a barostat's trial need the
     same. They compare equal for as long as the meshes stay."""
-    return term.with_fixed_meshes(box) if box is not None and isinstance(term, Nonbonded) else {}
+    if box is None:
+        return {}
+    fitted = {name: each.for_box(box) for name, each in vars(term).items() if isinstance(each, PME)}
+    return {name: PME(each.alpha, each.mesh, each.order) for name, each in fitted.items()}
 
 
-def stand_in_for(term: Term, meshes: dict[str, Any], coords: Tensor) -> Term:
+def stand_in_for(term: Term, meshes: dict[str, PME], coords: Tensor) -> Term:
     """A copy that shares the term's tensors, with the meshes and the skin that steps use."""
     stand_in = copy.copy(term)
     vars(stand_in).update(meshes)

@@ -29,9 +29,11 @@ from .integrators import (
     checked_count,
     thermal_energies,
 )
+from .kinds import leaves
 from .minimize import Minimization, Progress, minimize
 from .molecules import Molecules, find_links
 from .observables import Observables
+from .splitting import fast_names
 from .stepping import Stepper
 from .unroll import Trajectory, unrolled_steps
 
@@ -62,6 +64,7 @@ class Simulation(Observables):
             raise ValueError(
                 f"constraint_tolerance must be from 1e-13 to 0.01, got {constraint_tolerance}"
             )
+        check_integrator(integrator)
         self._model, self._cuda_graph = model, cuda_graph
         with torch.inference_mode(False):
             constraints = Constraints(model, masses.cpu().numpy())
@@ -71,14 +74,13 @@ class Simulation(Observables):
                 frames, boxes, masses, constraints, molecules, model.virtual_sites, is_atom,
                 float(constraint_tolerance), seed,
             )  # fmt: skip
-            self._forces = Forces(model, atoms, batched=coords.dim() == 3)
+            self._forces = Forces(model, atoms, integrator, batched=coords.dim() == 3)
         self._given_com_interval = remove_com_every
         self._remove_com_every = self._com_interval()
         self._tuning = new_tuning(len(frames))
         self._failure: BlowUpError | None = None
         self._barostat: MonteCarloBarostat | None = None
         self._time_origin, self._gradient_is_stale = 0.0, True
-        check_integrator(integrator)
         self._use(integrator, integrator.timestep)
         self.barostat = barostat
 
@@ -118,6 +120,7 @@ class Simulation(Observables):
     def integrator(self, integrator: Integrator) -> None:
         check_integrator(integrator)
         check_barostat(self._barostat, integrator, self._atoms)
+        fast_names(leaves(self._model, self._atoms.sites), integrator)  # refuses unknown ones
         self._catch_up()
         self._use(integrator, self._integrator.timestep)
 
@@ -134,6 +137,8 @@ class Simulation(Observables):
         """How the steps are divided among calls makes no difference. Raises `BlowUpError`."""
         steps, atoms = checked_count("steps", steps), self._atoms
         self._update()
+        if self._cuda_graph and (solved := next(iter(self._forces.predictors), None)):
+            raise ValueError(f"cuda_graph must not be true, since {solved!r} waits for its solver")
         graph = self._forces.suits_a_graph if self._cuda_graph is None else self._cuda_graph
         run = self._stepper.replay if graph and self._stepper.has_graphs else self._stepper.run
         intervals = [_STEPS_BETWEEN_CHECKS, _WRAP_INTERVAL, self._remove_com_every]
@@ -165,6 +170,7 @@ class Simulation(Observables):
         try:
             return minimize(atoms, self._forces, tolerance, max_iterations, callback)
         finally:
+            self._forces.forget_solutions()
             atoms.velocities.copy_(atoms.constrained(atoms.velocities))
 
     def set_coords(self, coords: Tensor, box: Tensor | None = None) -> None:
@@ -181,6 +187,7 @@ class Simulation(Observables):
         atoms.restart_from(positions, box, at_rest=self._failure is not None)
         self._failure = None
         self._use(self._integrator, self._integrator.timestep)
+        self._forces.forget_solutions()
         self._forces.follow_box()
         self._update()
 
@@ -217,10 +224,12 @@ class Simulation(Observables):
         )
         box, dtype = self.box, atoms.coords.dtype
         away = atoms.unwrapped() - atoms.positions  # the constraints need molecules whole
+        fast = self._forces.fast_model() if self._integrator.inner_steps > 1 else self._model
 
-        def force(positions: Tensor) -> Tensor:
+        def force(positions: Tensor, only_fast: bool) -> Tensor:
+            model = fast if only_fast else self._model
             frames, graph = shown(positions + away).to(dtype), torch.is_grad_enabled()
-            return self._model.energy_and_forces(frames, box, graph)[1].reshape(x.shape).double()
+            return model.energy_and_forces(frames, box, graph)[1].reshape(x.shape).double()
 
         each_step = unrolled_steps(
             self._integrator, atoms, force, x - away, v, self._remove_com_every
@@ -246,6 +255,9 @@ class Simulation(Observables):
         self._time_origin, self._failure = float(state["time_origin"]), None
         self._use(self._integrator, float(state["timestep"]))
         self._update()
+        if states.restore_solutions(state, self._atoms, self._forces):
+            self._gradient_is_stale = True
+            self._update()
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("a Simulation cannot be pickled or copied: use state_dict or a checkpoint")
@@ -262,7 +274,8 @@ class Simulation(Observables):
         """Makes the calls of a step anew, from the present step and seed."""
         with torch.inference_mode(False):
             self._stepper = Stepper(integrator, self._atoms, self._forces)
-        self._integrator, self._tended = integrator, self.step_count
+        self._integrator = self._forces.integrator = integrator
+        self._tended = self.step_count
         self._time_origin += self._tended * (earlier_timestep - integrator.timestep)
 
     def _follow_model(self) -> None:

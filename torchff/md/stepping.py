@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,11 +17,22 @@ from .forces import Forces
 from .integrators import Integrator, LangevinMiddle, thermal_energies
 
 
+class _Stage(NamedTuple):
+    """A move of the atoms, which counts itself once it has succeeded, and the forces after it."""
+
+    moves: list[Callable[[], object]]
+    forces: list[Callable[[], object]]
+
+
 def noise_scales(integrator: LangevinMiddle, atoms: Atoms) -> Tensor:
     """The velocity that a unit of noise gives a unit mass, in each replica."""
     thermal = thermal_energies(integrator.temperature, len(atoms.positions))
-    refilled = -math.expm1(-2 * integrator.friction * integrator.timestep)
+    refilled = -math.expm1(-2 * integrator.friction * integrator.timestep / integrator.inner_steps)
     return atoms.positions.new_tensor(thermal * refilled).sqrt()
+
+
+def noise_stream(inner_step: int) -> int:
+    return Stream.INNER_STEPS + inner_step - 1 if inner_step else int(Stream.THERMOSTAT)
 
 
 class Stepper:
@@ -28,8 +40,11 @@ class Stepper:
 
     def __init__(self, integrator: Integrator, atoms: Atoms, forces: Forces) -> None:
         self._atoms, self._forces = atoms, forces
-        self._begun = atoms.step.clone()  # ahead of that while a step of two halves is under way
-        self._calls = _calls_of_step(integrator, atoms, forces, self._begun)
+        # The last stage of a step counts in `atoms.step`, and the others here.
+        self._early_stages = torch.empty_like(atoms.step)
+        self._stages = _stages_of_step(integrator, atoms, forces, self._early_stages)
+        torch.mul(atoms.step, len(self._stages) - 1, out=self._early_stages)
+        self._calls = _calls_of(self._stages)
         # Only the CPU can look after each step. A GPU's kernels idle once they have failed.
         self._fault = None if atoms.fault.is_cuda else atoms.fault.numpy()
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -49,15 +64,15 @@ class Stepper:
 
     def finish_step(self) -> None:
         """One that Ctrl-C or an error in a term has cut short."""
-        if self._begun > self._atoms.step:
-            for call in self._calls[1:]:
+        if done := int(self._early_stages - self._atoms.step * (len(self._stages) - 1)):
+            for call in self._stages[done - 1].forces + _calls_of(self._stages[done:]):
                 call()
 
     def replay(self, steps: int) -> None:
         """A list cannot grow inside a graph. If one overflows, the steps are done again without."""
         atoms = self._atoms
         state = [atoms.positions, atoms.velocities, atoms.coords, atoms.gradient]
-        state += [atoms.step, self._begun]
+        state += [atoms.fast_gradient, atoms.step, self._early_stages]
         saved = [each.clone() for each in state]
         with torch.cuda.device(atoms.step.device):
             graph = self._current_graph()
@@ -86,20 +101,40 @@ class Stepper:
         return self._graph
 
 
-def _calls_of_step(
-    integrator: Integrator, atoms: Atoms, forces: Forces, begun: Tensor
-) -> list[Callable[[], None]]:
-    timestep = integrator.timestep
-    if not isinstance(integrator, LangevinMiddle):
-        return [
-            atoms.advance(timestep, timestep / 2, drifts=True, counter=begun),
-            forces.update_gradient,
-            atoms.advance(timestep, timestep / 2, counter=atoms.step),
-        ]
-    noise = atoms.new_noise()
-    thermostat = noise, noise_scales(integrator, atoms), integrator.decay
-    return [
-        partial(draw_normals, noise, atoms.step, atoms.seed, int(Stream.THERMOSTAT)),
-        atoms.advance(timestep, timestep, drifts=True, counter=atoms.step, thermostat=thermostat),
-        forces.update_gradient,
-    ]
+def _calls_of(stages: list[_Stage]) -> list[Callable[[], object]]:
+    return [call for stage in stages for call in (*stage.moves, *stage.forces)]
+
+
+def _stages_of_step(
+    integrator: Integrator, atoms: Atoms, forces: Forces, early_stages: Tensor
+) -> list[_Stage]:
+    """r-RESPA is the plain method at the inner step, in which the slow forces act only between two
+    outer steps, and there as many times as strongly as there are inner steps."""
+    count, is_langevin = integrator.inner_steps, isinstance(integrator, LangevinMiddle)
+    timestep, outer_gradient = integrator.timestep / count, atoms.gradient
+    weighing: list[Callable[[], object]] = []
+    if count > 1:
+        outer_gradient = torch.empty_like(atoms.gradient)
+        ends = atoms.fast_gradient, atoms.gradient
+        weighing.append(partial(torch.lerp, *ends, count, out=outer_gradient))
+    noise, thermostat = atoms.new_noise(), None
+    if isinstance(integrator, LangevinMiddle):
+        thermostat = noise, noise_scales(integrator, atoms), integrator.decay
+
+    stages = []
+    for inner in range(count):
+        is_first, is_last = inner == 0, inner == count - 1
+        moves = weighing * is_first
+        if is_langevin:
+            moves.append(partial(draw_normals, noise, atoms.step, atoms.seed, noise_stream(inner)))
+        advance = atoms.advance(
+            timestep, timestep / 2 if is_first and not is_langevin else timestep, drifts=True,
+            counter=atoms.step if is_last and is_langevin else early_stages, thermostat=thermostat,
+            gradient=outer_gradient if is_first else atoms.fast_gradient,
+        )  # fmt: skip
+        update = forces.update_gradient if is_last else forces.update_fast_gradient
+        stages.append(_Stage([*moves, advance, partial(forces.move_on, not is_last)], [update]))
+    if not is_langevin:
+        kick = atoms.advance(timestep, timestep / 2, counter=atoms.step, gradient=outer_gradient)
+        stages.append(_Stage([*weighing, kick], []))
+    return stages

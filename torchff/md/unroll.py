@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .atoms import Atoms, Stream
+from .atoms import Atoms
 from .integrators import Integrator, LangevinMiddle
-from .stepping import noise_scales
+from .stepping import noise_scales, noise_stream
 
 _MOST_NEWTON_STEPS = 50
 
@@ -61,13 +61,20 @@ class _Groups:
 
 
 def unrolled_steps(
-    integrator: Integrator, atoms: Atoms, force: Callable[[Tensor], Tensor], x: Tensor, v: Tensor,
-    remove_com_every: int,
+    integrator: Integrator, atoms: Atoms, force: Callable[[Tensor, bool], Tensor], x: Tensor,
+    v: Tensor, remove_com_every: int,
 ) -> Iterator[tuple[Tensor, Tensor]]:  # fmt: skip
-    """Positions and velocities, (B, N, 3), with the noise that the native steps would get."""
+    """Positions and velocities, (B, N, 3), with the noise that the native steps would get.
+
+    `force(x, only_fast)` is that of all the terms, or of the fast ones.
+    """
     sizes = np.unique(np.bincount(atoms.constraints.labels[atoms.constraints.pairs[:, 0]]))
     groups = [_Groups(atoms, atoms.constraints.groups_of_size(n)) for n in sizes[sizes > 0]]
-    dt, w = integrator.timestep, atoms.inverse_masses[:, None]
+    count, w = integrator.inner_steps, atoms.inverse_masses[:, None]
+    dt = integrator.timestep / count
+
+    def outer_force(x: Tensor) -> Tensor:
+        return force(x, False) if count == 1 else force(x, True).lerp(force(x, False), count)
 
     def kicked(x: Tensor, v: Tensor, impulse: Tensor) -> Tensor:
         v = v + impulse * w
@@ -84,14 +91,17 @@ def unrolled_steps(
     v, step, forces = v * (w > 0), int(atoms.step), None
     while True:
         if isinstance(integrator, LangevinMiddle):
-            v = kicked(x, v, force(x) * dt)
-            noise = atoms.normals(Stream.THERMOSTAT, atoms.step.new_tensor(step))
-            noise *= noise_scales(integrator, atoms)[:, None, None] * w.sqrt()
-            x, v = drifted(x, v, v * integrator.decay + noise)
+            for inner in range(count):
+                v = kicked(x, v, (force(x, True) if inner else outer_force(x)) * dt)
+                noise = atoms.normals(noise_stream(inner), atoms.step.new_tensor(step))
+                noise *= noise_scales(integrator, atoms)[:, None, None] * w.sqrt()
+                x, v = drifted(x, v, v * integrator.decay + noise)
         else:
-            v = kicked(x, v, (force(x) if forces is None else forces) * (dt / 2))
-            x, v = drifted(x, v, v)
-            forces = force(x)
+            forces = outer_force(x) if forces is None else forces
+            for inner in range(count):
+                v = kicked(x, v, force(x, True) * dt if inner else forces * (dt / 2))
+                x, v = drifted(x, v, v)
+            forces = outer_force(x)
             v = kicked(x, v, forces * (dt / 2))
         step += 1
         if remove_com_every and step % remove_com_every == 0:

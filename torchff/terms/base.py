@@ -64,6 +64,9 @@ class Term(nn.Module):
     __constants__ = ("_takes_batches",)
     __jit_ignored_attributes__ = ("types", "electrostatics", "_lists")
     _takes_batches = False
+    # What a simulation may assume of a built-in term.
+    _plain_sum = True  # `evaluate` only adds up operators' results, so their calls can be recorded
+    _conserves_momentum = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -195,13 +195,6 @@ class Nonbonded(PairTerm):
         else:
             return choose_method(self.electrostatics, box), choose_method(self.dispersion_pme, box)
 
-    @torch.jit.unused
-    def with_fixed_meshes(self, box: Tensor) -> dict[str, PME]:
-        """The attributes to override, for meshes that suit this box and then follow no other."""
-        given = {name: getattr(self, name) for name in ("electrostatics", "dispersion_pme")}
-        fitted = {name: each.for_box(box) for name, each in given.items() if isinstance(each, PME)}
-        return {name: PME(each.alpha, each.mesh, each.order) for name, each in fitted.items()}
-
     def _direct(
         self, wanted: int, coords: Tensor, box: Tensor | None, sigma: Tensor, epsilon: Tensor,
         charges: Tensor, method: Method, dispersion: Method, offsets: Tensor | None,

@@ -21,6 +21,7 @@ class PositionRestraints(Term):
     atoms: Tensor
     positions: nn.Parameter
     k: nn.Parameter
+    _conserves_momentum = False
 
     def __init__(
         self, atoms: Array, positions: Array, k: Array, *, dtype: torch.dtype | None = None

@@ -50,8 +50,11 @@ def _begin(arguments: argparse.Namespace, say: Printer) -> int:
         _set_up(settings)
         folder.check_free(arguments.overwrite, inputs.files_read(arguments))
         built = system.build(arguments, settings.seed, settings.device)
-        if system.is_serialized(arguments) and system.has_free_hydrogens(built.model):
-            settings = replace(new_settings(arguments, is_flexible=True), seed=settings.seed)
+        is_polarizable = system.is_polarizable(built.model)
+        may_be_flexible = is_polarizable or system.is_serialized(arguments)
+        if may_be_flexible and system.has_free_hydrogens(built.model):
+            flexible = new_settings(arguments, is_flexible=True, is_polarizable=is_polarizable)
+            settings = replace(flexible, seed=settings.seed)
         run = new_run(built, system.system_options(arguments), settings)
     say(*summary(run))
     with folder.locked(), StopRequest() as stop:

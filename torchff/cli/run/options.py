@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,8 @@ _ON_OR_OFF = argparse.BooleanOptionalAction
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = inputs.add_system_arguments(parser).add_argument
-    add("--constraints", choices=("none", *CONSTRAINTS), help="default: h-bonds")
-    add("--rigid-water", action=_ON_OR_OFF, help="default: rigid")
+    add("--constraints", choices=("none", *CONSTRAINTS), help="default: h-bonds; AMOEBA: none")
+    add("--rigid-water", action=_ON_OR_OFF, help="default: rigid, except for AMOEBA")
     add("--hydrogen-mass", type=positive(quantities.mass), metavar="MASS", help="3amu allows 4fs")
     _add_preparation(parser.add_argument_group("preparing a PDB or mmCIF structure").add_argument)
     _add_dynamics(parser.add_argument_group("dynamics").add_argument)
@@ -56,6 +57,10 @@ def _add_dynamics(add: Any) -> None:
     add("--time", type=total, help="in all, such as 1ns or 500steps (default: 10ps)")
     step = positive(quantities.time)
     add("--timestep", type=step, metavar="TIME", help="default: 2fs, or 0.5fs with no constraints")
+    inner = "of the bonded terms in each time step (default: 1, or for AMOEBA one every 0.5fs)"
+    add("--inner-steps", type=inputs.positive_integer, metavar="N", help=inner)
+    terms = partial(_names, what="terms, as in bond,angle")
+    add("--fast-terms", type=terms, action="extend", metavar="NAMES", help="default: the bonded")
     add("--ensemble", type=str.lower, choices=("nve", "nvt", "npt"), help="default: nvt")
     add("--temperature", type=positive(quantities.temperature, True), help="default: 300K")
     add("--friction", type=positive(quantities.rate), metavar="RATE", help="default: 1/ps")
@@ -86,9 +91,9 @@ def _add_output(add: Any) -> None:
     add("--start-from", type=Path, metavar="FOLDER", help="begin a new run where this one ended")
 
 
-def _names(text: str) -> list[str]:
+def _names(text: str, what: str = "residues, as in SO4,GOL") -> list[str]:
     if not (names := text.replace(",", " ").split()):
-        raise argparse.ArgumentTypeError(f"must name residues, as in SO4,GOL, got {text!r}")
+        raise argparse.ArgumentTypeError(f"must name {what}, got {text!r}")
     return names
 
 

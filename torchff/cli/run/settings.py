@@ -18,7 +18,10 @@ _UNCONSTRAINED_TIMESTEP = 0.0005
 _INTERVALS = {"report_interval": (1.0, 100), "trajectory_interval": (10.0, 10)}
 _IN_STEPS = ("time", *_INTERVALS)
 _CHANGEABLE = ("time", "report_interval", "checkpoint_interval", "plot", "device", "threads")
-_INHERITED = ("timestep", "ensemble", "temperature", "friction", "pressure", "semi_isotropic")
+_INHERITED = (
+    *("timestep", "inner_steps", "fast_terms"),
+    *("ensemble", "temperature", "friction", "pressure", "semi_isotropic"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Settings:
     seed: int
     checkpoint_interval: Duration = Duration(300.0, "s")  # noqa: RUF009
     timestep: float = 0.002
+    inner_steps: int = 1
+    fast_terms: list[str] | None = None
     ensemble: str = "nvt"
     temperature: float = 300.0
     friction: float = 1.0
@@ -58,7 +63,10 @@ class Settings:
 
 
 def new_settings(
-    arguments: argparse.Namespace, earlier: Settings | None = None, is_flexible: bool = False
+    arguments: argparse.Namespace,
+    earlier: Settings | None = None,
+    is_flexible: bool = False,
+    is_polarizable: bool = False,
 ) -> Settings:
     """`earlier` is those of the run that this one starts from."""
     chosen = _given(arguments)
@@ -66,7 +74,7 @@ def new_settings(
     if earlier:
         values |= {name: getattr(earlier, name) for name in _INHERITED} | {"minimize": False}
     elif is_flexible or arguments.constraints == "none":
-        values["timestep"] = _UNCONSTRAINED_TIMESTEP
+        values |= _unconstrained_steps(chosen, is_polarizable)
     if "pressure" in chosen or "semi_isotropic" in chosen:
         values["ensemble"] = "npt"
     values |= chosen
@@ -92,6 +100,15 @@ def resumed_settings(arguments: argparse.Namespace, stored: Settings) -> Setting
                 f" {value}{unit}: leave it out, or begin a new run with --start-from"
             )
     return replace(stored, **chosen)
+
+
+def _unconstrained_steps(chosen: Mapping[str, Any], is_polarizable: bool) -> dict[str, Any]:
+    """Free bonds to hydrogen need short steps. A solver is too slow to take part in each."""
+    if is_polarizable and "inner_steps" not in chosen:
+        needed = chosen.get("timestep", Settings.timestep) / _UNCONSTRAINED_TIMESTEP
+        return {"inner_steps": max(1, math.ceil(round(needed, 6)))}
+    longest = chosen.get("inner_steps", 1) * _UNCONSTRAINED_TIMESTEP
+    return {"timestep": min(longest, Settings.timestep)}
 
 
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -125,6 +142,7 @@ def _refuse_unused(settings: Settings, chosen: Mapping[str, Any]) -> None:
         "friction": (settings.ensemble != "nve", in_ensemble),
         "pressure": (settings.ensemble == "npt", in_ensemble),
         "semi_isotropic": (settings.ensemble == "npt", in_ensemble),
+        "fast_terms": (settings.inner_steps > 1, "needs --inner-steps above 1"),
         "restraint_k": (settings.restrain is not None, "needs --restrain"),
         "minimize_tolerance": (settings.minimize, "needs --minimize"),
         "minimize_iterations": (settings.minimize, "needs --minimize"),

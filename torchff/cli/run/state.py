@@ -136,7 +136,7 @@ def next_run(earlier: Run, settings: Settings) -> Run:
         del terms[_SECOND_RESTRAINTS if _SECOND_RESTRAINTS in terms else _RESTRAINTS]
     free = model._rebuilt(terms, model.masses)
     # Wrapping would change the energy of a term that reads positions.
-    leaves = kinds.leaves(free, free.virtual_sites)
+    leaves = kinds.leaves(free, free.virtual_sites).values()
     may_wrap = all(kinds.takes_wrapped_molecules(term, periodic=True) for term in leaves)
     coords = simulation.wrapped_coords if may_wrap else simulation.coords
     system = MolecularSystem(free, coords, simulation.box, earlier.topology)
@@ -168,13 +168,14 @@ def _simulation(
 ) -> Simulation:
     is_nve, is_npt = settings.ensemble == "nve", settings.ensemble == "npt"
     barostat = MonteCarloBarostat(settings.pressure, semi_isotropic=settings.semi_isotropic)
+    steps: dict[str, Any] = {"inner_steps": settings.inner_steps, "fast_terms": settings.fast_terms}
     return Simulation(
         system.model,
         system.coords,
         system.box,
-        VelocityVerlet(settings.timestep)
+        VelocityVerlet(settings.timestep, **steps)
         if is_nve
-        else LangevinMiddle(settings.temperature, settings.friction, settings.timestep),
+        else LangevinMiddle(settings.temperature, settings.friction, settings.timestep, **steps),
         seed=settings.seed,
         velocities=velocities,
         barostat=barostat if is_npt else None,

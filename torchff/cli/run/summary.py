@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...md.kinds import leaves
+from ...md.splitting import fast_names
 from ..energy import describe_box, describe_method
 from ..quantities import time_text
 from .settings import Settings
@@ -33,6 +35,13 @@ def summary(run: Run) -> Iterator[str]:
         parts.append(f"{settings.restrain} atoms held by {settings.restraint_k:g} kJ/mol/nm^2")
     yield f"model      {', '.join(parts)}, {run.system_options['precision']} precision"
     yield f"dynamics   {_ensemble(settings)}, seed {settings.seed}"
+    if settings.inner_steps > 1:
+        terms = leaves(system.model, system.model.virtual_sites)
+        yield (
+            f"inner      {settings.inner_steps} steps of"
+            f" {time_text(settings.timestep / settings.inner_steps)} for"
+            f" {', '.join(fast_names(terms, run.simulation.integrator))}"
+        )
     yield (
         f"length     {settings.time_text(settings.time)} ({settings.time} steps of"
         f" {time_text(settings.timestep)}), a frame every"

@@ -20,7 +20,8 @@ from ...io.serialized import SerializedSource
 from ...io.source import Source
 from ...io.topologies import standard_frame
 from ...masses import HEAVIEST_HYDROGEN, repartition_hydrogen_mass
-from ...model import Model
+from ...model import Model, all_terms
+from ...terms.solved import SolvedTerm
 from .. import inputs
 from ..evaluation import evaluate
 from ..inputs import flag, given
@@ -43,6 +44,10 @@ def system_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def is_serialized(arguments: argparse.Namespace) -> bool:
     return "System" in map(file_format, arguments.files)
+
+
+def is_polarizable(model: Model) -> bool:
+    return any(isinstance(term, SolvedTerm) for term in all_terms(model))
 
 
 def has_free_hydrogens(model: Model) -> bool:
