@@ -64,4 +64,5 @@ def test_searches(method):
 def test_cluster_lists():
     arguments = CASE["slater_from_clusters"].arguments()
     check("expand_cluster_list", arguments)
+    check("pairs_within", arguments)
     check("refresh_cluster_list", arguments)

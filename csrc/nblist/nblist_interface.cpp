@@ -9,4 +9,5 @@ TORCHFF_MODULE(nblist) {
   define(library, kNeighborList);
   define(library, kRefreshClusters);
   define(library, kExpandClusters);
+  define(library, kPairsWithin);
 }

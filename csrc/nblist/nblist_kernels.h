@@ -20,6 +20,9 @@ void register_kernels(Library& library) {
     return with_precision(call, [&](auto real) { return neighbor_list<decltype(real)>(call); });
   });
   implement(library, kExpandClusters, [](const Call& call) { return expand_cluster_list(call); });
+  implement(library, kPairsWithin, [](const Call& call) {
+    return with_precision(call, [&](auto real) { return pairs_within<decltype(real)>(call); });
+  });
   implement(library, kRefreshClusters, [](const Call& call) {
     return std::vector<Tensor>{with_precision(
         call, [&](auto real) { return refresh_cluster_list<decltype(real)>(call); })};

@@ -32,5 +32,10 @@ inline constexpr Operator kRefreshClusters{
     "previous=None, Tensor? leading=None, Tensor? offsets=None"};
 inline constexpr Operator kExpandClusters{"expand_cluster_list", "Tensor clusters",
                                           "(Tensor, Tensor)"};
+inline constexpr Operator kPairsWithin{
+    "pairs_within",
+    "Tensor coords, Tensor? box, Tensor clusters, float cutoff, Tensor? offsets=None, bool "
+    "always_shifts=False",
+    "(Tensor, Tensor)"};
 
 }  // namespace torchff::TORCHFF_ISA

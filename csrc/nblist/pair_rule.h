@@ -39,6 +39,19 @@ struct PairRule {
   }
 };
 
+// The cutoff, with room for the rounding of a distance between two atoms wrapped into the cell.
+template <class T>
+TORCHFF_INLINE double pair_reach(const Cell<double>& cell, double cutoff) {
+  const double size = norm(cell.basis[0]) + norm(cell.basis[1]) + norm(cell.basis[2]);
+  // Wrapping is in double, so that precision needs room for atoms that are many cells away.
+  return cutoff + (kIsSingle<T> ? 5e-7 : 1e-12) * (cutoff + size);
+}
+
+// Whether an image other than a pair's nearest can be within `reach`.
+TORCHFF_INLINE bool has_other_images(const Cell<double>& cell, double reach) {
+  return cell.rank > 0 && 2 * reach >= cell.shortest;
+}
+
 // Rows of pairs, and of shifts if there are any. Rows past the capacity are dropped.
 struct PairWriter {
   int64_t *pairs, *shifts;
@@ -63,12 +76,12 @@ struct PairTensors {
   PairWriter writer;
   int32_t* count = nullptr;
 
-  static PairTensors with_shifts(const Call& call, int64_t count, bool full) {
+  static PairTensors exact(const Call& call, int64_t count, bool full, bool with_shifts = true) {
     const int64_t rows = full ? 2 * count : count;
     const Tensor pairs = empty_beside<int64_t>(call.first(), {rows, 2});
-    const Tensor shifts = empty_beside<int64_t>(call.first(), {rows, 3});
-    return {{pairs, shifts},
-            {data_of<int64_t>(pairs), data_of<int64_t>(shifts), rows, 2, 1, full ? count : 0}};
+    const Tensor shifts = empty_beside<int64_t>(call.first(), {with_shifts ? rows : 0, 3});
+    int64_t* steps = with_shifts ? data_of<int64_t>(shifts) : nullptr;
+    return {{pairs, shifts}, {data_of<int64_t>(pairs), steps, rows, 2, 1, full ? count : 0}};
   }
 
   // A buffer to be padded with −1, the call's own or a new one, and the number found.

@@ -21,7 +21,9 @@ native = torch.ops.torchff
 
 def searches(coords, box):
     ops.neighbor_list(coords, box, 0.4, full=True)
-    ops.expand_cluster_list(ops.cluster_list(coords, box, 0.4, 0.05))
+    clusters = ops.cluster_list(coords, box, 0.4, 0.05)
+    ops.expand_cluster_list(clusters)
+    ops.pairs_within(coords, box, clusters, 0.4)
     for capacity in (20_000, 7):  # the second is too small
         with contextlib.suppress(ValueError, RuntimeError):
             native.build_neighbor_list_nsquared(coords, box, 0.4, capacity)
@@ -33,7 +35,7 @@ def spoiled(arguments):
     """The arguments with one bad value, in each of the ways that could become an address."""
     far = 1 << 40
     values = {"coords": (torch.nan, 1e30), "box": (torch.nan,), "atom_types": (far, -far)}
-    indices = ("pairs", "angles", "torsions", "torsion_pairs", "maps", "offsets")
+    indices = ("pairs", "angles", "torsions", "torsion_pairs", "maps", "frames", "offsets")
     values |= dict.fromkeys(indices, (far, -far))
     for name in values.keys() & arguments.keys():
         for value in values[name]:

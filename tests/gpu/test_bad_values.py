@@ -187,7 +187,7 @@ def is_refused(call):
 
 
 @pytest.mark.parametrize("room", ["roomy", "overflowed"])
-@pytest.mark.parametrize("use", ["energy", "refresh", "expand"])
+@pytest.mark.parametrize("use", ["energy", "refresh", "expand", "within"])
 def test_a_list_with_a_random_word_overwritten(use, room, rng):
     """A list has no checksum, so a word that is no index may go unnoticed."""
     arguments, exclusions = FUSED.arguments(dtype=torch.float32), make_system().exclusions
@@ -203,6 +203,7 @@ def test_a_list_with_a_random_word_overwritten(use, room, rng):
         "energy": energy,
         "refresh": lambda clusters: energy(refresh(clusters)),
         "expand": ops.expand_cluster_list,
+        "within": lambda clusters: ops.pairs_within(coords, box, clusters, CUTOFF),
     }
     if room == "overflowed":
         intact = refresh(refresh(None, scale=10))

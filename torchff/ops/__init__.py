@@ -18,10 +18,12 @@ from .cmap import cmap_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .device import check_device
 from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
-from .ewald import ewald_energy
-from .nblist import cluster_list, expand_cluster_list, neighbor_list
+from .ewald import ewald_energy, multipole_ewald_energy
+from .frames import frame_gradient, rotate_moments, rotated_moment_sum, rotation_matrices
+from .long_range import Fields, multipole_ewald_fields, multipole_pme_fields
+from .nblist import cluster_list, expand_cluster_list, neighbor_list, pairs_within
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
-from .pme import dispersion_pme_energy, pme_energy
+from .pme import dispersion_pme_energy, multipole_pme_energy, pme_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
 from .vdw import (
@@ -33,6 +35,7 @@ from .vdw import (
 )
 
 __all__ = [
+    "Fields",
     "amoeba_angle_energy",
     "amoeba_bond_energy",
     "angles",
@@ -51,6 +54,7 @@ __all__ = [
     "ewald_energy",
     "ewald_exclusion_energy",
     "expand_cluster_list",
+    "frame_gradient",
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
@@ -59,13 +63,21 @@ __all__ = [
     "lennard_jones_energy",
     "lennard_jones_tail_energy",
     "morse_bond_energy",
+    "multipole_ewald_energy",
+    "multipole_ewald_fields",
+    "multipole_pme_energy",
+    "multipole_pme_fields",
     "neighbor_list",
     "nonbonded_energy",
     "nonbonded_exception_energy",
     "nonbonded_pair_energy",
+    "pairs_within",
     "periodic_torsion_energy",
     "pme_energy",
     "rb_torsion_energy",
+    "rotate_moments",
+    "rotated_moment_sum",
+    "rotation_matrices",
     "simd_level",
     "simd_levels",
     "slater_energy",

@@ -24,6 +24,27 @@ def _pairs_and_shifts(like: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return like.new_empty(count, 2, dtype=torch.int64), like.new_empty(count, 3, dtype=torch.int64)
 
 
+def _pairs_now(
+    coords: Tensor,
+    box: Tensor | None,
+    clusters: Tensor,
+    cutoff: float,
+    offsets: Tensor | None = None,
+    always_shifts: bool = False,
+) -> tuple[Tensor, Tensor]:
+    pairs, shifts = _pairs_and_shifts(coords)
+    if always_shifts:
+        return pairs, shifts
+    return pairs, shifts.new_empty(0 if box is None else _unknown_size(), 3)
+
+
+def _refuse_vmap(*_: Any) -> Any:
+    raise ValueError(
+        "pairs cannot be listed under vmap, since each slice has its own number of them:"
+        " pass frames (B, N, 3) instead"
+    )
+
+
 def _count(coords: Tensor, *_: Any) -> Tensor:
     return coords.new_empty(1, dtype=torch.int32)
 
@@ -38,6 +59,8 @@ def _buffer_and_count(
 
 register_search("build_neighbor_list", _pairs_and_shifts)
 register_search("expand_cluster_list", _pairs_and_shifts)
+register_search("pairs_within", _pairs_now)
+register_vmap(torch.ops.torchff.pairs_within.default, _refuse_vmap)
 register_search(
     "refresh_cluster_list", lambda coords, *_: coords.new_empty(_unknown_size(), dtype=torch.uint8)
 )
@@ -94,6 +117,25 @@ def cluster_list(
 def expand_cluster_list(clusters: Tensor) -> tuple[Tensor, Tensor]:
     """The pairs and shifts that a cluster list holds, with those beyond the cutoff."""
     return torch.ops.torchff.expand_cluster_list(clusters)
+
+
+def pairs_within(
+    coords: Tensor,
+    box: Tensor | None,
+    clusters: Tensor,
+    cutoff: float,
+    offsets: Tensor | None = None,
+    always_shifts: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The pairs (P, 2) of a cluster list that are within the cutoff now, and their shifts (P, 3).
+
+    None is missed, but one may be a rounding error beyond the cutoff. The atoms of frames are
+    numbered through, and systems come in order. With shifts, i ≥ j.
+
+    Where only the nearest image can be within the cutoff, the shifts are (0, 3), unless
+    `always_shifts`. Then i and j come in either order, and rows with the same i are in runs.
+    """
+    return torch.ops.torchff.pairs_within(coords, box, clusters, cutoff, offsets, always_shifts)
 
 
 def on_clusters(pair_reference: Reference) -> Reference:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from .. import ops
 from ..reference.geometry import combine, length
 from .systems import Interactions, Systems
-from .wrappers import is_vmapped
 
 
 class NearPairs(NamedTuple):
@@ -24,27 +22,17 @@ class NearPairs(NamedTuple):
 
 
 def near_pairs(systems: Systems, clusters: Tensor, cutoff: float) -> NearPairs:
-    coords, box, _ = systems
-    if is_vmapped(coords) or is_vmapped(box):
-        raise ValueError(
-            "pairs cannot be listed under vmap, since each slice has its own number of them:"
-            " pass frames (B, N, 3) instead"
-        )
-    flat, owners = coords.flatten(0, -2), systems.of_atoms().flatten()
-
-    def distances(pairs: Tensor, shifts: Tensor) -> Tensor:
-        vectors = flat[pairs[:, 1]] - flat[pairs[:, 0]]
-        if box is not None:
-            rows = box if box.dim() == 2 else box[owners[pairs[:, 0]]].transpose(0, 1)
-            vectors = vectors + combine(shifts.to(box.dtype), rows)
-        return length(vectors)
-
-    pairs, shifts = ops.expand_cluster_list(clusters)
-    with torch.no_grad():
-        within = (distances(pairs, shifts) <= cutoff).nonzero()[:, 0]
-    pairs, shifts = pairs[within], shifts[within]
+    coords, box, offsets = systems
+    pairs, shifts = ops.pairs_within(coords, box, clusters, cutoff, offsets, always_shifts=True)
+    flat, owners = coords.flatten(0, -2), systems.of_atoms().flatten()[pairs[:, 0]]
+    vectors = flat[pairs[:, 1]] - flat[pairs[:, 0]]
+    if box is not None:
+        rows = box if box.dim() == 2 else box[owners].transpose(0, 1)
+        vectors = vectors + combine(shifts.to(box.dtype), rows)
+    distances = length(vectors)
+    within = (distances <= cutoff).nonzero()[:, 0]  # the search may over-reach by its rounding
     atoms = pairs if coords.dim() == 2 else pairs % max(coords.shape[1], 1)
-    return NearPairs(atoms, owners[pairs[:, 0]], shifts, distances(pairs, shifts))
+    return NearPairs(atoms[within], owners[within], shifts[within], distances[within])
 
 
 def from_atoms(values: Tensor, atoms: Tensor, systems: Tensor) -> Tensor:

@@ -54,16 +54,12 @@ inline void write_pairs(const PairParts& parts, const PairWriter& writer) {
   });
 }
 
-inline std::vector<Tensor> pairs_and_shifts(const Call& call, const PairParts& parts, bool full) {
-  const PairTensors tensors = PairTensors::with_shifts(call, count_pairs(parts), full);
-  write_pairs(parts, tensors.writer);
-  return tensors.results;
-}
-
 template <class T>
 std::vector<Tensor> neighbor_list(const Call& call) {
-  return pairs_and_shifts(call, find_pairs<T>(call, checked_axes(call), false),
-                          call.number("full"));
+  const PairParts parts = find_pairs<T>(call, checked_axes(call), false);
+  const PairTensors tensors = PairTensors::exact(call, count_pairs(parts), call.number("full"));
+  write_pairs(parts, tensors.writer);
+  return tensors.results;
 }
 
 template <class T>
@@ -82,26 +78,6 @@ std::vector<Tensor> padded_list(const Call& call) {
     tensors.writer.write(row, {-1, -1, {}});
   *tensors.count = int32_t(found);
   return tensors.results;
-}
-
-inline std::vector<Tensor> expand_cluster_list(const Call& call) {
-  const ClusterList list = checked_list(call, "clusters");
-  const PairParts parts = map_ranges(list.header->groups, 256, [&](Range groups) {
-    std::vector<AtomPair> found;
-    for (const Group* group = list.groups + groups.begin; group < list.groups + groups.end;
-         ++group) {
-      check_group(*list.header, *group);
-      for (int64_t index = 0; index < group->size(); ++index) {
-        const Neighbor other = group->neighbor(list.words, index);
-        if (other.cluster < 0 || other.cluster >= list.header->clusters) refuse_list();
-        for_each_pair(list.slots, group->cluster, group->shift, other.cluster,
-                      other.pairs & kAllPairs,
-                      [&](auto... pair) { found.push_back(AtomPair::ordered(pair...)); });
-      }
-    }
-    return found;
-  });
-  return pairs_and_shifts(call, parts, false);
 }
 
 }  // namespace torchff::TORCHFF_ISA

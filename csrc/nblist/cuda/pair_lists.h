@@ -7,12 +7,36 @@
 
 namespace torchff::TORCHFF_ISA {
 
+// A system as it is now, which may not be as its list was built.
+struct PresentCell {
+  Mat3<double> box;
+  Leeway leeway;
+  double reach2;
+};
+
+// All that the list holds, unless it is `exact` or has `positions`.
 struct PairSearch {
   TileList list;
-  bool exact;  // or else all that the list holds
+  bool exact;  // for the coordinates at which the list was built
   double cutoff;
-  bool nearest_only;
-  int64_t* starts;  // for each block, its number of pairs and later their place; then the total
+  bool nearest_only = false;
+  const PresentCell* cells = nullptr;
+  const Vec3<double>* positions = nullptr;  // by slot, and wrapped
+  // For each block, its number of pairs and later their place. Then the total.
+  int64_t* starts = nullptr;
+
+  // Those of an entry's pairs that are within reach at the `positions`.
+  TORCHFF_DEVICE uint32_t near_now(int block, const TileEntry& entry, uint32_t pairs) const {
+    const int system = list.system_of(block);
+    const Vec3<double> steps = entry.steps.as<double>() * list.systems[system].brick.cell.transform;
+    const Vec3<double> other = positions[entry.slot] + steps * cells[system].box;
+    for (uint32_t left = pairs; left; left &= left - 1) {
+      const int bit = lowest_bit(left);
+      if (squared_norm(other - positions[block * kWarpSize + bit]) > cells[system].reach2)
+        pairs ^= 1u << bit;
+    }
+    return pairs;
+  }
 };
 
 template <bool kWrites>
@@ -29,6 +53,7 @@ __global__ void __launch_bounds__(kBlockSize, 1)
     const Slot* own = list.slots + block * kWarpSize;
     search_own_block(list, [&](const TileEntry& entry) {
       uint32_t pairs = without_exclusions(list, block, entry);
+      if (search.positions) pairs = search.near_now(block, entry, pairs);
       const int32_t other = list.slots[entry.slot].atom;
       const Vec3<int32_t> shift = shift_of(list, system, entry);
       for (uint32_t left = search.exact ? pairs : 0; left; left &= left - 1) {
@@ -42,7 +67,9 @@ __global__ void __launch_bounds__(kBlockSize, 1)
       if constexpr (kWrites) {
         for (int64_t row = next + sum_below(count); pairs; pairs &= pairs - 1) {
           const Slot& slot = own[lowest_bit(pairs)];
-          writer.write(row++, AtomPair::ordered(slot.atom, other, shift - slot.wrap));
+          const AtomPair pair{other, slot.atom, slot.wrap - shift};
+          const bool as_found = search.positions && !writer.shifts;
+          writer.write(row++, as_found ? pair : AtomPair::ordered(slot.atom, other, -pair.shift));
         }
       }
       next += warp_sum(count);
@@ -51,10 +78,9 @@ __global__ void __launch_bounds__(kBlockSize, 1)
   if (!kWrites && lane_index() == 0) search.starts[block] = next;
 }
 
-inline PairSearch count_pairs(Work& work, const TileList& list, bool exact, double cutoff,
-                              bool nearest_only) {
-  const int64_t blocks = list.shape.blocks();
-  const PairSearch search{list, exact, cutoff, nearest_only, work.allocate<int64_t>(blocks + 1)};
+inline PairSearch counted(Work& work, PairSearch search) {
+  const int64_t blocks = search.list.shape.blocks();
+  search.starts = work.allocate<int64_t>(blocks + 1);
   work.over_warps(flatten_tiles<false>, blocks, search, PairWriter{});
   scan(work, search.starts, blocks);
   return search;
@@ -62,10 +88,10 @@ inline PairSearch count_pairs(Work& work, const TileList& list, bool exact, doub
 
 // The size of the result depends on the count, so this waits for the device.
 inline std::vector<Tensor> pairs_and_shifts(Work& work, const Call& call, const PairSearch& search,
-                                            bool full) {
+                                            bool full, bool with_shifts = true) {
   const int64_t blocks = search.list.shape.blocks(), count = work.read(search.starts + blocks);
   work.raise_any_fault();
-  const PairTensors tensors = PairTensors::with_shifts(call, count, full);
+  const PairTensors tensors = PairTensors::exact(call, count, full, with_shifts);
   work.over_warps(flatten_tiles<true>, blocks, search, tensors.writer);
   return tensors.results;
 }
@@ -76,7 +102,7 @@ std::vector<Tensor> neighbor_list(const Call& call) {
   SearchRequest<T> request(call);
   request.axes = checked_axes(call);
   const SortedAtoms sorted = sort_atoms(work, call, request, 0);
-  return pairs_and_shifts(work, call, count_pairs(work, sorted.list, true, request.cutoff, false),
+  return pairs_and_shifts(work, call, counted(work, {sorted.list, true, request.cutoff}),
                           call.number("full"));
 }
 
@@ -105,23 +131,12 @@ std::vector<Tensor> padded_list(const Call& call) {
   request.nearest_only = true;
   const PairTensors tensors = PairTensors::padded(call, request.system.atoms);
   const SortedAtoms sorted = sort_atoms(work, call, request, 0);
-  const PairSearch search = count_pairs(work, sorted.list, true, request.cutoff, true);
+  const PairSearch search = counted(work, {sorted.list, true, request.cutoff, true});
   work.over_warps(flatten_tiles<true>, sorted.list.shape.blocks(), search, tensors.writer);
   const int64_t selves = call.number("include_self") ? request.system.atoms : 0;
   work.over_items(pad_pairs, tensors.writer.capacity, search, selves, tensors.writer, tensors.count,
                   sorted.status);
   return tensors.results;
-}
-
-inline std::vector<Tensor> expand_cluster_list(const Call& call) {
-  Work work(call);
-  const ListBytes bytes = ListBytes::checked_from(call, "clusters");
-  const TileHeader header = work.read(bytes.header);
-  work.raise_any_fault();
-  if (!bytes.agrees_with(header)) refuse_list();
-  if (header.failed) refuse_outdated_list();
-  const TileList list(bytes.header, header.shape);
-  return pairs_and_shifts(work, call, count_pairs(work, list, false, kInfinity, false), false);
 }
 
 }  // namespace torchff::TORCHFF_ISA

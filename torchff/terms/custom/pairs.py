@@ -37,13 +37,12 @@ class CustomPairTerm(CustomTerm, PairTerm):
     def _candidates(
         self, coords: Tensor, box: Tensor | None, offsets: Tensor | None
     ) -> list[list[Tensor]]:
-        """The list's pairs, some of which are beyond the cutoff."""
+        """The pairs within the cutoff, and perhaps some a rounding error beyond it."""
         if not torch.jit.is_scripting():
             refuse_vmap(coords, box)
-        clusters = self.clusters(
-            coords.detach(), None if box is None else box.detach(), None, offsets
-        )
-        pairs, shifts = ops.expand_cluster_list(clusters)
+        coords, box = coords.detach(), None if box is None else box.detach()
+        clusters = self.clusters(coords, box, None, offsets)
+        pairs, shifts = ops.pairs_within(coords, box, clusters, self.cutoff, offsets, True)
         return in_chunks([pairs, shifts], self.chunk_size)
 
     def _near(
