@@ -72,6 +72,7 @@ test:
     - torchff_device
     - torchff_dispersion
     - torchff_ewald
+    - torchff_frames
     - torchff_md
     - torchff_nblist
     - torchff_nonbonded

@@ -11,6 +11,7 @@ from torchff import ops
 
 CELLS = ("triclinic", "orthorhombic", "unreduced")
 WHOLE = ("pairs", "angles", "torsions", "torsion_pairs", "clusters")
+PER_ATOM = ("moments", "local", "weights")  # two-dimensional, but no tables
 
 
 @dataclass
@@ -57,7 +58,7 @@ def concatenated(case, shared=True, cells=CELLS, dtype=torch.float64, sides=(4, 
         for s, (cell, side) in enumerate(zip(cells, sides, strict=True))
     ]
     tables = [n for n in real_names(singles[0]) if singles[0][n].dim() == 2]
-    tables = [name for name in tables if name not in ("coords", "box")]
+    tables = [name for name in tables if name not in ("coords", "box", *PER_ATOM)]
     for step, each in enumerate(singles):
         each |= {name: singles[0][name] * (1 + 0.02 * step * (not shared)) for name in tables}
 
@@ -66,6 +67,9 @@ def concatenated(case, shared=True, cells=CELLS, dtype=torch.float64, sides=(4, 
         parts = [each[name] for each in singles]
         if name == case.rows_name:
             arguments[name] = torch.cat([rows + starts[s] for s, rows in enumerate(parts)])
+        elif name == "frames":
+            moves = [index([0, 1, 1, 1]) * start for start in starts]
+            arguments[name] = torch.cat([r + (r >= 0) * moves[s] for s, r in enumerate(parts)])
         elif name in tables and shared:
             join[name] = sum
         elif torch.is_tensor(first) and name != "clusters":

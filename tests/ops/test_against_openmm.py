@@ -38,6 +38,9 @@ def test_no_operator_is_left_out():
         "compute_lennard_jones_tail_energy",
         "compute_pme_energy",
         "compute_ewald_energy",
+        "compute_rotated_moment_sum",  # see test_frames.py
+        "compute_multipole_pme_energy",  # see test_multipole_sums.py
+        "compute_multipole_ewald_energy",
         # tests/io compares these with OpenMM, as parts of whole forces.
         "compute_born_integral_sum",
         "compute_born_pair_energy",

@@ -50,7 +50,7 @@ def test_strided_inputs(case, layout):
 @pytest.mark.usefixtures("reproducible")
 def test_expanded_parameters(case):
     arguments = case.arguments()
-    names = set(tensor_names(arguments)) - {"coords", "box", "shifts", case.rows_name}
+    names = set(tensor_names(arguments)) - {"coords", "box", "shifts", "frames", case.rows_name}
     expanded = {name: arguments[name][:1].expand_as(arguments[name]) for name in names}
     copies = {name: value.contiguous() for name, value in expanded.items()}
     assert_same_bits(
@@ -95,6 +95,11 @@ def assert_zero_with_the_right_shapes(case, arguments):
         assert gradient.shape == arguments[name].shape
 
 
+def needs_a_partner(case):
+    """Whether one atom alone has no energy."""
+    return not case.needs_box and "frames" not in case.schema_names
+
+
 def first_atoms(case, count, cell):
     arguments = case.arguments(cell, rows=0)
     for name in tensor_names(arguments):
@@ -119,7 +124,7 @@ def test_no_atoms(case):
 
 
 @pytest.mark.parametrize("cell", ["open", "triclinic"])
-@each_case(lambda case: not case.needs_box)
+@each_case(needs_a_partner)
 def test_one_atom(case, cell):
     assert_zero_with_the_right_shapes(case, first_atoms(case, 1, cell))
 
@@ -129,7 +134,7 @@ def test_no_pair_within_the_cutoff(case):
     assert_zero_with_the_right_shapes(case, case.arguments() | {"cutoff": 0.01})
 
 
-@each_case(lambda case: not case.needs_box)
+@each_case(needs_a_partner)
 def test_second_derivatives_of_nothing_are_zero(case):
     arguments = first_atoms(case, 1, "triclinic")
     leaves = {name: arguments[name].clone().requires_grad_() for name in real_names(arguments)}

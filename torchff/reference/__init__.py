@@ -15,6 +15,7 @@ from .cmap import cmap_energy
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
 from .ewald import ewald_energy
+from .frames import rotate_moments, rotated_moment_sum, rotation_matrices
 from .nblist import neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
 from .pme import dispersion_pme_energy, pme_energy
@@ -57,6 +58,9 @@ __all__ = [
     "periodic_torsion_energy",
     "pme_energy",
     "rb_torsion_energy",
+    "rotate_moments",
+    "rotated_moment_sum",
+    "rotation_matrices",
     "slater_energy",
     "tang_toennies_energy",
     "torsions",
