@@ -1,9 +1,8 @@
 // The arguments of a mesh operator, checked.
 #pragma once
 
-#include "common/results.h"
-#include "common/spline.h"
-#include "common/vec3.h"
+#include "common/mesh_geometry.h"
+#include "common/source_inputs.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -23,66 +22,35 @@ inline Vec3<int64_t> checked_mesh(const Call& call) {
 }
 
 template <class S>
-struct MeshInputs {
-  using T = Real<S>;
-
-  System<T> system;
-  Vec3<int64_t> mesh;
+struct MeshInputs : SourceInputs<S>, MeshShape {
   double max_spacing;  // infinite if any mesh will do
-  Reals<S> coords, box, sources;
-  T *d_coords, *d_box, *d_sources;
-  bool adds;  // to d_coords
 
-  MeshInputs(const Call& call, Results& results, const char* sources_name)
-      : system(checked_system<T>(call)), adds(results.adds()) {
-    checked_by_frame<T>(call, sources_name, {system.frame_atoms});
-    mesh = checked_mesh(call);
+  MeshInputs(const Call& call, Results& results) : SourceInputs<S>(call, results) {
+    const int64_t given = call.integer("order");
+    if (given < kLeastOrder || given > kMostOrder)
+      refuse("order must be from ", kLeastOrder, " to ", kMostOrder, ", got ", given);
+    if (this->rank == 2 && given == kLeastOrder)
+      refuse("order must be at least 5 for quadrupoles, whose forces would jump, got ", given);
+    mesh = checked_mesh(call), order = int(given), amoeba = call.number_or("amoeba_mesh", 0) != 0;
     max_spacing = call.has("max_spacing") ? positive_number(call, "max_spacing") : kInfinity;
-    checked_by_system<T>(call, "box", {3, 3});
-    coords = results.reals<S>("coords"), d_coords = results.gradient<T>("coords");
-    box = results.reals<S>("box"), d_box = results.gradient<T>("box");
-    sources = results.reals<S>(sources_name), d_sources = results.gradient<T>(sources_name);
-  }
-
-  bool wants_gradients() const { return d_coords || d_box || d_sources; }
-
-  MeshInputs part(int64_t index) const {
-    const int64_t first = system.begin(index);
-    MeshInputs own = *this;
-    own.system = system.part(index);
-    own.coords = coords.from(3 * first), own.d_coords = advanced(d_coords, 3 * first);
-    own.box = box.from(9 * index), own.d_box = advanced(d_box, 9 * index);
-    own.sources = sources.from(first), own.d_sources = advanced(d_sources, first);
-    return own;
   }
 };
 
-// Calls `body(std::integral_constant<int, order>())`.
-template <int kOrder = kLeastOrder, class Body>
-void with_order(const Call& call, const Body& body) {
-  if constexpr (kOrder > kMostOrder) {
-    refuse("order must be from ", kLeastOrder, " to ", kMostOrder, ", got ", call.number("order"));
-  } else if (call.number("order") == kOrder) {
-    body(std::integral_constant<int, kOrder>());
-  } else {
-    with_order<kOrder + 1>(call, body);
+// Calls `body(Constant<order>())` for the stencils that dynamics uses, which are those of charges
+// and AMOEBA's. The others share the code of kAnyOrder, which keeps the build short.
+template <class S, int kRank, class Body>
+void with_order(int order, const Body& body) {
+  if constexpr (!kIsDual<S>) {
+    if (order == 5) return body(Constant<5>());
   }
-}
-
-// Each device's mesh driver defines this.
-template <class S, int kOrder, class LatticeSum>
-void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
-                   const char* sources_name);
-
-template <class T, class LatticeSum>
-void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum,
-             const char* sources_name) {
-  with_order(call, [&](auto order) {
-    with_number<T>(results, [&](auto number) {
-      mesh_of_order<decltype(number), decltype(order)::value>(call, results, lattice_sum,
-                                                              sources_name);
-    });
-  });
+  if constexpr (!kIsDual<S> && kRank == 0) {
+    if (order == 4) return body(Constant<4>());
+    if (order == 6) return body(Constant<6>());
+    if (order == 7) return body(Constant<7>());
+    body(Constant<8>());
+  } else {
+    body(Constant<kAnyOrder>());
+  }
 }
 
 }  // namespace torchff::TORCHFF_ISA

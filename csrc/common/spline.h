@@ -31,18 +31,65 @@ struct alignas(32) Spline {
   }
 };
 
-// Weights and their slopes at `f`. `coefficient(n)` gives that of fⁿ, for one point or for several.
-template <int kOrder, class N, class Coefficient>
-TORCHFF_INLINE N spline_weight(const N& f, const Coefficient& coefficient, N& slope) {
-  slope = coefficient(kOrder - 1);
-  N weight = slope * f + coefficient(kOrder - 2);
-  TORCHFF_UNROLL
-  for (int n = kOrder - 3; n >= 0; --n) {
-    slope = slope * f + weight;
-    weight = weight * f + coefficient(n);
-  }
-  return weight;
+// By order, from the least. For the host only.
+template <class T>
+inline constexpr Spline<T> kSplines[] = {Spline<T>(4), Spline<T>(5), Spline<T>(6), Spline<T>(7),
+                                         Spline<T>(8)};
+
+// For code that serves every order, in place of the one order that it would be compiled for.
+inline constexpr int kAnyOrder = 0;
+
+template <int kOrder>
+inline constexpr int kMostPoints = kOrder == kAnyOrder ? kMostOrder : kOrder;
+
+template <int kOrder>
+TORCHFF_INLINE int point_count(int order) {
+  return kOrder == kAnyOrder ? order : kOrder;
 }
+
+// Calls `body(point)` for each. A GPU always unrolls, to keep the arrays that it indexes in
+// registers.
+template <int kOrder, class Body>
+TORCHFF_INLINE void each_point(int order, const Body& body) {
+#ifndef __CUDACC__
+  if constexpr (kOrder == kAnyOrder) {
+    for (int point = 0; point < order; ++point) body(point);
+    return;
+  }
+#endif
+  TORCHFF_UNROLL
+  for (int point = 0; point < kMostPoints<kOrder>; ++point) {
+    if (point < point_count<kOrder>(order)) body(point);
+  }
+}
+
+// A weight and its derivatives.
+template <class N, int kDepth>
+struct SplineWeight {
+  N derivatives[kDepth + 1];
+
+  // At `f`. `coefficient(n)` gives that of fⁿ, for one point or for several.
+  template <int kOrder, class Coefficient>
+  static TORCHFF_INLINE SplineWeight at(const N& f, int order, const Coefficient& coefficient) {
+    static_assert(kDepth < kLeastOrder);
+    const int degree = point_count<kOrder>(order) - 1;
+    SplineWeight weight;
+    N* const taylor = weight.derivatives;
+    TORCHFF_UNROLL
+    for (int k = 0; k <= kDepth; ++k) taylor[k] = coefficient(degree);
+    each_point<kOrder>(order, [&](int step) TORCHFF_LAMBDA {
+      TORCHFF_UNROLL
+      for (int k = kDepth; k > 0; --k) {
+        if (k < step) taylor[k] = taylor[k] * f + taylor[k - 1];
+      }
+      if (step > 0) taylor[0] = taylor[0] * f + coefficient(degree - step);
+    });
+    TORCHFF_UNROLL
+    for (int k = 2, factorial = 2; k <= kDepth; factorial *= ++k)
+      taylor[k] = taylor[k] * N(Real<N>(factorial));
+    return weight;
+  }
+};
 
 // One over the spline's squared Fourier transform, for a wave along an axis of `size` points.
 TORCHFF_INLINE double inverse_squared_modulus(const Spline<double>& spline, int order, int64_t wave,
@@ -58,6 +105,22 @@ TORCHFF_INLINE double inverse_squared_modulus(const Spline<double>& spline, int 
   const double own = modulus(wave);
   // Odd orders vanish at the Nyquist frequency. As in OpenMM, the neighbors' mean stands in.
   return own < 1e-7 ? 2 / (modulus(wave - 1) + modulus(wave + 1)) : 1 / own;
+}
+
+// AMOEBA's programs multiply that by this, which makes the splines a least-squares fit to the wave.
+// They count 50 aliases each way. On an odd mesh, they take the highest wave for its first alias.
+TORCHFF_INLINE double least_squares_factor(int order, int64_t wave, int64_t size) {
+  constexpr int kAliases = 50;
+  if (wave == 0) return 1;
+  const double own = double(wave < size / 2 ? wave : wave - size) / size;
+  double sum = 0, squares = 0;
+  for (int alias = -kAliases; alias <= kAliases; ++alias) {
+    const double ratio = own / (own + alias);
+    double amplitude = ratio;
+    for (int n = 1; n < order; ++n) amplitude *= ratio;
+    sum += amplitude, squares += square(amplitude);
+  }
+  return square(sum / squares);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -1,4 +1,7 @@
 #include "common/module.h"
 #include "ewald/ewald_operators.h"
 
-TORCHFF_MODULE(ewald) { define(library, kEwald); }
+TORCHFF_MODULE(ewald) {
+  define(library, kEwald);
+  define(library, kMultipoleEwald);
+}

@@ -4,6 +4,7 @@
 #include "common/cpu/simd_math.h"
 #include "common/cpu/threads.h"
 #include "common/mesh_geometry.h"
+#include "common/source_inputs.h"
 #include "ewald/waves.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -16,18 +17,21 @@ class Structure {
   static constexpr int kLanes = Pack<T>::kLanes;
 
  public:
-  Structure(const WaveGroups& groups, const Reals<S>& coords, int64_t atoms,
-            const Mat3<Wide>& inverse_box)
-      : groups_(groups), atoms_(atoms), packs_((atoms + kLanes - 1) / kLanes), places_(packs_) {
+  Structure(const WaveGroups& groups, const SourceInputs<S>& inputs, const Mat3<Wide>& inverse_box)
+      : groups_(groups),
+        inputs_(inputs),
+        atoms_(inputs.system.atoms),
+        packs_((atoms_ + kLanes - 1) / kLanes),
+        places_(packs_) {
     for_ranges(packs_, kAtomsPerTask / 4 / kLanes, [&](Range packs) {
-      for (int64_t pack = packs.begin; pack < packs.end; ++pack) locate(pack, coords, inverse_box);
+      for (int64_t pack = packs.begin; pack < packs.end; ++pack) locate(pack, inverse_box);
     });
   }
 
   int gather_tasks() const { return task_count(packs_, 1 + kGroupsPerTask / groups_.size()); }
 
   // Each task's part of the groups' sums.
-  std::vector<Buffer<Wide>> spread(const Reals<S>& sources) const {
+  std::vector<Buffer<Wide>> spread(const Mat3<S>& axes) const {
     constexpr int kMostGroupsHeld = 1 << 22;
     std::vector<Buffer<Wide>> parts(std::min(gather_tasks(), kMostGroupsHeld / groups_.size()));
     run_tasks(int(parts.size()), [&](int task) {
@@ -35,27 +39,33 @@ class Structure {
       const Range own = share_of(packs_, task, int(parts.size()));
       const Buffer<Phase<N>> phases(phase_count() * std::min<int64_t>(own.size(), kBlock));
       for (int64_t first = own.begin; first < own.end; first += kBlock) {
-        spread_block({first, std::min(first + kBlock, own.end)}, sources, phases.data(),
-                     parts[task].data());
+        const Range block{first, std::min(first + kBlock, own.end)};
+        inputs_.with_rank(
+            [&](auto rank) { spread_block<rank>(block, axes, phases.data(), parts[task].data()); });
       }
     });
     return parts;
   }
 
-  // Calls `visit(task, atom, potential)` for each atom.
+  // Calls `visit(task, atom, source, potential)` for each atom.
   template <class Visit>
   void gather(const S* coefficients, const Visit& visit) const {
     const int tasks = gather_tasks();
     run_tasks(tasks, [&](int task) {
       const Range own = share_of(packs_, task, tasks);
       const Buffer<Phase<N>> phases(phase_count());
-      for (int64_t pack = own.begin; pack < own.end; ++pack) {
-        const auto [value, slope] = gather_pack(pack, coefficients, phases.data());
-        for (int lane = 0; lane < kLanes && pack * kLanes + lane < atoms_; ++lane) {
-          visit(task, pack * kLanes + lane,
-                Potential<S>{value[lane], {slope.x[lane], slope.y[lane], slope.z[lane]}});
+      inputs_.with_depth([&](auto rank, auto depth) {
+        for (int64_t pack = own.begin; pack < own.end; ++pack) {
+          const Jet<N, depth> lanes = gather_pack<depth>(pack, coefficients, phases.data());
+          for (int64_t lane = 0, atom = pack * kLanes; lane < kLanes && atom < atoms_;
+               ++lane, ++atom) {
+            Jet<S, depth> potential;
+            for (int k = 0; k < jet_size(depth); ++k)
+              potential.terms[k] = lanes.terms[k][int(lane)];
+            visit(task, atom, Source<S, rank>::load(inputs_.sources, atom), potential);
+          }
         }
-      }
+      });
     });
   }
 
@@ -64,6 +74,7 @@ class Structure {
   static constexpr int kBlock = 32, kGroupsPerTask = 2048;
 
   const WaveGroups groups_;
+  const SourceInputs<S>& inputs_;
   const int64_t atoms_, packs_;
   const Buffer<Place<N>> places_;
 
@@ -78,10 +89,10 @@ class Structure {
     return from_parts<S>([&](int part) { return Pack<T>::load(lanes[part]); });
   }
 
-  void locate(int64_t pack, const Reals<S>& coords, const Mat3<Wide>& inverse_box) const {
+  void locate(int64_t pack, const Mat3<Wide>& inverse_box) const {
     Place<S> lanes[kLanes]{};
     for (int64_t lane = 0, atom = pack * kLanes; lane < kLanes && atom < atoms_; ++lane, ++atom) {
-      const auto turns = coords.template row<double>(atom) * inverse_box;
+      const auto turns = inputs_.coords.template row<double>(atom) * inverse_box;
       if (!is_near_enough(value_of(turns))) refuse_far_atom(atom, norm(value_of(turns)));
       lanes[lane] = Place<S>::at(turns);
     }
@@ -104,37 +115,48 @@ class Structure {
     return tables;
   }
 
-  void spread_block(Range packs, const Reals<S>& sources, Phase<N>* memory, Wide* totals) const {
+  template <int kRank>
+  Jet<N, kRank> moments_of(int64_t pack, const Mat3<S>& axes) const {
+    Jet<S, kRank> lanes[kLanes]{};
+    for (int64_t lane = 0, atom = pack * kLanes; lane < kLanes && atom < atoms_; ++lane, ++atom)
+      lanes[lane] = Source<S, kRank>::load(inputs_.sources, atom).along(axes);
+    Jet<N, kRank> moments;
+    for (int k = 0; k < jet_size(kRank); ++k)
+      moments.terms[k] = from_lanes([&](int lane) { return lanes[lane].terms[k]; });
+    return moments;
+  }
+
+  template <int kRank>
+  void spread_block(Range packs, const Mat3<S>& axes, Phase<N>* memory, Wide* totals) const {
     const int count = int(packs.size());
     const Vec3<const Phase<N>*> phases = tabulate(packs, memory);
-    N strengths[kBlock];
-    for (int n = 0; n < count; ++n) {
-      const int64_t first = (packs.begin + n) * kLanes;
-      strengths[n] = from_lanes(
-          [&](int lane) { return first + lane < atoms_ ? sources[first + lane] : S(0); });
-    }
+    Jet<N, kRank> moments[kBlock];
+    for (int n = 0; n < count; ++n) moments[n] = moments_of<kRank>(packs.begin + n, axes);
     for (int column = 0; column < groups_.columns(); ++column) {
-      const Phase<N>* x = phases.x + column / groups_.counts.y * count;
-      const Phase<N>* y = phases.y + column % groups_.counts.y * count;
-      ColumnShare<N> shares[kBlock];
-      for (int n = 0; n < count; ++n) shares[n] = ColumnShare<N>::of(strengths[n], x[n], y[n]);
+      const int x = column / groups_.counts.y, y = column % groups_.counts.y;
+      ColumnShare<N, kRank> shares[kBlock];
+      for (int n = 0; n < count; ++n) {
+        shares[n] = ColumnShare<N, kRank>::of(moments[n], {phases.x[x * count + n], x},
+                                              {phases.y[y * count + n], y});
+      }
       for (int z = 0; z < groups_.counts.z; ++z, totals += kGroupSums) {
         N sums[kGroupSums]{};
-        for (int n = 0; n < count; ++n) shares[n].add_to_group(phases.z[z * count + n], sums);
+        for (int n = 0; n < count; ++n) shares[n].add_to_group({phases.z[z * count + n], z}, sums);
         TORCHFF_UNROLL
         for (int k = 0; k < kGroupSums; ++k) totals[k] += Wide(sum(sums[k]));
       }
     }
   }
 
-  Potential<N> gather_pack(int64_t pack, const S* coefficients, Phase<N>* memory) const {
+  template <int kDepth>
+  Jet<N, kDepth> gather_pack(int64_t pack, const S* coefficients, Phase<N>* memory) const {
     const Vec3<const Phase<N>*> phases = tabulate({pack, pack + 1}, memory);
-    Potential<N> total{};
+    Jet<N, kDepth> total{};
     for (int x = 0; x < groups_.counts.x; ++x) {
-      Potential<N> plane{};  // a sum in two stages rounds less
+      Jet<N, kDepth> plane{};  // a sum in two stages rounds less
       for (int y = 0; y < groups_.counts.y; ++y) {
-        plane += Potential<N>::of_column(groups_, coefficients, x, y, phases.x[x], phases.y[y],
-                                         [&](int z) TORCHFF_LAMBDA { return phases.z[z]; });
+        plane += column_potential<kDepth>(groups_, coefficients, x, y, phases.x[x], phases.y[y],
+                                          [&](int z) TORCHFF_LAMBDA { return phases.z[z]; });
       }
       total += plane;
     }

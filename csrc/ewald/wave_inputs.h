@@ -1,7 +1,7 @@
 // The arguments of a sum over waves, checked.
 #pragma once
 
-#include "common/results.h"
+#include "common/source_inputs.h"
 #include "ewald/waves.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -25,25 +25,11 @@ inline WaveGroups checked_waves(const Call& call) {
 }
 
 template <class S>
-struct WaveInputs {
-  using T = Real<S>;
-
-  System<T> system;
+struct WaveInputs : SourceInputs<S> {
   WaveGroups groups;
-  Reals<S> coords, box, sources;
-  T *d_coords, *d_box, *d_sources;
-  bool adds;  // to d_coords
 
-  WaveInputs(const Call& call, Results& results, const char* sources_name)
-      : system(checked_system<T>(call)), groups(checked_waves(call)), adds(results.adds()) {
-    checked_by_frame<T>(call, sources_name, {system.frame_atoms});
-    checked_by_system<T>(call, "box", {3, 3});
-    coords = results.reals<S>("coords"), d_coords = results.gradient<T>("coords");
-    box = results.reals<S>("box"), d_box = results.gradient<T>("box");
-    sources = results.reals<S>(sources_name), d_sources = results.gradient<T>(sources_name);
-  }
-
-  bool wants_gradients() const { return d_coords || d_box || d_sources; }
+  WaveInputs(const Call& call, Results& results)
+      : SourceInputs<S>(call, results), groups(checked_waves(call)) {}
 };
 
 }  // namespace torchff::TORCHFF_ISA

@@ -2,10 +2,11 @@
 //
 // The waves (±x, ±y, ±z) form a group. Their structure factors all follow from eight real sums, of
 // a source times the cosine or sine along each axis, so an atom costs one product for each wave.
+// A multipole takes the derivatives of those products, for the angle 2π·turns along each axis.
 // Like a mesh's spectrum, the sums are then weighed, and become the potential's coefficients.
 #pragma once
 
-#include "common/dual.h"
+#include "common/source.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -29,9 +30,23 @@ template <class N>
 struct Phase {
   N cosine, sine;
 
-  // The sum of their products with two coefficients, and its slope for the angle.
+  // The sum of their products with two coefficients.
   TORCHFF_INLINE N dot(const N* pair) const { return pair[0] * cosine + pair[1] * sine; }
-  TORCHFF_INLINE N slope(const N* pair) const { return pair[1] * cosine - pair[0] * sine; }
+};
+
+// A wave's phase, and its derivatives for the angle.
+template <class N, int kDepth>
+struct Phases {
+  Phase<N> derivatives[kDepth + 1];
+
+  TORCHFF_INLINE Phases(const Phase<N>& phase, int wave) {
+    const N number = N(Real<N>(wave));
+    derivatives[0] = phase;
+    TORCHFF_UNROLL
+    for (int n = 0; n < kDepth; ++n)
+      derivatives[n + 1] = {-number * derivatives[n].sine, number * derivatives[n].cosine};
+  }
+  TORCHFF_INLINE const Phase<N>& operator[](int times) const { return derivatives[times]; }
 };
 
 // A position in units of the lattice vectors. `coarse` has so few bits that its multiples are
@@ -62,20 +77,38 @@ struct Place {
   }
 };
 
-// A point source's share of a column, for each choice of cosine or sine along x and y.
-template <class N>
+// A source's share of a column, for each derivative along z and each choice of cosine or sine along
+// x and y.
+template <class N, int kRank>
 struct ColumnShare {
-  N products[4];
+  N products[kRank + 1][4];
 
-  static TORCHFF_INLINE ColumnShare of(const N& source, const Phase<N>& x, const Phase<N>& y) {
-    const N even = source * x.cosine, odd = source * x.sine;
-    return {{even * y.cosine, even * y.sine, odd * y.cosine, odd * y.sine}};
+  static TORCHFF_INLINE ColumnShare of(const Jet<N, kRank>& moments, const Phases<N, kRank>& x,
+                                       const Phases<N, kRank>& y) {
+    Jet<N, kRank> even, odd;  // by the derivatives along y and z
+    each_term<kRank>([&](int a, int b, int c) TORCHFF_LAMBDA {
+      start_or_add(a == 0, even(0, b, c), moments(a, b, c) * x[a].cosine);
+      start_or_add(a == 0, odd(0, b, c), moments(a, b, c) * x[a].sine);
+    });
+    ColumnShare share;
+    each_term<kRank>([&](int a, int b, int c) TORCHFF_LAMBDA {
+      if (a > 0) return;
+      TORCHFF_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        start_or_add(b == 0, share.products[c][k],
+                     (k & 2 ? odd : even)(0, b, c) * (k & 1 ? y[b].sine : y[b].cosine));
+      }
+    });
+    return share;
   }
 
-  TORCHFF_INLINE void add_to_group(const Phase<N>& z, N* sums) const {
+  TORCHFF_INLINE void add_to_group(const Phases<N, kRank>& z, N* sums) const {
     TORCHFF_UNROLL
-    for (int k = 0; k < 4; ++k)
-      sums[2 * k] += products[k] * z.cosine, sums[2 * k + 1] += products[k] * z.sine;
+    for (int c = 0; c <= kRank; ++c) {
+      TORCHFF_UNROLL
+      for (int k = 0; k < 4; ++k)
+        sums[2 * k] += products[c][k] * z[c].cosine, sums[2 * k + 1] += products[c][k] * z[c].sine;
+    }
   }
 };
 
@@ -108,41 +141,32 @@ TORCHFF_INLINE Wide weigh_group(const LatticeSum& lattice_sum, const Mat3<Wide>&
   return energy;
 }
 
-// The potential at a place, and its slope for the angle 2π·turns along each axis.
-template <class N>
-struct Potential {
-  N value;
-  Vec3<N> slope;
-
-  TORCHFF_INLINE Potential& operator+=(const Potential& other) {
-    value += other.value, slope += other.slope;
-    return *this;
-  }
-
-  // From the column (x, y) of `coefficients`. `along_z(wave)` gives the third phase.
-  template <class S, class AlongZ>
-  static TORCHFF_INLINE Potential of_column(const WaveGroups& groups, const S* coefficients, int x,
-                                            int y, const Phase<N>& along_x, const Phase<N>& along_y,
-                                            const AlongZ& along_z) {
-    const S* group = coefficients + int64_t(x * groups.counts.y + y) * groups.counts.z * kGroupSums;
-    N levels[4]{}, slopes[4]{}, number(0);
-    for (int z = 0; z < groups.counts.z; ++z, number += N(1), group += kGroupSums) {
-      const Phase<N> phase = along_z(z), turned{number * phase.cosine, number * phase.sine};
+// The potential at a place, from the column (x, y) of `coefficients`. `along_z(wave)` gives the
+// third phase.
+template <int kDepth, class N, class S, class AlongZ>
+TORCHFF_INLINE Jet<N, kDepth> column_potential(const WaveGroups& groups, const S* coefficients,
+                                               int x, int y, const Phase<N>& phase_x,
+                                               const Phase<N>& phase_y, const AlongZ& along_z) {
+  const S* group = coefficients + int64_t(x * groups.counts.y + y) * groups.counts.z * kGroupSums;
+  N levels[kDepth + 1][4]{};
+  for (int z = 0; z < groups.counts.z; ++z, group += kGroupSums) {
+    const Phases<N, kDepth> phases(along_z(z), z);
+    TORCHFF_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const N even(group[2 * k]), odd(group[2 * k + 1]);
       TORCHFF_UNROLL
-      for (int k = 0; k < 4; ++k) {
-        const N even(group[2 * k]), odd(group[2 * k + 1]);
-        levels[k] = levels[k] + even * phase.cosine + odd * phase.sine;
-        slopes[k] = slopes[k] + odd * turned.cosine - even * turned.sine;
-      }
+      for (int c = 0; c <= kDepth; ++c)
+        levels[c][k] = levels[c][k] + even * phases[c].cosine + odd * phases[c].sine;
     }
-    const N level[] = {along_y.dot(levels), along_y.dot(levels + 2)};
-    const N y_slope[] = {along_y.slope(levels), along_y.slope(levels + 2)};
-    const N z_slope[] = {along_y.dot(slopes), along_y.dot(slopes + 2)};
-    return {along_x.dot(level),
-            {along_x.slope(level) * N(Real<N>(x)), along_x.dot(y_slope) * N(Real<N>(y)),
-             along_x.dot(z_slope)}};
   }
-};
+  const Phases<N, kDepth> along_x(phase_x, x), along_y(phase_y, y);
+  Jet<N, kDepth> potential;
+  each_term<kDepth>([&](int a, int b, int c) TORCHFF_LAMBDA {
+    const N level[] = {along_y[b].dot(levels[c]), along_y[b].dot(levels[c] + 2)};
+    potential(a, b, c) = along_x[a].dot(level);
+  });
+  return potential;
+}
 
 // Turns a potential's slope into a Cartesian one.
 template <class S, class Wide>

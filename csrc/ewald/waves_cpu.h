@@ -3,7 +3,8 @@
 // It takes the same lattice sums as the mesh driver.
 #pragma once
 
-#include "common/cpu/mesh.h"
+#include "common/cpu/source_sums.h"
+#include "common/cpu/value_checks.h"
 #include "ewald/structure_cpu.h"
 #include "ewald/wave_inputs.h"
 
@@ -35,56 +36,24 @@ WaveSums<Wide> weigh_groups(const WaveInputs<S>& inputs, const LatticeSum& latti
 
 // Writes the gradients, and returns the energy.
 template <class S, class LatticeSum>
-double waves_of_system(const WaveInputs<S>& inputs, int64_t system, const LatticeSum& lattice_sum) {
-  using T = Real<S>;
+double waves_of_system(const WaveInputs<S>& all, int64_t system, const LatticeSum& lattice_sum) {
   using Wide = Like<S, double>;
-  const int64_t first = inputs.system.begin(system), count = inputs.system.size(system);
-  const Reals<S> sources = inputs.sources.from(first);
-  const Mat3<Wide> box =
-      inputs.box.from(9 * system).box_with(checked_box(inputs.system.box_of(system)));
-  const Mat3<Wide> inverse_box = inverse(box);
-  const Wide volume = abs(determinant(box));
-
-  const Structure<S> structure(inputs.groups, inputs.coords.from(3 * first), count, inverse_box);
-  const Buffer<S> coefficients(int64_t(inputs.groups.size()) * kGroupSums);
-  const WaveSums<Wide> waves = weigh_groups(inputs, lattice_sum, inverse_box, volume,
-                                            structure.spread(sources), coefficients.data());
-
-  const SourceSums<Wide> sums = sum_sources(sources, count);
-  const Wide background = lattice_sum.background * sums.total / volume;
-  const Wide per_volume = waves.energy + background * sums.total;
-  const double energy = result_of(per_volume + lattice_sum.self * sums.squares);
-  if (!inputs.wants_gradients()) return energy;
-
-  const Mat3<S> to_cartesian = waves_to_cartesian<S>(inverse_box);
-  struct alignas(64) Moment {
-    Mat3<Wide> value{};
-  };
-  std::vector<Moment> moments(structure.gather_tasks());
-  structure.gather(coefficients.data(), [&](int task, int64_t own, const Potential<S>& potential) {
-    const int64_t atom = first + own;
-    const Vec3<S> gradient = potential.slope * to_cartesian * sources[own];
-    if (inputs.d_coords) result_of(gradient).store_or_add(inputs.d_coords + 3 * atom, inputs.adds);
-    if (inputs.d_sources) {
-      inputs.d_sources[atom] = T(result_of(
-          Wide(potential.value) + 2 * (background + lattice_sum.self * Wide(sources[own]))));
-    }
-    if (inputs.d_box) {
-      moments[task].value +=
-          outer(inputs.coords.template row<double>(atom), gradient.template as<Wide>());
-    }
-  });
-  if (!inputs.d_box) return energy;
-  Mat3<Wide> strain = waves.strain;
-  for (const Moment& moment : moments) strain = strain - moment.value;
-  mesh_box_gradient(inverse_box, strain, per_volume).store(inputs.d_box + 9 * system);
-  return energy;
+  const SourceInputs<S> inputs = all.part(system);
+  const Mat3<Wide> box = inputs.box.box_with(checked_box(inputs.system.box)),
+                   inverse_box = inverse(box);
+  const Mat3<S> axes = waves_to_cartesian<S>(inverse_box);
+  const Structure<S> structure(all.groups, inputs, inverse_box);
+  const Buffer<S> coefficients(int64_t(all.groups.size()) * kGroupSums);
+  const WaveSums<Wide> waves = weigh_groups(all, lattice_sum, inverse_box, abs(determinant(box)),
+                                            structure.spread(axes), coefficients.data());
+  return finish_sum(
+      inputs, lattice_sum.self, box, waves, axes, structure.gather_tasks(),
+      [&](const GradientWriter<S>& writer) { structure.gather(coefficients.data(), writer); });
 }
 
 template <class S, class LatticeSum>
-void over_waves(const Call& call, Results& results, const LatticeSum& lattice_sum,
-                const char* sources_name) {
-  const WaveInputs<S> inputs(call, results, sources_name);
+void over_waves(const Call& call, Results& results, const LatticeSum& lattice_sum) {
+  const WaveInputs<S> inputs(call, results);
   check_atoms(inputs.system);
   double* energies = results.energy();
   for_systems(inputs.system, 1,

@@ -4,7 +4,8 @@
 // system's scalars need atomic additions.
 #pragma once
 
-#include "common/cuda/mesh.h"
+#include "common/cuda/source_sums.h"
+#include "common/mesh_inputs.h"
 #include "ewald/wave_inputs.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -42,7 +43,7 @@ __global__ void find_places(WaveCall<S> call, Status status) {
   }
 }
 
-template <class S>
+template <class S, int kRank>
 __global__ void __launch_bounds__(kBlockSize) sum_groups(WaveCall<S> call) {
   using Wide = Like<S, double>;
   constexpr int kRun = 16 * kWarpSize;  // the atoms that are summed before float64 takes over
@@ -50,13 +51,15 @@ __global__ void __launch_bounds__(kBlockSize) sum_groups(WaveCall<S> call) {
   if (item >= call.all_groups()) return;
   const Vec3<int> wave = call.groups.wave(int(item % call.groups.size()));
   const int64_t end = call.system.begin(system + 1);
+  const Mat3<S> axes = waves_to_cartesian<S>(call.frames[system].inverse_box);
   Wide totals[kGroupSums]{};
   for (int64_t first = call.system.begin(system) + lane_index(); first < end; first += kRun) {
     S sums[kGroupSums]{};
     for (int64_t atom = first; atom < std::min(first + kRun, end); atom += kWarpSize) {
       const Place<S> place = call.places[atom];
-      ColumnShare<S>::of(call.sources[atom], place.phase(0, wave.x), place.phase(1, wave.y))
-          .add_to_group(place.phase(2, wave.z), sums);
+      ColumnShare<S, kRank>::of(Source<S, kRank>::load(call.sources, atom).along(axes),
+                                {place.phase(0, wave.x), wave.x}, {place.phase(1, wave.y), wave.y})
+          .add_to_group({place.phase(2, wave.z), wave.z}, sums);
     }
     TORCHFF_UNROLL
     for (int k = 0; k < kGroupSums; ++k) totals[k] += Wide(sums[k]);
@@ -73,7 +76,7 @@ template <class S, class LatticeSum>
 __global__ void __launch_bounds__(kBlockSize)
     weigh_groups(WaveCall<S> call, LatticeSum lattice_sum, Adder<double> adder) {
   using Wide = Like<S, double>;
-  const int64_t count = call.all_groups(), atoms = call.system.atoms;
+  const int64_t count = call.all_groups();
   TORCHFF_EACH_ITEM_IN_WARPS(index, count) {
     const int64_t item = std::min(index, count - 1);
     const int system = int(item / call.groups.size());
@@ -91,50 +94,36 @@ __global__ void __launch_bounds__(kBlockSize)
     TORCHFF_UNROLL
     for (int k = 0; k < kGroupSums; ++k) group[k] = S(sums[k]);
   }
-
-  TORCHFF_EACH_ITEM_IN_WARPS(atom, atoms) {
-    const int system = int(call.system.system_of(std::min(atom, atoms - 1)));
-    const Wide source = atom < atoms ? Wide(call.sources[atom]) : Wide(0);
-    adder.add_over_warp(system, kSourceTotal, warp_index(), source);
-    adder.add_over_warp(system, kSourceSquares, warp_index(), square(source));
-  }
+  add_source_sums(call, lattice_sum.self, adder);
 }
 
-// Leaves each atom's potential in the place of the gradient for its source.
-template <class S>
-__global__ void __launch_bounds__(kBlockSize) gather_waves(WaveCall<S> call, Adder<double> adder) {
+template <class S, int kRank, int kDepth>
+__global__ void __launch_bounds__(kBlockSize)
+    gather_waves(WaveCall<S> call, SelfTerms self, Adder<double> adder) {
   const int64_t atom = warp_index();
   if (atom >= call.system.atoms) return;
   const int system = int(call.system.system_of(atom));
   const S* coefficients = call.spectrum + int64_t(system) * call.groups.size() * kGroupSums;
   const Place<S> place = call.places[atom];
-  Potential<S> own{};
+  Jet<S, kDepth> potential{};
   for (int column = lane_index(); column < call.groups.columns(); column += kWarpSize) {
     const int x = column / call.groups.counts.y, y = column % call.groups.counts.y;
-    own += Potential<S>::of_column(call.groups, coefficients, x, y, place.phase(0, x),
-                                   place.phase(1, y), [&](int z) { return place.phase(2, z); });
+    potential +=
+        column_potential<kDepth>(call.groups, coefficients, x, y, place.phase(0, x),
+                                 place.phase(1, y), [&](int z) { return place.phase(2, z); });
   }
-  const S potential = warp_sum(own.value);
-  const Vec3<S> slope{warp_sum(own.slope.x), warp_sum(own.slope.y), warp_sum(own.slope.z)};
-  if (lane_index() != 0) return;
-
-  const Vec3<S> gradient =
-      slope * waves_to_cartesian<S>(call.frames[system].inverse_box) * call.sources[atom];
-  if (call.d_coords && !adder.measuring)
-    result_of(gradient).store_or_add(call.d_coords + 3 * atom, call.adds);
-  if (call.d_sources) call.d_sources[atom] = result_of(potential);
-  if (!call.d_box) return;
-  const auto moment =
-      outer(call.coords.template row<double>(atom), gradient.template as<Like<S, double>>());
   TORCHFF_UNROLL
-  for (int i = 0; i < 9; ++i) adder.add_scalar(system, kBoxSums + i, atom, -moment[i / 3][i % 3]);
+  for (int k = 0; k < (Jet<S, kDepth>::kSize); ++k)
+    potential.terms[k] = warp_sum(potential.terms[k]);
+  if (lane_index() != 0) return;
+  write_gradients(call, system, atom, Source<S, kRank>::load(call.sources, atom), potential,
+                  waves_to_cartesian<S>(call.frames[system].inverse_box), self, adder);
 }
 
 template <class S, class LatticeSum>
-void over_waves(const Call& given, Results& results, const LatticeSum& lattice_sum,
-                const char* sources_name) {
+void over_waves(const Call& given, Results& results, const LatticeSum& lattice_sum) {
   Work work(given);
-  const WaveInputs<S> inputs(given, results, sources_name);
+  const WaveInputs<S> inputs(given, results);
   const int64_t atoms = inputs.system.atoms, systems = inputs.system.systems;
   const int64_t groups = systems * inputs.groups.size();
   if (groups * kGroupSums > kMostMeshPoints)
@@ -149,24 +138,20 @@ void over_waves(const Call& given, Results& results, const LatticeSum& lattice_s
 
   work.over_items(prepare_waves<S>, sum_count, call, sums, sum_count, status);
   work.over_items(find_places<S>, atoms, call, status);
-  work.over_warps(sum_groups<S>, groups, call);
+  inputs.with_rank(
+      [&](auto rank) { work.over_warps(sum_groups<S, decltype(rank)::value>, groups, call); });
   accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
     work.over_items(weigh_groups<S, LatticeSum>, std::max(groups, atoms), call, lattice_sum, adder);
   });
   if (inputs.wants_gradients()) {
     accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
-      work.over_warps(gather_waves<S>, atoms, call, adder);
+      inputs.with_depth([&](auto rank, auto depth) {
+        work.over_warps(gather_waves<S, decltype(rank)::value, decltype(depth)::value>, atoms, call,
+                        lattice_sum.self, adder);
+      });
     });
   }
-  const Outputs<Real<S>, 2> outputs{scalars,
-                                    results.energy(),
-                                    inputs.d_box,
-                                    {inputs.d_coords, inputs.d_sources},
-                                    {3 * atoms, atoms}};
-  finish(
-      work, outputs,
-      MeshReader<S, LatticeSum>{lattice_sum, inputs.system, scalars, call.frames, inputs.sources},
-      sums, status);
+  finish_sum(work, inputs, results, lattice_sum.self, scalars, call.frames, sums, status);
 }
 
 }  // namespace torchff::TORCHFF_ISA

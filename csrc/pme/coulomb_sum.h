@@ -1,21 +1,21 @@
-// The long-range part of the Ewald sum for point charges, in a conducting medium.
+// The long-range part of the Ewald sum for point multipoles, in a conducting medium.
 #pragma once
 
-#include "common/number.h"
+#include "common/source.h"
 
 namespace torchff::TORCHFF_ISA {
 
 template <class T>
 struct CoulombSum {
-  double self;        // times Σq²
-  double background;  // times (Σq)²/V: the uniform charge that makes the cell neutral
+  SelfTerms self;  // its background is the uniform charge that makes the cell neutral
   T strength, width;
 
   CoulombSum(double constant, double alpha)
-      : self(-constant * alpha * kTwoOverRootPi / 2),
-        background(-constant * kPi / (2 * alpha * alpha)),
-        strength(T(constant / kPi)),
-        width(T(square(kPi / alpha))) {}
+      : strength(T(constant / kPi)), width(T(square(kPi / alpha))) {
+    const double of_charge = -constant * alpha * kTwoOverRootPi / 2, alpha2 = square(alpha);
+    self = {{of_charge, of_charge * alpha2 * 2 / 3, of_charge * square(alpha2) * 8 / 5},
+            -constant * kPi / (2 * alpha2)};
+  }
 
   // constant·exp(−π²m²/α²)/(πm²), and nothing at m = 0.
   template <class N>

@@ -3,5 +3,6 @@
 
 TORCHFF_MODULE(pme) {
   define(library, kPme);
+  define(library, kMultipolePme);
   define(library, kDispersionPme);
 }

@@ -1,4 +1,4 @@
-"""The plain Ewald sum for point charges."""
+"""The plain Ewald sum for point charges and multipoles."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ from ._rules import load_extension, register_energy
 
 load_extension("ewald")
 register_energy("compute_ewald_energy", reference.ewald_energy)
+register_energy(
+    "compute_multipole_ewald_energy",
+    reference.multipole_ewald_energy,
+    per_atom={"moments": 2},
+    quadratic_in="moments",
+)
 
 
 def ewald_energy(
@@ -30,4 +36,19 @@ def ewald_energy(
     """
     return torch.ops.torchff.compute_ewald_energy(
         coords, box, charges, waves, alpha, coulomb_constant, offsets
+    )
+
+
+def multipole_ewald_energy(
+    coords: Tensor,
+    box: Tensor,
+    moments: Tensor,
+    waves: Sequence[int],
+    alpha: float,
+    coulomb_constant: float = 1.0,
+    offsets: Tensor | None = None,
+) -> Tensor:
+    """`ewald_energy` for packed `moments` (N, K)."""
+    return torch.ops.torchff.compute_multipole_ewald_energy(
+        coords, box, moments, waves, alpha, coulomb_constant, offsets
     )

@@ -1,132 +1,98 @@
 // Multiplies a mesh's spectrum by an influence function.
 #pragma once
 
+#include <array>
+
 #include "common/cell.h"
 #include "common/cpu/simd_math.h"
-#include "common/cpu/threads.h"
-#include "common/mesh_geometry.h"
-#include "common/spline.h"
+#include "common/cpu/source_sums.h"
 
 namespace torchff::TORCHFF_ISA {
 
-template <class Wide>
-struct WaveSums {
-  Wide energy = 0;
-  Mat3<Wide> strain{};  // the derivative through the wave vectors alone
-
-  WaveSums& operator+=(const WaveSums& other) {
-    energy += other.energy, strain += other.strain;
-    return *this;
-  }
-};
-
-// E = ½·Σ G(m²)·|S(m)|² / V over the waves m, and the spectrum becomes that of dE/d(mesh).
-// `kernel(m², slope)` gives G and dG/d(m²).
+// The factor of each wave, G(m²)/V over the splines' moduli. `kernel(m², slope)` gives G and
+// dG/d(m²).
 template <class S, class Kernel>
-class Convolution {
+class Influence {
   using T = Real<S>;
   using Wide = Like<S, double>;
-  using Sums = WaveSums<Wide>;
-
- public:
-  Convolution(const Kernel& kernel, const Mat3<Wide>& box, const Vec3<int64_t>& mesh, int order,
-              bool wants_strain)
-      : kernel_(kernel),
-        reciprocal_(transpose(inverse(box))),
-        volume_(abs(determinant(box))),
-        mesh_(mesh),
-        waves_(mesh.z / 2 + 1),
-        padded_((waves_ + N::kLanes - 1) / N::kLanes * N::kLanes),
-        wants_strain_(wants_strain),
-        skewed_(kIsDual<S> || !is_orthogonal(value_of(reciprocal_))),
-        indices_(padded_),
-        flipped_(padded_),
-        moduli_z_(padded_),
-        multiplicity_(padded_) {
-    const Spline<double> spline(order);
-    for (int axis = 0; axis < 3; ++axis) {
-      for (int64_t wave = 0; wave < mesh[axis]; ++wave) {
-        moduli_[axis].push_back(inverse_squared_modulus(spline, order, wave, mesh[axis]));
-      }
-    }
-    for (int64_t z = 0; z < waves_; ++z) {
-      indices_[z] = T(signed_wave(z, mesh.z, false));
-      flipped_[z] = T(signed_wave(z, mesh.z, true));
-      moduli_z_[z] = T(moduli_[2][z]);
-      multiplicity_[z] = T(wave_multiplicity(z, mesh.z));
-    }
-  }
-
-  Sums apply(const Reals<S, T>& spectrum) const {
-    const auto parts = map_ranges(mesh_.x * mesh_.y, 1 + kAtomsPerTask / waves_, [&](Range rows) {
-      Sums sums;
-      std::vector<T> memory(2 * kParts<S> * padded_);
-      Reals<S, T> power, factors;
-      for (int part = 0; part < kParts<S>; ++part) {
-        power.parts[part] = &memory[2 * part * padded_];
-        factors.parts[part] = power.parts[part] + padded_;
-      }
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        for (int64_t z = 0, i = 2 * row * waves_; z < waves_; ++z, i += 2) {
-          power.set(z, multiplicity_[z] * (square(spectrum[i]) + square(spectrum[i + 1])));
-        }
-        weigh_row(row / mesh_.y, row % mesh_.y, power, factors, sums);
-        for (int64_t z = 0, i = 2 * row * waves_; z < waves_; ++z, i += 2) {
-          const S factor = factors[z];
-          spectrum.set(i, spectrum[i] * factor), spectrum.set(i + 1, spectrum[i + 1] * factor);
-        }
-      }
-      return sums;
-    });
-    Sums total;
-    for (const Sums& part : parts) total += part;
-    return total;
-  }
-
- private:
   using N = Pack<T>;
   using Number = Like<S, N>;
 
-  const Kernel kernel_;
-  const Mat3<Wide> reciprocal_;
-  const Wide volume_;
-  const Vec3<int64_t> mesh_;
-  const int64_t waves_, padded_;
-  const bool wants_strain_, skewed_;
-  std::vector<double> moduli_[3];
-  std::vector<T> indices_, flipped_, moduli_z_, multiplicity_;
+ public:
+  // A row of waves, in whole packs.
+  static int64_t padded_row(const MeshShape& shape) {
+    return (shape.mesh.z / 2 / N::kLanes + 1) * N::kLanes;
+  }
 
-  void weigh_row(int64_t x, int64_t y, const Reals<S, T>& power, const Reals<S, T>& factors,
-                 Sums& sums) const {
-    const Wide scale = moduli_[0][x] * moduli_[1][y] / volume_;
-    const bool nyquist_row = 2 * x == mesh_.x || 2 * y == mesh_.y;
-    Vec3<S> starts[2];
+  Influence(const Kernel& kernel, const Mat3<Wide>& box, const MeshShape& shape, bool wants_strain)
+      : kernel_(kernel),
+        reciprocal_(transpose(inverse(box))),
+        volume_(abs(determinant(box))),
+        shape_(shape),
+        waves_(shape.mesh.z / 2 + 1),
+        wants_strain_(wants_strain),
+        edges_differ_(kIsDual<S> || wants_strain || shape.amoeba ||
+                      !is_orthogonal(value_of(reciprocal_))) {
+    const Vec3<int64_t>& mesh = shape.mesh;
+    for (int axis = 0; axis < 3; ++axis) {
+      const bool repeats = axis > 0 && mesh[axis] == mesh[axis - 1];
+      if (repeats) moduli_[axis] = moduli_[axis - 1];
+      for (int64_t wave = 0; !repeats && wave < mesh[axis]; ++wave)
+        moduli_[axis].push_back(
+            shape.wave_factor(kSplines<double>[shape.order - kLeastOrder], axis, wave));
+    }
     for (const bool flip : {false, true}) {
-      starts[flip] = (reciprocal_[0] * signed_wave(x, mesh_.x, flip) +
-                      reciprocal_[1] * signed_wave(y, mesh_.y, flip))
+      indices_[flip].resize(padded_row(shape)), moduli_z_[flip].resize(padded_row(shape));
+      for (int64_t z = 0; z < waves_; ++z) {
+        indices_[flip][z] = T(signed_wave(z, mesh.z, flip));
+        moduli_z_[flip][z] = T(modulus(2, z, flip));
+      }
+    }
+  }
+
+  // Writes a row's factors. `strain` gains the derivative through the wave vectors, if wanted.
+  void weigh_row(int64_t x, int64_t y, const Reals<S, T>& power, const Reals<S, T>& factors,
+                 Mat3<Wide>& strain) const {
+    const bool edge_row = shape_.is_edge(0, x) || shape_.is_edge(1, y);
+    Vec3<S> starts[2];
+    Wide scales[2];
+    for (const bool flip : {false, true}) {
+      starts[flip] = (reciprocal_[0] * signed_wave(x, shape_.mesh.x, flip) +
+                      reciprocal_[1] * signed_wave(y, shape_.mesh.y, flip))
                          .template as<S>();
+      scales[flip] = modulus(0, x, flip) * modulus(1, y, flip) / volume_;
     }
     const Vec3<Number> step = reciprocal_[2].template as<S>().template as<Number>();
-    Number energy(0);
     for (int64_t z = 0; z < waves_; z += N::kLanes) {
-      const int signs =
-          (skewed_ || wants_strain_) && (nyquist_row || z + N::kLanes >= waves_) ? 2 : 1;
-      const Number weight = N::load(&moduli_z_[z]) * Number(S(scale / signs));
+      const int signs = edges_differ_ && (edge_row || z + N::kLanes >= waves_) ? 2 : 1;
       const Number intensity =
           from_parts<S>([&](int part) { return N::load(power.parts[part] + z); });
       Number factor(0);
       for (int flip = 0; flip < signs; ++flip) {
+        const Number weight = N::load(&moduli_z_[flip][z]) * Number(S(scales[flip] / signs));
         const Vec3<Number> m =
-            starts[flip].template as<Number>() + step * N::load(flip ? &flipped_[z] : &indices_[z]);
+            starts[flip].template as<Number>() + step * N::load(&indices_[flip][z]);
         Number slope;
         factor += weight * kernel_(squared_norm(m), slope);
-        if (wants_strain_) add_strain(m, -weight * slope * intensity, sums.strain);
+        if (wants_strain_) add_strain(m, -weight * slope * intensity, strain);
       }
       for (int part = 0; part < kParts<S>; ++part)
         part_of(factor, part).store(factors.parts[part] + z);
-      energy += factor * intensity;
     }
-    sums.energy += Wide(sum(energy)) / 2;
+  }
+
+ private:
+  const Kernel kernel_;
+  const Mat3<Wide> reciprocal_;
+  const Wide volume_;
+  const MeshShape shape_;
+  const int64_t waves_;
+  const bool wants_strain_, edges_differ_;
+  std::vector<double> moduli_[3];
+  std::vector<T> indices_[2], moduli_z_[2];  // of each wave, and of its opposite turned back
+
+  double modulus(int axis, int64_t wave, bool flip) const {
+    return moduli_[axis][flip ? opposite_wave(wave, shape_.mesh[axis]) : wave];
   }
 
   static void add_strain(const Vec3<Number>& m, const Number& scale, Mat3<Wide>& strain) {
@@ -135,5 +101,78 @@ class Convolution {
     }
   }
 };
+
+// The factors of an influence function, with all the values that they depend on.
+template <class T>
+struct InfluenceTable {
+  static constexpr int64_t kMostFactors = 1 << 22;
+  using Key = std::array<Vec3<double>, 6>;
+
+  Key key{};  // no box is zero
+  Buffer<T> factors;
+
+  // The calling thread's table for `key`, or else the one that has gone unused the longest.
+  static InfluenceTable& nearest(const Key& key) {
+    thread_local InfluenceTable tables[3];
+    InfluenceTable* found =
+        std::find_if(tables, tables + 2, [&](const auto& table) { return table.key == key; });
+    std::rotate(tables, found, found + 1);
+    return tables[0];
+  }
+};
+
+// E = ½·Σ G(m²)·|S(m)|² / V over the waves m, and the spectrum becomes that of dE/d(mesh).
+template <class S, class Kernel, class T = Real<S>, class Wide = Like<S, double>>
+WaveSums<Wide> convolve(const Kernel& kernel, const Mat3<Wide>& box, const MeshShape& shape,
+                        bool wants_strain, const Reals<S, T>& spectrum) {
+  using N = Pack<T>;
+  using Table = InfluenceTable<T>;
+  const Vec3<int64_t> mesh = shape.mesh;
+  const int64_t rows = mesh.x * mesh.y, waves = mesh.z / 2 + 1;
+  const int64_t padded = Influence<S, Kernel>::padded_row(shape);
+  const typename Table::Key key{value_of(box)[0],  value_of(box)[1],
+                                value_of(box)[2],  mesh.as<double>(),
+                                kernel.identity(), {double(shape.order), double(shape.amoeba), 0}};
+  const bool keeps = !kIsDual<S> && !wants_strain && rows * padded <= Table::kMostFactors;
+  Table* table = keeps ? &Table::nearest(key) : nullptr;
+  std::optional<Influence<S, Kernel>> influence;
+  if (!table || table->key != key) {
+    influence.emplace(kernel, box, shape, wants_strain);
+    if (table) *table = {{}, Buffer<T>(rows * padded)};
+  }
+  std::vector<T> multiplicity(waves);
+  for (int64_t z = 0; z < waves; ++z) multiplicity[z] = T(wave_multiplicity(z, mesh.z));
+
+  const auto parts = map_ranges(rows, 1 + kAtomsPerTask / waves, [&](Range own) {
+    WaveSums<Wide> sums;
+    std::vector<T> memory(2 * kParts<S> * padded);
+    Reals<S, T> power, factors;
+    for (int part = 0; part < kParts<S>; ++part) {
+      power.parts[part] = &memory[2 * part * padded];
+      factors.parts[part] = power.parts[part] + padded;
+    }
+    for (int64_t row = own.begin; row < own.end; ++row) {
+      for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2)
+        power.set(z, multiplicity[z] * (square(spectrum[i]) + square(spectrum[i + 1])));
+      if (table) factors.parts[0] = &table->factors[row * padded];
+      if (influence) influence->weigh_row(row / mesh.y, row % mesh.y, power, factors, sums.strain);
+      for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2) {
+        const S factor = factors[z];
+        spectrum.set(i, spectrum[i] * factor), spectrum.set(i + 1, spectrum[i + 1] * factor);
+      }
+      Like<S, N> energy(0);
+      for (int64_t z = 0; z < waves; z += N::kLanes) {
+        energy += from_parts<S>([&](int part) { return N::load(factors.parts[part] + z); }) *
+                  from_parts<S>([&](int part) { return N::load(power.parts[part] + z); });
+      }
+      sums.energy += Wide(sum(energy)) / 2;
+    }
+    return sums;
+  });
+  if (table) table->key = key;
+  WaveSums<Wide> total;
+  for (const WaveSums<Wide>& part : parts) total += part;
+  return total;
+}
 
 }  // namespace torchff::TORCHFF_ISA

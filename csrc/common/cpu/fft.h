@@ -1,6 +1,7 @@
 // Complex FFTs of many lines at once. A pack holds one element of each, as (real, imaginary) pairs.
 //
-// It is Stockham's scheme, which needs no reordering. Factors above 7 cost their square.
+// It is Stockham's scheme, which needs no reordering. A prime factor p above 7 costs p/2 fused
+// multiplications for each element.
 #pragma once
 
 #include <vector>
@@ -21,19 +22,23 @@ class Fft {
     for (int factor = 2; size > 1; ++factor) {
       for (; size % factor == 0; size /= factor) radices_.push_back(factor);
     }
+    for (const int radix : radices_) {
+      if (radix > 7) cycles_.push_back(cycle_of(radix));
+    }
   }
 
   // Σ x[j]·exp(sign·2πi·jk/n). It overwrites both arrays, and returns the one with the result.
   N* transform(N* from, N* to, int sign) const {
     const N turn = alternating(T(-sign), T(sign));
     int64_t stride = 1;
+    const Cycle* cycle = cycles_.data();
     for (const int radix : radices_) {
       if (radix == 2) pass<2>(from, to, stride, turn);
       if (radix == 3) pass<3>(from, to, stride, turn);
       if (radix == 4) pass<4>(from, to, stride, turn);
       if (radix == 5) pass<5>(from, to, stride, turn);
       if (radix == 7) pass<7>(from, to, stride, turn);
-      if (radix > 7) direct_pass(from, to, stride, turn, radix);
+      if (radix > 7) prime_pass(from, to, stride, turn, radix, *cycle++);
       stride *= radix;
       std::swap(from, to);
     }
@@ -51,9 +56,32 @@ class Fft {
     T cosine, sine;
   };
 
+  // The powers of a number that generates all the others modulo a prime, and the root of unity for
+  // each. Since a product of two is another, a butterfly reads its roots one after another.
+  struct Cycle {
+    std::vector<int> powers;
+    std::vector<Root> roots;
+  };
+
+  // The pairs of results that `prime_pass` sums at once, which fill 10 of at least 16 registers.
+  static constexpr int kBlock = 5;
+
   int64_t size_;
   std::vector<Root> roots_;
   std::vector<int> radices_;
+  std::vector<Cycle> cycles_;  // for the radices above 7
+
+  Cycle cycle_of(int prime) const {
+    Cycle cycle;
+    for (int generator = 2; int(cycle.powers.size()) < prime - 1; ++generator) {
+      cycle.powers = {1};
+      for (int power = generator; power != 1; power = power * generator % prime)
+        cycle.powers.push_back(power);
+    }
+    for (int n = 0; n < prime + kBlock; ++n)
+      cycle.roots.push_back(roots_[cycle.powers[n % (prime - 1)] * (size_ / prime)]);
+    return cycle;
+  }
 
   // `swap_pairs(z) * turn` is z times ±i.
   static TORCHFF_INLINE N rotated(const N& z, const Root& root, const N& turn) {
@@ -115,15 +143,41 @@ class Fft {
     }
   }
 
-  void direct_pass(const N* from, N* to, int64_t stride, const N& turn, int radix) const {
+  // The odd butterfly again, for any prime. The first half of a cycle holds one of each k and −k.
+  void prime_pass(N* __restrict from, N* __restrict to, int64_t stride, const N turn, int radix,
+                  const Cycle& cycle) const {
     const int64_t gap = size_ / radix;
+    const int half = radix / 2, *powers = cycle.powers.data();
     for (int64_t first = 0; first < gap; first += stride) {
       for (int64_t q = 0; q < stride; ++q) {
-        for (int j = 0; j < radix; ++j) {
-          N total(0);
-          for (int k = 0, unit = 0; k < radix; ++k, unit += unit + j < radix ? j : j - radix)
-            total += rotated(from[first + q + k * gap], roots_[unit * gap], turn);
-          to[radix * first + q + j * stride] = rotated(total, roots_[j * first], turn);
+        N *x = from + first + q, *y = to + radix * first + q;
+        N total = x[0];
+        for (int n = 0; n < half; ++n) {
+          N &ahead = x[powers[n] * gap], &behind = x[(radix - powers[n]) * gap];
+          const N both = ahead + behind;
+          behind = swap_pairs(ahead - behind) * turn, ahead = both, total += both;
+        }
+        y[0] = total;
+        for (int start = 0; start < half; start += kBlock) {
+          N along[kBlock], across[kBlock];
+          TORCHFF_UNROLL
+          for (int k = 0; k < kBlock; ++k) along[k] = x[0], across[k] = N(0);
+          for (int n = 0; n < half; ++n) {
+            const N both = x[powers[n] * gap], difference = x[(radix - powers[n]) * gap];
+            const Root* units = cycle.roots.data() + start + n;
+            TORCHFF_UNROLL
+            for (int k = 0; k < kBlock; ++k)
+              along[k] += both * N(units[k].cosine), across[k] += difference * N(units[k].sine);
+          }
+          const auto put = [&](int j, const N& z) TORCHFF_LAMBDA {
+            y[j * stride] = first ? rotated(z, roots_[j * first], turn) : z;
+          };
+          TORCHFF_UNROLL
+          for (int k = 0; k < kBlock; ++k) {
+            if (start + k >= half) break;
+            put(powers[start + k], along[k] + across[k]);
+            put(radix - powers[start + k], along[k] - across[k]);
+          }
         }
       }
     }

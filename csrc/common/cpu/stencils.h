@@ -7,16 +7,17 @@
 #include <utility>
 
 #include "common/cpu/value_checks.h"
-#include "common/mesh_geometry.h"
-#include "common/spline.h"
+#include "common/mesh_inputs.h"
+#include "common/stencil.h"
 
 namespace torchff::TORCHFF_ISA {
 
 // Sorted by plane and by block of rows within it, whatever order the atoms came in.
 template <class S>
-Buffer<MeshAtom<S>> sort_onto_mesh(const Reals<S>& coords, const Reals<S>& sources, int64_t count,
-                                   const Mat3<Like<S, double>>& inverse_box,
-                                   const Vec3<int64_t>& mesh) {
+Buffer<MeshAtom<S>> sort_onto_mesh(const SourceInputs<S>& inputs, const MeshShape& shape,
+                                   const Mat3<Like<S, double>>& inverse_box) {
+  const Vec3<int64_t> mesh = shape.mesh;
+  const int64_t count = inputs.system.atoms;
   constexpr int kRowsPerBlock = 8;
   const int64_t blocks = (mesh.y + kRowsPerBlock - 1) / kRowsPerBlock;
   const auto key = [&](const MeshAtom<S>& atom) {
@@ -26,9 +27,9 @@ Buffer<MeshAtom<S>> sort_onto_mesh(const Reals<S>& coords, const Reals<S>& sourc
   auto places = map_ranges(count, kAtomsPerTask, [&](Range atoms) {
     std::vector<int32_t> counts(mesh.x * blocks);
     for (int64_t index = atoms.begin; index < atoms.end; ++index) {
-      const auto turns = coords.template row<double>(index) * inverse_box;
+      const auto turns = inputs.coords.template row<double>(index) * inverse_box;
       if (!is_near_enough(value_of(turns))) refuse_far_atom(index, norm(value_of(turns)));
-      unsorted[index] = MeshAtom<S>::at(turns, mesh, sources[index], index);
+      unsorted[index] = MeshAtom<S>::at(turns, shape, inputs.charge(index), index);
       ++counts[key(unsorted[index])];
     }
     return counts;
@@ -47,21 +48,64 @@ Buffer<MeshAtom<S>> sort_onto_mesh(const Reals<S>& coords, const Reals<S>& sourc
   return sorted;
 }
 
-template <class S, int kOrder>
+// One atom's weights. A row is one pack, whose lanes past the order have no weight.
+template <class S, int kOrder, int kDepth>
+class PackedStencil {
+  using T = Real<S>;
+  using Lanes = Pack<T, kStencilLanes<kOrder>>;
+
+ public:
+  using Row = Like<S, Lanes>;
+
+  TORCHFF_INLINE PackedStencil(const MeshAtom<S>& atom, int order)
+      : x_(weight(atom.fraction.x, order)),
+        y_(weight(atom.fraction.y, order)),
+        z_(weight(atom.fraction.z, order)) {}
+
+  TORCHFF_INLINE Row x(int times, int i) const { return Row(x_.derivatives[times][i]); }
+  TORCHFF_INLINE Row y(int times, int j) const { return Row(y_.derivatives[times][j]); }
+  TORCHFF_INLINE Row z(int times) const { return z_.derivatives[times]; }
+  static TORCHFF_INLINE S total(const Row& row) { return sum(row); }
+
+  static TORCHFF_INLINE Row load(const Reals<S, T>& points, int64_t offset) {
+    return from_parts<S>([&](int part)
+                             TORCHFF_LAMBDA { return Lanes::load(points.parts[part] + offset); });
+  }
+
+ private:
+  using Weight = SplineWeight<Row, kDepth>;
+
+  const Weight x_, y_, z_;
+
+  static TORCHFF_INLINE Weight weight(const S& fraction, int order) {
+    const Spline<T>& spline = kSplines<T>[point_count<kOrder>(order) - kLeastOrder];
+    return Weight::template at<kOrder>(Row(fraction), order, [&](int n) TORCHFF_LAMBDA {
+      return Row(Lanes::load(spline.coefficients[n]));
+    });
+  }
+};
+
+template <class S>
 class Stencils {
   using T = Real<S>;
 
  public:
-  Stencils(const MeshAtom<S>* atoms, int64_t count, const Vec3<int64_t>& mesh)
-      : atoms_(atoms),
-        mesh_(mesh),
-        row_(mesh.z + kLanes - 1),
-        plane_((mesh.y + kOrder - 1) * row_),
-        slabs_(task_count(count, kAtomsPerTask / 8)) {
+  // `axes` are the mesh's, and `atoms` are sorted.
+  Stencils(const SourceInputs<S>& inputs, const MeshAtom<S>* atoms, const MeshShape& shape,
+           const Mat3<S>& axes)
+      : inputs_(inputs),
+        atoms_(atoms),
+        axes_(axes),
+        mesh_(shape.mesh),
+        order_(shape.order),
+        row_(mesh_.z + kMostOrder - 1),
+        plane_((mesh_.y + order_ - 1) * row_),
+        slabs_(task_count(inputs.system.atoms, kAtomsPerTask / 8)) {
+    const int64_t count = inputs.system.atoms;
     for (size_t task = 0; task < slabs_.size(); ++task) {
       const Range own = slabs_[task].atoms = share_of(count, int(task), int(slabs_.size()));
       if (own.size())
-        slabs_[task].planes = {atoms[own.begin].cell.x, atoms[own.end - 1].cell.x + kOrder};
+        slabs_[task].planes = {atoms[own.begin].cell.x, atoms[own.end - 1].cell.x + order_};
     }
   }
 
@@ -69,8 +113,10 @@ class Stencils {
     run_tasks(int(slabs_.size()), [&](int task) {
       Slab& slab = slabs_[task];
       for (Buffer<T>& values : slab.values) values = Buffer<T>::zeros(slab.planes.size() * plane_);
-      for (int64_t i = slab.atoms.begin; i < slab.atoms.end; ++i)
-        spread_atom(atoms_[i], corner(slab, atoms_[i]));
+      inputs_.with_rank([&](auto rank) {
+        constexpr int kRank = decltype(rank)::value;
+        with_order<S, kRank>(order_, [&](auto order) { spread_atoms<order, kRank>(slab); });
+      });
     });
     const int64_t area = mesh_.y * mesh_.z;
     for_ranges(mesh_.x, 1 + 4 * kAtomsPerTask / area, [&](Range planes) {
@@ -86,41 +132,38 @@ class Stencils {
     });
   }
 
-  // After `spread`. Calls `visit(task, atom, potential, its gradient along the mesh axes)`,
-  // which may write to the atom's row of `rows`.
+  // After `spread`. Calls `visit(task, atom, source, potential)`, which writes its gradients.
   template <class Visit>
-  void gather(const Reals<S, T>& grid, const T* rows, const Visit& visit) const {
-    constexpr int kAhead = 8;  // the rows come in no order, and another core may hold them
+  void gather(const Reals<S, T>& grid, const Visit& visit) const {
     run_tasks(tasks(), [&](int task) {
       const Slab& slab = slabs_[task];
       for (int64_t x = slab.planes.begin; x < slab.planes.end; ++x) {
         pair_up(slab, x, grid, [](T wrapped, T& padded) { padded = wrapped; });
       }
-      for (int64_t i = slab.atoms.begin; i < slab.atoms.end; ++i) {
-        if (rows && i + kAhead < slab.atoms.end)
-          __builtin_prefetch(rows + 3 * int64_t(atoms_[i + kAhead].atom), 1);
-        Vec3<S> gradient;
-        const S potential = gather_atom(atoms_[i], corner(slab, atoms_[i]), gradient);
-        visit(task, atoms_[i], potential, gradient);
-      }
+      inputs_.with_depth([&](auto rank, auto depth) {
+        constexpr int kRank = decltype(rank)::value, kDepth = decltype(depth)::value;
+        with_order<S, kRank>(order_,
+                             [&](auto order) { gather_atoms<order, kRank, kDepth>(task, visit); });
+      });
     });
   }
 
   int tasks() const { return int(slabs_.size()); }
 
  private:
-  // One row of a stencil is one pack. Its lanes past the order have no weight.
-  static constexpr int kLanes = kOrder <= 4 ? 4 : 8;
-  using Lanes = Pack<T, kLanes>;
-  using Row = Like<S, Lanes>;
+  // The atoms' rows come in no order, and another core may hold them.
+  static constexpr int kAhead = 8;
 
   struct Slab {
     Range atoms, planes;
     Buffer<T> values[kParts<S>];
   };
 
+  const SourceInputs<S>& inputs_;
   const MeshAtom<S>* atoms_;
+  const Mat3<S> axes_;
   const Vec3<int64_t> mesh_;
+  const int order_;
   const int64_t row_, plane_;
   std::vector<Slab> slabs_;
 
@@ -139,11 +182,11 @@ class Stencils {
   void pair_up(const Slab& slab, int64_t x, const Reals<S, T>& grid, const Apply& apply) const {
     for (int part = 0; part < kParts<S>; ++part) {
       T* plane = grid.parts[part] + x % mesh_.x * mesh_.y * mesh_.z;
-      for (int64_t y = 0, wrapped_y = 0; y < mesh_.y + kOrder - 1; ++y) {
+      for (int64_t y = 0, wrapped_y = 0; y < mesh_.y + order_ - 1; ++y) {
         T* __restrict padded =
             slab.values[part].data() + (x - slab.planes.begin) * plane_ + y * row_;
         T* __restrict wrapped = plane + wrapped_y * mesh_.z;
-        for (int64_t left = mesh_.z + kOrder - 1; left > 0; left -= mesh_.z, padded += mesh_.z) {
+        for (int64_t left = mesh_.z + order_ - 1; left > 0; left -= mesh_.z, padded += mesh_.z) {
           const int64_t count = std::min(left, mesh_.z);
           for (int64_t z = 0; z < count; ++z) apply(wrapped[z], padded[z]);
         }
@@ -152,54 +195,49 @@ class Stencils {
     }
   }
 
-  static TORCHFF_INLINE Row weights(const S& fraction, Row& slopes) {
-    static constexpr Spline<T> kSpline(kOrder);
-    return spline_weight<kOrder>(
-        Row(fraction), [](int n) { return Row(Lanes::load(kSpline.coefficients[n])); }, slopes);
+  TORCHFF_INLINE int64_t atom_ahead(const Slab& slab, int64_t i) const {
+    return atoms_[std::min(i + kAhead, slab.atoms.end - 1)].atom;
   }
 
-  static TORCHFF_INLINE Row load(const Reals<S, T>& points, int64_t offset) {
-    return from_parts<S>([&](int part)
-                             TORCHFF_LAMBDA { return Lanes::load(points.parts[part] + offset); });
-  }
-
-  TORCHFF_INLINE void spread_atom(const MeshAtom<S>& atom, const Reals<S, T> corner) const {
-    Row unused;
-    const Row x = weights(atom.fraction.x, unused), y = weights(atom.fraction.y, unused);
-    const Row z = weights(atom.fraction.z, unused) * Row(atom.source);
+  template <int kOrder, int kRank>
+  __attribute__((noinline)) void spread_atoms(const Slab& slab) const {
+    using Stencil = PackedStencil<S, kOrder, kRank>;
+    using Row = typename Stencil::Row;
     const int64_t row = row_, plane = plane_;
-    for (int i = 0; i < kOrder; ++i) {
-      const Row xz = z * Row(x[i]);
-      TORCHFF_UNROLL
-      for (int j = 0; j < kOrder; ++j) {
-        const int64_t offset = i * plane + j * row;
-        const Row points = load(corner, offset) + xz * Row(y[j]);
-        for (int part = 0; part < kParts<S>; ++part)
-          part_of(points, part).store(corner.parts[part] + offset);
-      }
+    const Mat3<S> axes = axes_;
+    for (int64_t n = slab.atoms.begin; n < slab.atoms.end; ++n) {
+      if (kRank > 0)
+        __builtin_prefetch(inputs_.sources.parts[0] + jet_size(kRank) * atom_ahead(slab, n));
+      const MeshAtom<S>& atom = atoms_[n];
+      const Reals<S, T> points = corner(slab, atom);
+      spread_stencil<kOrder>(Stencil(atom, order_), order_,
+                             atom.template source<kRank>(inputs_.sources).along(axes),
+                             [&](int i, int j, const Row& added) TORCHFF_LAMBDA {
+                               const int64_t offset = i * plane + j * row;
+                               const Row total = Stencil::load(points, offset) + added;
+                               for (int part = 0; part < kParts<S>; ++part)
+                                 part_of(total, part).store(points.parts[part] + offset);
+                             });
     }
   }
 
-  TORCHFF_INLINE S gather_atom(const MeshAtom<S>& atom, const Reals<S, T> corner,
-                               Vec3<S>& gradient) const {
-    Row dx, dy, dz;
-    const Row x = weights(atom.fraction.x, dx), y = weights(atom.fraction.y, dy),
-              z = weights(atom.fraction.z, dz);
-    Row value(0), along_x(0), along_y(0);
-    for (int i = 0; i < kOrder; ++i) {
-      Row level(0), slope(0);
-      TORCHFF_UNROLL
-      for (int j = 0; j < kOrder; ++j) {
-        const Row points = load(corner, i * plane_ + j * row_);
-        level += points * Row(y[j]);
-        slope += points * Row(dy[j]);
-      }
-      value += level * Row(x[i]);
-      along_x += level * Row(dx[i]);
-      along_y += slope * Row(x[i]);
+  template <int kOrder, int kRank, int kDepth, class Visit>
+  __attribute__((noinline)) void gather_atoms(int task, const Visit visit) const {
+    using Stencil = PackedStencil<S, kOrder, kDepth>;
+    const Slab& slab = slabs_[task];
+    for (int64_t n = slab.atoms.begin; n < slab.atoms.end; ++n) {
+      const int64_t ahead = atom_ahead(slab, n), first = jet_size(kRank) * ahead;
+      if (inputs_.d_coords) __builtin_prefetch(inputs_.d_coords + 3 * ahead, 1);
+      if (kRank > 0 && inputs_.d_sources) __builtin_prefetch(inputs_.d_sources + first, 1);
+      if (kRank > 0) __builtin_prefetch(inputs_.sources.parts[0] + first);
+      const MeshAtom<S>& atom = atoms_[n];
+      const Reals<S, T> points = corner(slab, atom);
+      const Jet<S, kDepth> potential = gather_stencil<kOrder, kDepth, S>(
+          Stencil(atom, order_), order_, [&](int i, int j) TORCHFF_LAMBDA {
+            return Stencil::load(points, i * plane_ + j * row_);
+          });
+      visit(task, atom.atom, atom.template source<kRank>(inputs_.sources), potential);
     }
-    gradient = {sum(along_x * z), sum(along_y * z), sum(value * dz)};
-    return sum(value * z);
   }
 };
 

@@ -10,8 +10,8 @@ namespace torchff::TORCHFF_ISA {
 // `moduli` holds the three axes one after another.
 template <class S, class T = Real<S>>
 __global__ void prepare_mesh(MeshSort<S> sort, const __grid_constant__ Spline<double> spline,
-                             int order, Reals<S, T> grid, T* moduli, double* sums,
-                             int64_t sum_count, Status status) {
+                             Reals<S, T> grid, T* moduli, double* sums, int64_t sum_count,
+                             Status status) {
   const Vec3<int64_t> mesh = sort.mesh;
   const int64_t systems = sort.system.systems;
   for (T* values : grid.parts) clear(values, systems * sort.points());
@@ -20,17 +20,16 @@ __global__ void prepare_mesh(MeshSort<S> sort, const __grid_constant__ Spline<do
   // From the end of the grid, since the first threads have the boxes to work out.
   for (int64_t threads = int64_t(gridDim.x) * blockDim.x, i = threads - 1 - thread_index();
        i < mesh.x + mesh.y + mesh.z; i += threads) {
-    int64_t wave = i, size = mesh.x;
-    if (i >= mesh.x) wave -= mesh.x, size = mesh.y;
-    if (i >= mesh.x + mesh.y) wave -= mesh.y, size = mesh.z;
-    moduli[i] = T(inverse_squared_modulus(spline, order, wave, size));
+    const int axis = (i >= mesh.x) + (i >= mesh.x + mesh.y);
+    const int64_t wave = i - (axis > 0 ? mesh.x : 0) - (axis > 1 ? mesh.y : 0);
+    moduli[i] = T(sort.wave_factor(spline, axis, wave));
   }
   status.begin(sort.system, [&](int64_t system) {
     const auto box =
         sort.box.from(9 * system).box_with(status.checked_box(sort.system.box_of(system)));
     sort.frames[system] = {inverse(box), abs(determinant(box))};
     for (int axis = 0; axis < 3; ++axis) {
-      const double needed = points_needed(value_of(box), axis, sort.max_spacing, order);
+      const double needed = points_needed(value_of(box), axis, sort.max_spacing, sort.order);
       if (needed > mesh[axis]) status.fail(Problem::kCoarseMesh, nullptr, axis, mesh[axis], needed);
     }
   });
@@ -42,7 +41,6 @@ template <class S, class LatticeSum, class T = Real<S>>
 __global__ void __launch_bounds__(kBlockSize)
     convolve(MeshSort<S> sort, LatticeSum lattice_sum, const T* moduli, Reals<S, T> spectrum,
              Adder<double> adder) {
-  using Wide = Like<S, double>;
   const Vec3<int32_t> mesh = sort.mesh.template as<int32_t>();
   const int32_t waves = mesh.z / 2 + 1, own_waves = mesh.x * mesh.y * waves;
   const int64_t count = own_waves * sort.system.systems;
@@ -56,11 +54,14 @@ __global__ void __launch_bounds__(kBlockSize)
     if (index < count) real = spectrum[2 * item], imaginary = spectrum[2 * item + 1];
     Mat3<S> strain{};
     const S power = T(wave_multiplicity(z, mesh.z)) * (square(real) + square(imaginary));
-    const bool nyquist = 2 * x == mesh.x || 2 * y == mesh.y || 2 * z == mesh.z;
-    const S weight = moduli[x] * moduli[mesh.x + y] * moduli[mesh.x + mesh.y + z] * inverse_volume *
-                     T(nyquist ? 0.5 : 1);
+    const bool edge = sort.is_edge(0, x) || sort.is_edge(1, y) || sort.is_edge(2, z);
     S factor = 0;
-    for (int flip = 0; flip <= nyquist; ++flip) {
+    for (int flip = 0; flip <= edge; ++flip) {
+      const auto modulus = [&](int32_t first, int32_t index, int32_t size) {
+        return moduli[first + (flip ? opposite_wave(index, size) : index)];
+      };
+      const S weight = modulus(0, x, mesh.x) * modulus(mesh.x, y, mesh.y) *
+                       modulus(mesh.x + mesh.y, z, mesh.z) * inverse_volume * T(edge ? 0.5 : 1);
       const Vec3<int> wave{signed_wave(x, mesh.x, flip), signed_wave(y, mesh.y, flip),
                            signed_wave(z, mesh.z, flip)};
       const Vec3<S> m = wave.as<S>() * reciprocal;
@@ -73,54 +74,14 @@ __global__ void __launch_bounds__(kBlockSize)
     if (adder.measuring || index >= count) continue;
     spectrum.set(2 * item, real * factor), spectrum.set(2 * item + 1, imaginary * factor);
   }
-
-  const int64_t atoms = sort.system.atoms;
-  TORCHFF_EACH_ITEM_IN_WARPS(atom, atoms) {
-    const int system = sort.system_of(std::min(atom, atoms - 1));
-    const Wide source = atom < atoms ? Wide(sort.sources[atom]) : Wide(0);
-    adder.add_over_warp(system, kSourceTotal, warp_index(), source);
-    adder.add_over_warp(system, kSourceSquares, warp_index(), square(source));
-  }
+  add_source_sums(sort, lattice_sum.self, adder);
 }
 
-// The arrays are the gradients for the coordinates, and for the sources.
 template <class S, class LatticeSum>
-struct MeshReader {
-  using Scalar = Like<S, double>;
-
-  LatticeSum lattice_sum;
-  Batch batch;
-  ScalarSums layout;
-  const MeshFrame<Scalar>* frames;
-  Reals<S> sources;
-
-  TORCHFF_DEVICE Scalar background(int64_t system, const Scalar& total) const {
-    return lattice_sum.background * total / frames[system].volume;
-  }
-  TORCHFF_DEVICE Scalar per_volume(int64_t system, const Scalar* scalars) const {
-    return scalars[kEnergy] + background(system, scalars[kSourceTotal]) * scalars[kSourceTotal];
-  }
-  TORCHFF_DEVICE double energy(int64_t system, const Scalar* scalars) const {
-    return result_of(per_volume(system, scalars) + lattice_sum.self * scalars[kSourceSquares]);
-  }
-  TORCHFF_DEVICE Mat3<double> d_box(int64_t system, const Scalar* scalars) const {
-    return mesh_box_gradient(frames[system].inverse_box, Mat3<Scalar>::load(scalars + kBoxSums),
-                             per_volume(system, scalars));
-  }
-  TORCHFF_DEVICE void write(const double* sums, int array, int64_t atom, Real<S>& place) const {
-    if (array == 0) return;
-    const int64_t system = batch.system_of(atom);
-    const Scalar uniform = background(system, layout.total<Scalar>(sums, system, kSourceTotal));
-    place = Real<S>(place + 2 * (result_of(uniform) + lattice_sum.self * result_of(sources[atom])));
-  }
-};
-
-template <class S, int kOrder, class LatticeSum>
-void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice_sum,
-                   const char* sources_name) {
+void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) {
   using T = Real<S>;
   Work work(call);
-  const MeshInputs<S> inputs(call, results, sources_name);
+  const MeshInputs<S> inputs(call, results);
   const Vec3<int64_t> mesh = inputs.mesh;
   const int64_t atoms = inputs.system.atoms, systems = inputs.system.systems;
   const int64_t points = systems * mesh.x * mesh.y * mesh.z;
@@ -128,8 +89,7 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
     refuse("the meshes of a batch must hold at most 2^30 points on a GPU, got ", points);
   if (systems == 0) return;
   const ScalarSums scalars = ScalarSums::of(inputs.system);
-  const int64_t warps = StencilLane<S, kOrder>::warps(atoms),
-                sum_count = kParts<S> * scalars.size();
+  const int64_t sum_count = kParts<S> * scalars.size();
   const MeshBins bins(mesh, systems);
   const MeshSort<S> sort{inputs,
                          bins,
@@ -142,17 +102,23 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   T* moduli = work.allocate<T>(mesh.x + mesh.y + mesh.z);
   double* sums = work.allocate<double>(sum_count);
   const Status status = work.new_status(inputs.system);
-  static constexpr Spline<T> kSpline(kOrder);
-  static constexpr Spline<double> kExactSpline(kOrder);
+  const Spline<T>& spline = kSplines<T>[inputs.order - kLeastOrder];
 
-  work.over_items(prepare_mesh<S>, points, sort, kExactSpline, kOrder, grid.values(), moduli, sums,
-                  sum_count, status);
+  work.over_items(prepare_mesh<S>, points, sort, kSplines<double>[inputs.order - kLeastOrder],
+                  grid.values(), moduli, sums, sum_count, status);
   work.over_items(locate_atoms<S>, atoms, sort, status);
   scan(work, sort.bin_starts, systems * bins.size());
   work.over_items(place_atoms<S>, atoms, sort);
   for (int part = 0; part < kParts<S>; ++part) {
     accumulate(work, grid.values().parts[part], points, {}, [&](const Adder<T>& adder) {
-      work.over_warps(spread_sources<S, kOrder>, warps, sort, kSpline, part, adder);
+      inputs.with_rank([&](auto rank) {
+        constexpr int kRank = decltype(rank)::value;
+        with_order<S, kRank>(inputs.order, [&](auto order) {
+          constexpr int kOrder = decltype(order)::value;
+          work.over_warps(spread_sources<S, kOrder, kRank>, stencil_warps<kOrder>(atoms), sort,
+                          spline, part, adder);
+        });
+      });
     });
   }
   grid.to_spectrum();
@@ -163,18 +129,17 @@ void mesh_of_order(const Call& call, Results& results, const LatticeSum& lattice
   if (inputs.wants_gradients()) {
     grid.from_spectrum();
     accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
-      work.over_warps(gather_potential<S, kOrder>, warps, sort, kSpline, grid.values(), adder);
+      inputs.with_depth([&](auto rank, auto depth) {
+        constexpr int kRank = decltype(rank)::value, kDepth = decltype(depth)::value;
+        with_order<S, kRank>(inputs.order, [&](auto order) {
+          constexpr int kOrder = decltype(order)::value;
+          work.over_warps(gather_potential<S, kOrder, kRank, kDepth>, stencil_warps<kOrder>(atoms),
+                          sort, spline, lattice_sum.self, grid.values(), adder);
+        });
+      });
     });
   }
-  const Outputs<T, 2> outputs{scalars,
-                              results.energy(),
-                              inputs.d_box,
-                              {inputs.d_coords, inputs.d_sources},
-                              {3 * atoms, atoms}};
-  finish(
-      work, outputs,
-      MeshReader<S, LatticeSum>{lattice_sum, inputs.system, scalars, sort.frames, inputs.sources},
-      sums, status);
+  finish_sum(work, inputs, results, lattice_sum.self, scalars, sort.frames, sums, status);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -5,20 +5,11 @@
 #pragma once
 
 #include "common/cuda/scan.h"
-#include "common/cuda/sums.h"
-#include "common/mesh_geometry.h"
+#include "common/cuda/source_sums.h"
 #include "common/mesh_inputs.h"
+#include "common/stencil.h"
 
 namespace torchff::TORCHFF_ISA {
-
-// The scalars of a mesh call, after the energy of the waves and the strain.
-inline constexpr int kSourceTotal = kBoxSums + 9, kSourceSquares = kSourceTotal + 1;
-
-template <class Wide>
-struct MeshFrame {
-  Mat3<Wide> inverse_box;
-  Wide volume;
-};
 
 // Boxes of one system's mesh cells, to sort by.
 struct MeshBins {
@@ -64,7 +55,7 @@ __global__ void locate_atoms(MeshSort<S> sort, Status status) {
         status.fail(Problem::kFarAtom, nullptr, index, norm(value_of(turns)));
       turns = {};
     }
-    const auto atom = MeshAtom<S>::at(turns, sort.mesh, sort.sources[index], index);
+    const auto atom = MeshAtom<S>::at(turns, sort, sort.charge(index), index);
     sort.unsorted[index] = atom;
     sort.ranks[index] = atomicAdd(sort.bin_starts + sort.bins.of(system, atom.cell), 1);
   }
@@ -79,16 +70,23 @@ __global__ void place_atoms(MeshSort<S> sort) {
   }
 }
 
+template <int kOrder>
+int64_t stencil_warps(int64_t atoms) {
+  return divide_up(atoms, kWarpSize / kStencilLanes<kOrder>);
+}
+
 // One lane's part of an atom's stencil: one point along each axis.
-template <class S, int kOrder>
+template <class S, int kOrder, int kDepth>
 struct StencilLane {
-  static constexpr int kLanes = kOrder <= 4 ? 4 : 8;
+  static constexpr int kLanes = kStencilLanes<kOrder>, kPoints = kMostPoints<kOrder>;
+  using Row = S;
 
   MeshAtom<S> atom;
   int system;
   bool active;
-  Vec3<S> weight, slope;
+  SplineWeight<S, kDepth> weights[3], all_y[kPoints];
   Vec3<int32_t> offset;
+  int32_t rows[kPoints];
 
   // Spare lanes repeat another's work, since all must take part in the exchanges.
   TORCHFF_DEVICE StencilLane(const MeshSort<S>& sort, const Spline<Real<S>>& spline) {
@@ -96,97 +94,76 @@ struct StencilLane {
     const int point = lane_index() % kLanes;
     atom = sort.sorted[std::min(index, sort.system.atoms - 1)];
     system = sort.system_of(atom.atom);
-    active = index < sort.system.atoms && point < kOrder;
+    active = index < sort.system.atoms && point < point_count<kOrder>(sort.order);
     const Vec3<int32_t> mesh = sort.mesh.template as<int32_t>(),
                         strides{mesh.y * mesh.z, mesh.z, 1};
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      weight[axis] = spline_weight<kOrder>(
-          atom.fraction[axis], [&](int n) { return S(spline.coefficients[n][point]); },
-          slope[axis]);
+      weights[axis] = SplineWeight<S, kDepth>::template at<kOrder>(
+          atom.fraction[axis], sort.order, [&](int n) { return S(spline.coefficients[n][point]); });
       offset[axis] = (atom.cell[axis] + point) % mesh[axis] * strides[axis];
     }
     offset.z += system * int32_t(sort.points());
+    each_point<kOrder>(sort.order, [&](int j) TORCHFF_LAMBDA {
+      rows[j] = from_lane<kLanes>(offset.y, j);
+      TORCHFF_UNROLL
+      for (int n = 0; n <= kDepth; ++n)
+        all_y[j].derivatives[n] = from_lane<kLanes>(weights[1].derivatives[n], j);
+    });
   }
 
   static TORCHFF_DEVICE bool warp_is_idle(const MeshSort<S>& sort) {
     return warp_index() * (kWarpSize / kLanes) >= sort.system.atoms;
   }
-  static int64_t warps(int64_t atoms) { return divide_up(atoms, kWarpSize / kLanes); }
 
-  // What each of the atom's lanes holds.
-  template <class V>
-  static TORCHFF_DEVICE void collect(V own, V* all) {
-    TORCHFF_UNROLL
-    for (int point = 0; point < kOrder; ++point) all[point] = from_lane<kLanes>(own, point);
+  TORCHFF_DEVICE S x(int times, int i) const {
+    return from_lane<kLanes>(weights[0].derivatives[times], i);
+  }
+  TORCHFF_DEVICE S y(int times, int j) const { return all_y[j].derivatives[times]; }
+  // Lanes past the order have no weight.
+  TORCHFF_DEVICE S z(int times) const { return weights[2].derivatives[times]; }
+  static TORCHFF_DEVICE S total(const S& row) { return warp_sum<kLanes>(row); }
+
+  // This lane's point of a row. The rows of a plane must be asked for in order.
+  TORCHFF_DEVICE int32_t point(int i, int j, int32_t& plane) const {
+    if (j == 0) plane = offset.z + from_lane<kLanes>(offset.x, i);
+    return plane + rows[j];
+  }
+
+  TORCHFF_DEVICE Mat3<S> axes(const MeshSort<S>& sort) const {
+    return mesh_to_cartesian(sort.frames[system].inverse_box, sort.mesh).template as<S>();
   }
 };
 
-template <class S, int kOrder>
+template <class S, int kOrder, int kRank>
 __global__ void __launch_bounds__(kBlockSize)
     spread_sources(MeshSort<S> sort, const __grid_constant__ Spline<Real<S>> spline, int part,
                    Adder<Real<S>> grid) {
-  using Lane = StencilLane<S, kOrder>;
+  using Lane = StencilLane<S, kOrder, kRank>;
   if (Lane::warp_is_idle(sort)) return;
   const Lane lane(sort, spline);
-  S y[kOrder];
-  int32_t rows[kOrder];
-  Lane::collect(lane.weight.y, y), Lane::collect(lane.offset.y, rows);
-  const S z = lane.active ? lane.weight.z * lane.atom.source : S(0);
-  for (int i = 0; i < kOrder; ++i) {
-    const S xz = z * from_lane<Lane::kLanes>(lane.weight.x, i);
-    const int32_t plane = lane.offset.z + from_lane<Lane::kLanes>(lane.offset.x, i);
-    TORCHFF_UNROLL
-    for (int j = 0; j < kOrder; ++j) grid.add(plane + rows[j], part_of(xz * y[j], part));
-  }
+  Jet<S, kRank> moments{};
+  if (lane.active) moments = lane.atom.template source<kRank>(sort.sources).along(lane.axes(sort));
+  int32_t plane = 0;
+  spread_stencil<kOrder>(lane, sort.order, moments,
+                         [&](int i, int j, const S& added) TORCHFF_LAMBDA {
+                           grid.add(lane.point(i, j, plane), part_of(added, part));
+                         });
 }
 
-// Leaves each atom's potential in the place of the gradient for its source.
-template <class S, int kOrder>
+template <class S, int kOrder, int kRank, int kDepth>
 __global__ void __launch_bounds__(kBlockSize)
     gather_potential(MeshSort<S> sort, const __grid_constant__ Spline<Real<S>> spline,
-                     Reals<S, Real<S>> grid, Adder<double> adder) {
-  using Lane = StencilLane<S, kOrder>;
-  constexpr int kLanes = Lane::kLanes;
+                     SelfTerms self, Reals<S, Real<S>> grid, Adder<double> adder) {
+  using Lane = StencilLane<S, kOrder, kDepth>;
   if (Lane::warp_is_idle(sort)) return;
   const Lane lane(sort, spline);
-  S y[kOrder], dy[kOrder];
-  int32_t rows[kOrder];
-  Lane::collect(lane.weight.y, y), Lane::collect(lane.slope.y, dy),
-      Lane::collect(lane.offset.y, rows);
-  S value = 0, along_x = 0, along_y = 0;
-  TORCHFF_UNROLL
-  for (int i = 0; i < kOrder; ++i) {
-    const int32_t plane = lane.offset.z + from_lane<kLanes>(lane.offset.x, i);
-    S level = 0, slope = 0;
-    TORCHFF_UNROLL
-    for (int j = 0; j < kOrder; ++j) {
-      const S point = grid[plane + rows[j]];
-      level += point * y[j], slope += point * dy[j];
-    }
-    const S x = from_lane<kLanes>(lane.weight.x, i);
-    value += level * x, along_y += slope * x;
-    along_x += level * from_lane<kLanes>(lane.slope.x, i);
-  }
-  // Lanes past the order have no weight.
-  const S z = lane.weight.z, potential = warp_sum<kLanes>(value * z);
-  const Vec3<S> slope{warp_sum<kLanes>(along_x * z), warp_sum<kLanes>(along_y * z),
-                      warp_sum<kLanes>(value * lane.slope.z)};
-  if (!lane.active || lane_index() % kLanes) return;
-
-  const int64_t index = lane.atom.atom;
-  const Mat3<S> to_cartesian =
-      mesh_to_cartesian(sort.frames[lane.system].inverse_box, sort.mesh).template as<S>();
-  const Vec3<S> gradient = slope * to_cartesian * lane.atom.source;
-  if (sort.d_coords && !adder.measuring)
-    result_of(gradient).store_or_add(sort.d_coords + 3 * index, sort.adds);
-  if (sort.d_sources) sort.d_sources[index] = result_of(potential);
-  if (!sort.d_box) return;
-  const auto moment =
-      outer(sort.coords.template row<double>(index), gradient.template as<Like<S, double>>());
-  TORCHFF_UNROLL
-  for (int i = 0; i < 9; ++i)
-    adder.add_scalar(lane.system, kBoxSums + i, index, -moment[i / 3][i % 3]);
+  int32_t plane = 0;
+  const Jet<S, kDepth> potential = gather_stencil<kOrder, kDepth, S>(
+      lane, sort.order, [&](int i, int j) TORCHFF_LAMBDA { return grid[lane.point(i, j, plane)]; });
+  if (!lane.active || lane_index() % Lane::kLanes) return;
+  write_gradients(sort, lane.system, lane.atom.atom, lane.atom.template source<kRank>(sort.sources),
+                  potential, lane.axes(sort), self, adder);
 }
 
 }  // namespace torchff::TORCHFF_ISA
