@@ -64,6 +64,9 @@ class Results {
   bool wants(std::string_view name) const {
     return call_.has(name) && wanted_ >> call_.position(name) & 1;
   }
+  bool wants_only(std::string_view name) const {
+    return wanted_ == int64_t(1) << call_.position(name);
+  }
 
   // Uninitialised memory for an argument that has been checked, or null if its gradient is not
   // wanted. If the call `adds`, it holds the total so far.

@@ -55,9 +55,10 @@ template <class T>
 SmoothPotential<T> fit_smooth_potential(double constant, double alpha, double cutoff) {
   const double saturation = kIsSingle<T> ? 4 : 6;
   const double reach = std::min(alpha * cutoff, saturation);
-  // A fit takes longer than a small system's whole call, and callers repeat the same one.
-  thread_local double fitted_reach = -1;
-  thread_local std::vector<double> fit;
+  // A fit takes longer than a small system's whole call, and callers repeat the same two: one for
+  // pairs within a cutoff, and one for exclusions at any distance.
+  thread_local std::pair<double, std::vector<double>> kept[2]{{-1, {}}, {-1, {}}};
+  auto& [fitted_reach, fit] = kept[reach == saturation];
   if (reach != fitted_reach) {
     // Against the bare force, the fit's error grows with the cube of the reach.
     const double tolerance = !kIsSingle<T> ? 1e-15 : reach < 3 ? 5e-7 : 1e-7;

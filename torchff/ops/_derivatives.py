@@ -156,8 +156,9 @@ class Rules:
         """Exact for a quadratic. It is made of twins, so that a field's second derivatives come
         from kernels too. A step of the argument's own size loses the fewest digits."""
         value = args[position]
-        ratio = torch.linalg.vector_norm(value.detach()) / torch.linalg.vector_norm(tangent.detach())
-        step = torch.where((ratio > 0) & ratio.isfinite(), ratio, 1.0)
+        size, length = (torch.linalg.vector_norm(each.detach()) for each in (value, tangent))
+        ratio = torch.where(size > 0, size, value.numel() ** 0.5) / length
+        step = torch.where(ratio.isfinite(), ratio, 1.0)
         ahead, behind = (
             self.twin(wanted, *args[:position], value + each * tangent, *args[position + 1 :])[1:]
             for each in (step, -step)

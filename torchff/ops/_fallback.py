@@ -55,7 +55,7 @@ def _leaves(copies: Sequence[Any], bits: int) -> list[Tensor]:
     return [copies[i].requires_grad_() for i in positions(bits)]
 
 
-def _owned(results: Sequence[Tensor]) -> list[Tensor]:
+def owned(results: Sequence[Tensor]) -> list[Tensor]:
     """Autograd may return views, and a result must own its memory."""
     return [each.detach().clone(memory_format=torch.contiguous_format) for each in results]
 
@@ -77,7 +77,7 @@ def twin_kernel(twin: Any, reference: Callable[..., Tensor]) -> Callable[..., li
             leaves = _leaves(copies, wanted)
             energy = reference(*copies)
             gradients = torch.autograd.grad(energy.sum(), leaves) if leaves else ()
-        return _owned([energy.to(widest(energy)), *gradients])
+        return owned([energy.to(widest(energy)), *gradients])
 
     return kernel
 
@@ -98,7 +98,7 @@ def tangents_kernel(operator: Any, reference: Callable[..., Tensor]) -> Callable
             slope, *products = torch.autograd.grad(
                 total, [weights, *leaves], materialize_grads=True
             )
-        return _owned([slope.to(widest(slope)), *products])
+        return owned([slope.to(widest(slope)), *products])
 
     return kernel
 

@@ -78,6 +78,24 @@ def register_vmap(operator: Any, rule: _vmap.Rule) -> None:
     torch.library.register_vmap(operator, rule, lib=_library)
 
 
+def register_kernel(operator: Any, kernel: Callable[..., Any]) -> None:
+    """For every device that has no native one."""
+    _library.impl(operator, kernel, _OTHER_DEVICES)
+
+
+def _energy_operators(name: str) -> tuple[Any, Any, Any]:
+    return _operator(name), _operator(f"{name}_and_gradients"), _operator(f"{name}_tangents")
+
+
+def define_energy(name: str, arguments: str) -> tuple[Any, Any, Any]:
+    """The schemas of an energy operator that has no extension, as common/operator.h makes them."""
+    rest = f"{arguments}, Tensor? offsets=None) -> Tensor"
+    _library.define(f"{name}({rest}")
+    _library.define(f"{name}_and_gradients(int wanted, {rest}[]")
+    _library.define(f"{name}_tangents(int wanted, int varied, Tensor[] tangents, {rest}[]")
+    return _energy_operators(name)
+
+
 def register_energy(
     name: str,
     reference: Reference,
@@ -90,10 +108,20 @@ def register_energy(
     """`reference` is for one system. The energy is of at most the second degree in the argument
     `quadratic_in`, whose gradient is a quantity in its own right, such as a field. `Layout`
     explains the other arguments."""
-    plain, twin = _operator(name), _operator(f"{name}_and_gradients")
-    tangents = _operator(f"{name}_tangents")
+    plain, twin, tangents = _energy_operators(name)
     layout = LAYOUTS[name] = Layout(plain, combines, tables, per_atom, per_row)
     reference = _without_autocast(layout.over_systems(reference))
+    register_kernel(plain, _fallback.value_kernel(plain, reference))
+    register_kernel(twin, _fallback.twin_kernel(twin, reference))
+    register_kernel(tangents, _fallback.tangents_kernel(tangents, reference))
+    register_energy_rules(name, reference, layout, quadratic_in)
+
+
+def register_energy_rules(
+    name: str, reference: Reference, layout: Layout, quadratic_in: str | None
+) -> None:
+    """All but the kernels. `reference` takes batches."""
+    plain, twin, tangents = _energy_operators(name)
     quadratic = None if quadratic_in is None else layout.names.index(quadratic_in)
     rules = Rules(twin, tangents, reference, layout, quadratic)
 
@@ -109,9 +137,6 @@ def register_energy(
     _library.impl(plain, energy, "Autograd")
     _library.impl(twin, rules.energy_and_gradients, "Autograd")
     _library.impl(tangents, rules.energy_tangents, "Autograd")
-    _library.impl(plain, _fallback.value_kernel(plain, reference), _OTHER_DEVICES)
-    _library.impl(twin, _fallback.twin_kernel(twin, reference), _OTHER_DEVICES)
-    _library.impl(tangents, _fallback.tangents_kernel(tangents, reference), _OTHER_DEVICES)
     register_fake(name, lambda *args: args[0].new_empty(layout.energy_shape(args)))
     register_fake(f"{name}_and_gradients", twin_shapes)
     register_fake(f"{name}_tangents", lambda wanted, _, __, *args: twin_shapes(wanted, *args))

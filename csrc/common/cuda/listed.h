@@ -40,6 +40,27 @@ __global__ void prepare_rows(Batch batch, Reals<S> boxes, bool shifted, LinkCell
   });
 }
 
+// A row's atoms, numbered through all the frames. False if it is padding, or is not safe to follow.
+template <int kAtoms, bool kAllowsPadding>
+TORCHFF_DEVICE bool load_row(const Batch& batch, const Indices& table, int64_t frame_rows,
+                             int64_t row, const Status& status, int64_t* atoms, int& system) {
+  const int64_t frame = batch.frames > 1 ? row / frame_rows : 0, given = row - frame * frame_rows;
+  TORCHFF_UNROLL
+  for (int a = 0; a < kAtoms; ++a) atoms[a] = table.values[given * kAtoms + a];
+  if (kAllowsPadding && (atoms[0] | atoms[1]) < 0) return false;
+  TORCHFF_UNROLL
+  for (int a = 0; a < kAtoms; ++a) {
+    if (!status.in_range(table, atoms[a], given)) return false;
+    atoms[a] += frame * batch.frame_atoms;
+    if (a == 0) system = int(batch.offsets ? batch.system_of(atoms[0]) : frame);
+    if (a > 0 && batch.offsets && !batch.holds(system, atoms[a])) {
+      status.fail(Problem::kMixedRow, table.name, atoms[0], atoms[a], row);
+      return false;
+    }
+  }
+  return true;
+}
+
 template <class S, class Term>
 struct RowKernel {
   using T = Real<S>;
@@ -59,7 +80,7 @@ struct RowKernel {
   TORCHFF_DEVICE double run(int64_t row, const Adder<double>& adder, int& system,
                             Mat3<double>& d_basis) const {
     int64_t atoms[kAtoms];
-    if (!load_row(row, atoms, system)) return 0;
+    if (!load(row, atoms, system)) return 0;
     Vec3<S> links[kLinks], d_links[kLinks];
     Vec3<T> steps[kLinks]{};
     TORCHFF_UNROLL
@@ -113,14 +134,9 @@ struct RowKernel {
     }
   }
 
-  // False for a row that is padding, or is not safe to follow.
-  TORCHFF_DEVICE bool load_row(int64_t row, int64_t* atoms, int& system) const {
-    const Batch& batch = inputs.system;
-    const int64_t frame = batch.frames > 1 ? row / inputs.frame_rows : 0,
-                  given = row - frame * inputs.frame_rows;
-    TORCHFF_UNROLL
-    for (int a = 0; a < kAtoms; ++a) atoms[a] = inputs.rows[given * kAtoms + a];
-    if (inputs.is_padding(atoms)) {
+  TORCHFF_DEVICE bool load(int64_t row, int64_t* atoms, int& system) const {
+    if (!load_row<kAtoms, Term::kAllowsPadding>(inputs.system, atom_indices, inputs.frame_rows, row,
+                                                status, atoms, system)) {
       TORCHFF_UNROLL
       for (const BoundParameter<S>& parameter : inputs.parameters) {
         if (parameter.gradient && parameter.source == Source::kRow) parameter.gradient[row] = 0;
@@ -129,13 +145,6 @@ struct RowKernel {
     }
     TORCHFF_UNROLL
     for (int a = 0; a < kAtoms; ++a) {
-      if (!status.in_range(atom_indices, atoms[a], given)) return false;
-      atoms[a] += frame * batch.frame_atoms;
-      if (a == 0) system = int(batch.offsets ? batch.system_of(atoms[0]) : frame);
-      if (a > 0 && batch.offsets && !batch.holds(system, atoms[a])) {
-        status.fail(Problem::kMixedRow, atom_indices.name, atoms[0], atoms[a], row);
-        return false;
-      }
       if (inputs.types && !status.in_range(table_indices, inputs.types[atoms[a]], atoms[a]))
         return false;
     }

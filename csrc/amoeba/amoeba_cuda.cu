@@ -1,0 +1,3 @@
+#include "common/cuda/paired.h"
+// The drivers come first.
+#include "amoeba/amoeba_kernels.h"

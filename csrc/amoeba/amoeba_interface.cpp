@@ -1,0 +1,4 @@
+#include "amoeba/amoeba_operators.h"
+#include "common/module.h"
+
+TORCHFF_MODULE(amoeba) { define(library, kInducedPairs); }

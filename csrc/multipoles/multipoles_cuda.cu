@@ -1,0 +1,3 @@
+#include "common/cuda/paired.h"
+// The drivers come first.
+#include "multipoles/multipoles_kernels.h"
