@@ -5,6 +5,8 @@ Operators have no units. Reals are all float32 or all float64, and indices are i
 
 from . import sites  # noqa: F401, since importing registers its operators
 from ._batches import batch_offsets
+from ._conjugate_gradients import ConvergenceError
+from .amoeba import induced_pair_energy
 from .angle import (
     amoeba_angle_energy,
     angles,
@@ -21,11 +23,21 @@ from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
 from .ewald import ewald_energy, multipole_ewald_energy
 from .frames import frame_gradient, rotate_moments, rotated_moment_sum, rotation_matrices
 from .long_range import Fields, multipole_ewald_fields, multipole_pme_fields
+from .multipoles import multipole_pair_energy
 from .nblist import cluster_list, expand_cluster_list, neighbor_list, pairs_within
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
 from .pme import dispersion_pme_energy, multipole_pme_energy, pme_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
+from .valence import (
+    angle_torsion_energy,
+    in_plane_angle_energy,
+    out_of_plane_bend_energy,
+    pi_torsion_energy,
+    stretch_bend_energy,
+    stretch_torsion_energy,
+    torsion_torsion_energy,
+)
 from .vdw import (
     buffered_14_7_energy,
     lennard_jones_12_6_4_energy,
@@ -35,9 +47,11 @@ from .vdw import (
 )
 
 __all__ = [
+    "ConvergenceError",
     "Fields",
     "amoeba_angle_energy",
     "amoeba_bond_energy",
+    "angle_torsion_energy",
     "angles",
     "backends",
     "batch_offsets",
@@ -58,6 +72,8 @@ __all__ = [
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
+    "in_plane_angle_energy",
+    "induced_pair_energy",
     "lennard_jones_12_6_4_energy",
     "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",
@@ -65,14 +81,17 @@ __all__ = [
     "morse_bond_energy",
     "multipole_ewald_energy",
     "multipole_ewald_fields",
+    "multipole_pair_energy",
     "multipole_pme_energy",
     "multipole_pme_fields",
     "neighbor_list",
     "nonbonded_energy",
     "nonbonded_exception_energy",
     "nonbonded_pair_energy",
+    "out_of_plane_bend_energy",
     "pairs_within",
     "periodic_torsion_energy",
+    "pi_torsion_energy",
     "pme_energy",
     "rb_torsion_energy",
     "rotate_moments",
@@ -81,6 +100,9 @@ __all__ = [
     "simd_level",
     "simd_levels",
     "slater_energy",
+    "stretch_bend_energy",
+    "stretch_torsion_energy",
     "tang_toennies_energy",
+    "torsion_torsion_energy",
     "torsions",
 ]

@@ -3,6 +3,7 @@
 Each function takes the arguments of the operator of the same name in `torchff.ops`.
 """
 
+from .amoeba import induced_pair_energy
 from .angle import (
     amoeba_angle_energy,
     angles,
@@ -16,11 +17,21 @@ from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
 from .ewald import ewald_energy
 from .frames import rotate_moments, rotated_moment_sum, rotation_matrices
+from .multipoles import multipole_pair_energy
 from .nblist import neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
 from .pme import dispersion_pme_energy, pme_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
+from .valence import (
+    angle_torsion_energy,
+    in_plane_angle_energy,
+    out_of_plane_bend_energy,
+    pi_torsion_energy,
+    stretch_bend_energy,
+    stretch_torsion_energy,
+    torsion_torsion_energy,
+)
 from .vdw import (
     buffered_14_7_energy,
     lennard_jones_12_6_4_energy,
@@ -32,6 +43,7 @@ from .vdw import (
 __all__ = [
     "amoeba_angle_energy",
     "amoeba_bond_energy",
+    "angle_torsion_energy",
     "angles",
     "born_integral_sum",
     "born_pair_energy",
@@ -46,22 +58,30 @@ __all__ = [
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
+    "in_plane_angle_energy",
+    "induced_pair_energy",
     "lennard_jones_12_6_4_energy",
     "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",
     "lennard_jones_tail_energy",
     "morse_bond_energy",
+    "multipole_pair_energy",
     "neighbor_list",
     "nonbonded_energy",
     "nonbonded_exception_energy",
     "nonbonded_pair_energy",
+    "out_of_plane_bend_energy",
     "periodic_torsion_energy",
+    "pi_torsion_energy",
     "pme_energy",
     "rb_torsion_energy",
     "rotate_moments",
     "rotated_moment_sum",
     "rotation_matrices",
     "slater_energy",
+    "stretch_bend_energy",
+    "stretch_torsion_energy",
     "tang_toennies_energy",
+    "torsion_torsion_energy",
     "torsions",
 ]

@@ -12,6 +12,7 @@ from .bonded import (
     PeriodicTorsion,
 )
 from .cmap import CMAP
+from .couplings import AngleTorsion, StretchBend, StretchTorsion
 from .custom import (
     CustomAngle,
     CustomBond,
@@ -35,9 +36,12 @@ from .module_term import ModuleTerm
 from .nonbonded import Nonbonded
 from .nonbonded_offsets import OffsetNonbonded, ParameterOffsets
 from .nonbonded_options import Exceptions, ScaledPairs
+from .planar import InPlaneAngle, OutOfPlaneBend, PiTorsion
+from .polarizable import CovalentScales, PolarizableMultipoles
 from .restraints import PositionRestraints
 from .solvent import OBC1, OBC2, GeneralizedBorn, Neck, Rescaling
 from .systems import Interactions
+from .torsion_torsion import TorsionTorsion
 from .torsions import RBTorsion
 from .typed_pairs import Buffered147, Slater, TangToennies
 
@@ -49,8 +53,10 @@ __all__ = [
     "PME",
     "AmoebaAngle",
     "AmoebaBond",
+    "AngleTorsion",
     "Buffered147",
     "CosineAngle",
+    "CovalentScales",
     "CustomAngle",
     "CustomBond",
     "CustomCentroidBond",
@@ -69,6 +75,7 @@ __all__ = [
     "HarmonicAngle",
     "HarmonicBond",
     "HarmonicTorsion",
+    "InPlaneAngle",
     "Interactions",
     "LennardJones1264",
     "ListedPairs",
@@ -78,16 +85,22 @@ __all__ = [
     "Neck",
     "Nonbonded",
     "OffsetNonbonded",
+    "OutOfPlaneBend",
     "ParameterOffsets",
     "ParameterTypes",
     "PeriodicTorsion",
+    "PiTorsion",
+    "PolarizableMultipoles",
     "PositionRestraints",
     "RBTorsion",
     "ReactionField",
     "Rescaling",
     "ScaledPairs",
     "Slater",
+    "StretchBend",
+    "StretchTorsion",
     "TabulatedFunction",
     "TangToennies",
     "Term",
+    "TorsionTorsion",
 ]

@@ -101,8 +101,17 @@ class PME:
     @classmethod
     def for_dispersion(cls, box: Array, cutoff: float, tolerance: float = 5e-4) -> PME:
         """For `dispersion_pme`: OpenMM's splitting and order, and a mesh at least as fine."""
+        return cls._as_in_openmm(box, cutoff, tolerance, 3.0)
+
+    @classmethod
+    def for_multipoles(cls, box: Array, cutoff: float, tolerance: float = 5e-4) -> PME:
+        """OpenMM's splitting and order for AMOEBA, and a mesh at least as fine."""
+        return cls._as_in_openmm(box, cutoff, tolerance, 1.5)
+
+    @classmethod
+    def _as_in_openmm(cls, box: Array, cutoff: float, tolerance: float, coarseness: float) -> PME:
         alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
-        spacing, order = 3 * tolerance**0.2 / alpha, 5
+        spacing, order = coarseness * tolerance**0.2 / alpha, 5
         sizes = _least_sizes(vectors, spacing, order)
         _check_points(vectors, sizes, _MOST_POINTS)
         return cls._with_spacing(alpha, sizes, order, spacing)

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from ...model import Model
 from ...reference.vdw import lorentz_berthelot
-from ...terms import CustomTerm, GeneralizedBorn, Nonbonded, Term
+from ...terms import CustomTerm, GeneralizedBorn, Nonbonded, PolarizableMultipoles, Term
 from ...terms.pairs import PairTerm
+from ...terms.solved import SolvedTerm
 from ..saving.kinds import Kind
 from .options import agreed
 
@@ -34,6 +35,8 @@ def join_arrays(kind: Kind, terms: dict[int, Term], sizes: list[int]) -> Arrays:
     else:
         if kind.cls is Nonbonded and any("atom_types" in each for each in own.values()):
             own = {i: _as_tables(each) for i, each in own.items()}
+        if kind.cls is PolarizableMultipoles:
+            own = _in_the_widest_form(own)
         agreed("the set of arrays", {i: sorted(each) for i, each in own.items()})
     if issubclass(kind.cls, PairTerm):
         own = _for_every_system(kind, own, sizes)
@@ -51,6 +54,9 @@ def _read(kind: Kind, term: Term, i: int, start: int, size: int) -> Arrays:
     for name, values in arrays.items():
         if _is_table(kind, values) and values.dim() == 3:
             raise ValueError(f"model {i} must be of one system, got a table {name} for each")
+        if name == "frames":
+            axes = values[:, 1:]
+            arrays[name] = torch.cat([values[:, :1], torch.where(axes < 0, axes, axes + start)], 1)
         if name in _ATOM_TABLES and values.numel():
             if (last := int(values.max())) >= size:
                 raise ValueError(f"{name} of model {i} must be among its {size} atoms, got {last}")
@@ -59,7 +65,20 @@ def _read(kind: Kind, term: Term, i: int, start: int, size: int) -> Arrays:
 
 
 def _is_table(kind: Kind, values: Tensor) -> bool:
-    return issubclass(kind.cls, PairTerm) and values.dim() > 1 and values.is_floating_point()
+    typed = issubclass(kind.cls, PairTerm) and not issubclass(kind.cls, SolvedTerm)
+    return typed and values.dim() > 1 and values.is_floating_point()
+
+
+def _in_the_widest_form(own: dict[int, Arrays]) -> dict[int, Arrays]:
+    """If any system has two sets of dipoles, or volumes of its own, all get them."""
+    sets = max(each["induction_scales"].shape[1] for each in own.values())
+    has_volumes = any("volumes" in each for each in own.values())
+    return {
+        i: ({"volumes": each["polarizabilities"]} if has_volumes else {})
+        | each
+        | {"induction_scales": each["induction_scales"].expand(-1, sets)}
+        for i, each in own.items()
+    }
 
 
 def _as_tables(arrays: Arrays) -> Arrays:
@@ -77,7 +96,7 @@ def _as_tables(arrays: Arrays) -> Arrays:
 def _for_every_system(kind: Kind, own: dict[int, Arrays], sizes: list[int]) -> dict[int, Arrays]:
     """A system that lacks a pair term gets arrays with which its atoms do not interact."""
     lacking = [i for i in range(len(sizes)) if i not in own]
-    if lacking and issubclass(kind.cls, CustomTerm | GeneralizedBorn):
+    if lacking and issubclass(kind.cls, CustomTerm | GeneralizedBorn | SolvedTerm):
         raise ValueError(
             f"a {kind.cls.__name__} must be in every model or in none, got none in model"
             f" {lacking[0]}"

@@ -1,8 +1,15 @@
 """A converter for each class of OpenMM force that torchff reproduces."""
 
-from . import bonded, custom, nonbonded, solvent
+from . import bonded, custom, multipoles, nonbonded, solvent, valence
 
-CONVERTERS = bonded.CONVERTERS | nonbonded.CONVERTERS | solvent.CONVERTERS | custom.CONVERTERS
+CONVERTERS = (
+    bonded.CONVERTERS
+    | valence.CONVERTERS
+    | nonbonded.CONVERTERS
+    | multipoles.CONVERTERS
+    | solvent.CONVERTERS
+    | custom.CONVERTERS
+)
 
 # These steer OpenMM's dynamics, and add nothing to the energy.
 WITHOUT_ENERGY = {

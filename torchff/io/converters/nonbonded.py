@@ -84,18 +84,18 @@ def _electrostatics(force: Any, system: Any) -> ReactionField | PME | Ewald:
         return Ewald.from_tolerance(default_box(system), cutoff, tolerance)
     if method not in (force.PME, force.LJPME):
         return ReactionField(force.getReactionFieldDielectric())
-    return _explicit(*force.getPMEParameters()) or PME.from_tolerance(
+    return explicit_pme(*force.getPMEParameters()) or PME.from_tolerance(
         default_box(system), cutoff, system.getNumParticles(), tolerance
     )
 
 
 def _dispersion_pme(force: Any, system: Any) -> PME:
-    return _explicit(*force.getLJPMEParameters()) or PME.for_dispersion(
+    return explicit_pme(*force.getLJPMEParameters()) or PME.for_dispersion(
         default_box(system), plain(force.getCutoffDistance()), force.getEwaldErrorTolerance()
     )
 
 
-def _explicit(alpha: Any, x: int, y: int, z: int) -> PME | None:
+def explicit_pme(alpha: Any, x: int, y: int, z: int) -> PME | None:
     alpha = alpha if isinstance(alpha, float) else plain(alpha)  # LJPME's comes without a unit
     return None if alpha == 0 else PME(alpha, (x, y, z), order=5)
 
