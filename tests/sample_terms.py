@@ -43,6 +43,33 @@ def _solvents():
     }
 
 
+def _polarizable():
+    rng = np.random.default_rng(2)
+    atoms = {
+        "charges": CHARGES,
+        "dipoles": rng.normal(0, 5e-3, (6, 3)),
+        "quadrupoles": rng.normal(0, 2e-4, (6, 3, 3)),
+        "frames": [[0, (i + 1) % 6, (i + 2) % 6, -1] for i in range(6)],
+        "polarizabilities": 5e-4,
+    }
+    options = {
+        "thole": 0.3,
+        "volumes": 7e-4,
+        "scales": torchff.CovalentScales(BONDS, 0.4, [0.0, 1.0], 0.5),
+        "polarization": "extrapolated",
+        "extrapolation": [0.4, 0.6],
+        "cutoff": 0.8,
+        "electrostatics": torchff.PME(3.0, (9, 10, 11)),
+        "coulomb_constant": 120.0,
+        "skin": 0.2,
+    }
+    solver = {"tolerance": 1e-11, "max_iterations": 50, "periodic": False}
+    return {
+        "mutual": (torchff.PolarizableMultipoles, atoms | solver),
+        "extrapolated": (torchff.PolarizableMultipoles, atoms | options),
+    }
+
+
 def _formulas():
     def custom(variable, values, **rest):
         function = torchff.TabulatedFunction([0.0, 1.0, 0.5, 0.0], [(-4.0, 4.0)], periodic=True)
@@ -101,6 +128,26 @@ def _formulas():
     }
 
 
+def _valence(sextic):
+    rows = {"atoms": CHAINS, "periodic": True}
+    k = {"k1": [30.0, -20.0], "k2": 50.0}
+    lengths, cosine = {"b1": 0.15, "b2": [0.16, 0.2]}, {"periodicity": [3, 1], "phase": 0.4}
+    grids = {"maps": [1], "energies": np.random.default_rng(1).normal(size=(2, 3, 3, 4))}
+    six = {"atoms": [range(6)], "periodic": True}
+    return {
+        "in_plane": (torchff.InPlaneAngle, rows | sextic | {"theta0": 2.0, "k": [4.0, 3.0]}),
+        "out_of_plane": (torchff.OutOfPlaneBend, rows | sextic | {"k": [4.0, 3.0]}),
+        "pi": (torchff.PiTorsion, six | {"k": 5.0}),
+        "stretch_bend": (torchff.StretchBend, rows | k | lengths | {"atoms": ANGLES, "theta0": 2}),
+        "stretch_torsion": (
+            torchff.StretchTorsion,
+            rows | k | lengths | cosine | {"k3": 9, "b3": 0.1},
+        ),
+        "angle_torsion": (torchff.AngleTorsion, rows | k | cosine | {"theta1": 1.5, "theta2": 1.7}),
+        "torsion_torsion": (torchff.TorsionTorsion, six | grids | {"limit": 2.5}),
+    }
+
+
 def sample_arguments():
     """By name, a class of term and its arguments. Each option is somewhere not at its default."""
     bond = {"atoms": BONDS, "b0": [0.14, 0.16], "k": [900.0, 700.0], "periodic": True}
@@ -132,13 +179,20 @@ def sample_arguments():
     }
     powers = {"c12": 1e-11 * TABLE, "c6": 1e-5 * TABLE, "c4": 1e-3 * TABLE}
     powers |= {"switch_distance": 0.3, "dispersion_correction": True}
+    reduced = {"sigma": [0.1, 0.12], "epsilon": [0.4, 0.2], "scale": [0.9, 1.0]}
+    reduced |= {"parents": [0, 0, 3, 3, 4, 4], "reductions": [1, 0.9, 0.8, 1, 1, 0.9]}
+    reduced |= {"type_pairs": [[1, 1]], "pair_sigma": 0.21, "pair_epsilon": 0.3}
+    reduced |= {"switch_distance": 0.3, "dispersion_correction": True}
+    rules = {"potential": "lennard-jones", "sigma_rule": "geometric", "epsilon_rule": "w-h"}
     listed = {"sigma": 0.11, "epsilon": 0.3, "charge_products": 0.1, "coulomb_constant": 90.0}
     grids = np.random.default_rng(0).normal(size=(3, 4, 4))
     maps = {"atoms": [CHAINS[0] + CHAINS[1]], "maps": [2], "energies": grids, "periodic": True}
     series = {"atoms": CHAINS, "coefficients": np.arange(12.0).reshape(2, 6), "periodic": True}
     return {
         **_solvents(),
+        **_polarizable(),
         **_formulas(),
+        **_valence(sextic),
         "unwrapped": (torchff.HarmonicTorsion, torsion | {"psi0": -3.0, "wrap": False}),
         "rb": (torchff.RBTorsion, series),
         "cmap": (torchff.CMAP, maps),
@@ -160,6 +214,8 @@ def sample_arguments():
             {"atoms": [4, 1], "positions": [[0.1, 0.2, 0.3], [0, -0.1, 0]], "k": [50.0, 80.0]},
         ),
         "vdw": (torchff.Buffered147, pair | {"radius": 0.2 * TABLE, "epsilon": 0.4 * TABLE}),
+        "amoeba_vdw": (torchff.AmoebaVdw, pair | reduced),
+        "amoeba_lj": (torchff.AmoebaVdw, pair | rules | {"sigma": [0.06, 0.07], "epsilon": 0.3}),
         "dispersion": (torchff.TangToennies, pair | {"c6": 2e-3 * TABLE, "b": 30 * TABLE}),
         "slater": (torchff.Slater, pair | {"A": 50 * TABLE, "B": 20 * TABLE}),
         "ewald": (torchff.Nonbonded, atoms | ewald),

@@ -37,10 +37,15 @@ struct InducedDipoles {
     const Radials<N> bare = bare_radials(s, N(smooth.potential.constant));
 
     const N volumes = first[kVolume] * second[kVolume];
-    const auto damped = volumes > N(0);
-    const N reach = keep(damped, s.r2 * s.r * inverse_sqrt(volumes));
-    const N y = reach * select(first[kThole] < second[kThole], first[kThole], second[kThole]);
-    const Decaying<N> lost = decaying<Thole>(bare, y, keep(damped, exp(-y)));
+    const auto if_damped = [&](const N& x) TORCHFF_LAMBDA {
+      return select(abs(volumes) <= N(0), N(0), x);
+    };
+    // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
+    const N share = select(first[kThole] < second[kThole], N(1),
+                           keep(first[kThole] <= second[kThole], N(0.5)));
+    const N reach = if_damped(s.r2 * s.r * inverse_sqrt(volumes));
+    const N y = reach * (share * first[kThole] + (N(1) - share) * second[kThole]);
+    const Decaying<N> lost = decaying<Thole>(bare, y, if_damped(exp(-y)));
     const Radials<N> whole = bare - lost.values;
 
     N energy(0), d_y(0);
@@ -91,12 +96,9 @@ struct InducedDipoles {
       d_r = gradient;
       store_gradient(d_permanent[0], d_first + kPermanent);
       store_gradient(d_permanent[1], d_second + kPermanent);
-      const N d_volumes = keep(damped, d_y * y * N(-0.5) / volumes), d_thole = d_y * reach;
+      const N d_volumes = if_damped(d_y * y * N(-0.5) / volumes), d_thole = d_y * reach;
       d_first[kVolume] = d_volumes * second[kVolume],
       d_second[kVolume] = d_volumes * first[kVolume];
-      // Equal factors share the derivative, as in torch.minimum.
-      const N share = select(first[kThole] < second[kThole], N(1),
-                             keep(first[kThole] <= second[kThole], N(0.5)));
       d_first[kThole] = d_thole * share, d_second[kThole] = d_thole * (N(1) - share);
     }
     return energy;

@@ -2,7 +2,15 @@
 
 import pytest
 import torch
-from ops import cases_bonded, cases_ewald, cases_frames, cases_pairs, cases_solvent
+from ops import (
+    cases_bonded,
+    cases_ewald,
+    cases_frames,
+    cases_multipoles,
+    cases_pairs,
+    cases_solvent,
+    cases_valence,
+)
 from ops.case import ROWS, SKIN, Case  # noqa: F401
 from ops.cases_pairs import fused_clusters  # noqa: F401
 from ops.compare import TOLERANCE
@@ -11,7 +19,8 @@ from ops.systems import CUTOFF, TYPES, index
 from torchff.ops._rules import LAYOUTS
 
 CASES = cases_bonded.CASES + cases_pairs.CASES + cases_ewald.CASES + cases_solvent.CASES
-CASES += cases_frames.CASES
+CASES += cases_valence.CASES
+CASES += cases_frames.CASES + cases_multipoles.CASES
 
 
 def _from_schema(name):

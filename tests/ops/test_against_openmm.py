@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from ops import cases_multipoles, cases_valence
 from ops.cases import CASE, CASES, each_case, fused_clusters
 from ops.compare import assert_agree, assert_near, evaluate
 from ops.systems import COULOMB, CUTOFF, index, make_system
@@ -41,6 +42,8 @@ def test_no_operator_is_left_out():
         "compute_rotated_moment_sum",  # see test_frames.py
         "compute_multipole_pme_energy",  # see test_multipole_sums.py
         "compute_multipole_ewald_energy",
+        "compute_multipole_pair_energy",  # see test_multipole_pairs.py
+        "compute_induced_pair_energy",
         # tests/io compares these with OpenMM, as parts of whole forces.
         "compute_born_integral_sum",
         "compute_born_pair_energy",
@@ -50,7 +53,7 @@ def test_no_operator_is_left_out():
 
 
 @each_cell
-@each_case(lambda case: case.rows_name)
+@each_case(lambda case: case.rows_name and case not in cases_valence.CASES + cases_multipoles.CASES)
 def test_listed_operators(case, cell):
     arguments = case.arguments(cell)
     check(case.operator, arguments, [restated.listed_force(case, arguments)])

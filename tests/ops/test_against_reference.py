@@ -19,6 +19,10 @@ MEASURES = {"compute_angles", "compute_torsion"}  # see test_measures.py
 MEASURES |= {"compute_rotation_matrices"}  # see test_frames.py
 LONG_RANGE = {f"{kind}_long_range{form}" for kind in ("ewald", "pme") for form in ("", "_all")}
 LONG_RANGE |= {"_moduli_error"}  # see test_long_range.py
+FROM_ATOM_PAIRS = {  # see test_multipole_pairs.py
+    f"compute_{name}_from_atom_pairs"
+    for name in ("multipolar_energy", "multipolar_energy_and_fields", "amoeba_induced_field")
+}
 LATE_ERRORS = {"check_device", "_device_mailbox"}
 DYNAMICS = {"_advance_atoms", "_draw_normals"}  # see tests/md
 SITES = {f"_{verb}_sites{form}" for verb in ("place", "spread") for form in ("", "_in_place")}
@@ -35,7 +39,9 @@ def test_the_table_has_every_operator():
     listed |= {f"{name}_{form}" for name in listed for form in ("and_gradients", "tangents")}
     listed |= {case.forces for case in CASES if case.forces}
     listed |= {f"_{case.name}_add_gradient" for case in CASES if case.schema_names[0] == "coords"}
-    registered -= LONG_RANGE
+    registered -= LONG_RANGE | FROM_ATOM_PAIRS | {"pairs_within"}
+    # These solve for induced moments, and are tested through their terms.
+    registered -= {name for name in registered if name.startswith("_polarizable_")}
     assert registered - searches - LATE_ERRORS - DYNAMICS - SITES == listed | MEASURES
 
 

@@ -8,7 +8,7 @@ import torch
 import torchff
 
 REFUSED = ("centroid", "hbond", "triples", "offsets")
-IN_ALL_OR_NONE = ("hct", "gbn", "custom_pairs", "custom_gb")
+IN_ALL_OR_NONE = ("hct", "gbn", "custom_pairs", "custom_gb", "mutual", "extrapolated")
 
 
 def alone(model, *names):

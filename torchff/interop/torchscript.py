@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..io.atomic import atomic_writer
 from ..terms import ModuleTerm, Term
 from ..terms.module_calls import uncompiled
+from ..terms.solved import SolvedTerm
 from ._hosted import for_wrapped_atoms, sample
 
 
@@ -41,6 +42,11 @@ def export(model: Term, path: str | os.PathLike[str]) -> None:
     if not hasattr(torch.jit, "script"):
         raise RuntimeError(f"export needs torch.jit.script, which torch {torch.__version__} lacks")
     hosted, content = for_wrapped_atoms(model).eval(), io.BytesIO()
+    if solved := [each for each in hosted.modules() if isinstance(each, SolvedTerm)]:
+        raise ValueError(
+            f"cannot export {solved[0]._class_name}, whose solver needs Python: in a Python"
+            " program, use the model itself or torch.jit.script"
+        )
     for term in [each for each in hosted.modules() if isinstance(each, ModuleTerm)]:
         term.module = _scripted_module(term)
     torch.jit.save(torch.jit.script(_EnergyAndForces(hosted)), content)

@@ -3,7 +3,7 @@
 Operators have no units. Reals are all float32 or all float64, and indices are int64.
 """
 
-from . import sites  # noqa: F401, since importing registers its operators
+from . import polarization, sites  # noqa: F401, since importing registers their operators
 from ._batches import batch_offsets
 from ._conjugate_gradients import ConvergenceError
 from .amoeba import induced_pair_energy

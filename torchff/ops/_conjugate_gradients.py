@@ -99,5 +99,5 @@ def _instability(name: str, unstable: Tensor, curvature: Tensor) -> ConvergenceE
     if math.isfinite(float(curvature[unstable][0])):
         cause = "they grow without bound. Look for atoms too close, or too little damping"
     else:
-        cause = "their field is not finite. Look for atoms in one place, or NaN in a parameter"
+        cause = "their field is not finite. Look for coincident atoms, or a negative or NaN value"
     return ConvergenceError(f"the {name}{_of_system(unstable)} have no solution, since {cause}")

@@ -30,7 +30,7 @@ def multipole_pair_energy(
     shifts: Tensor | None = None,
     offsets: Tensor | None = None,
 ) -> Tensor:
-    """The interaction of `moments` (N, K) through (scale − erf(αr))/r, with `scales` (P,) or one."""
+    """The interaction of `moments` (N, K) through (s − erf(αr))/r. s is `scales` (P,), or one."""
     return torch.ops.torchff.compute_multipole_pair_energy(
         coords, pairs, box, moments, coulomb_constant, cutoff, ewald_alpha, scales, shifts, offsets
     )

@@ -12,7 +12,7 @@ from .multipoles import away_from_zero, bare_radial, radial_energy, smooth_radia
 
 def thole_damping(distance: Tensor, volume_products: Tensor, thole: Tensor) -> list[Tensor]:
     """λ₁, which no dipole needs, to λ₇. A site of no volume is not damped."""
-    damped = volume_products > 0
+    damped = volume_products != 0
     y = thole * distance**3 / torch.where(damped, volume_products, 1.0).sqrt()
     decay = torch.where(damped, torch.exp(-y), 0.0)
     return [1 - decay * factor for factor in (0, 1, 1 + y, 1 + y + 0.6 * y**2)]

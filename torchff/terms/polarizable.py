@@ -1,4 +1,4 @@
-"""AMOEBA's electrostatics: permanent multipoles in local frames, and the dipoles that they induce."""
+"""AMOEBA's electrostatics: permanent multipoles in local frames, and the dipoles they induce."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import polarization  # noqa: F401, for its operator
 from ..ops.frames import frame_gradient, rotate_moments
 from ..reference.moments import pack_quadrupoles
 from . import arrays

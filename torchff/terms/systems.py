@@ -51,10 +51,11 @@ class Systems(NamedTuple):
         return values.expand(*self.coords.shape[:-2], values.shape[-1])
 
     def sum_atoms(self, values: Tensor) -> Tensor:
-        """From (..., N, 3, 3) to a matrix for each system."""
+        """From a matrix for each atom to one for each system."""
         if self.offsets is None:
             return values.sum(-3)
-        return values.new_zeros(*self.shape, 3, 3).index_add(0, self.of_atoms(), values)
+        total = values.new_zeros(*self.shape, *values.shape[1:])
+        return total.index_add(0, self.of_atoms(), values)
 
     def listed(self, rows: Tensor, energies: Tensor) -> Interactions:
         """From a table that frames share, and its energies (M,) or (B, M)."""

@@ -1,7 +1,7 @@
 """Mutual, direct and extrapolated polarization, each as a Lagrangian that is made stationary.
 
-The variables are (2, M, N, 3·sets): dipoles μ, then the fields f that induce them, in M stages. Each
-atom adds μ·f − ½·α·f² to the energy of the couplings, with each product taken across the two sets.
+The variables are (2, M, N, 3·sets): dipoles μ, then the fields f that induce them, in M stages.
+Each atom adds μ·f − ½·α·f² to the couplings' energy, with each product taken across the two sets.
 That is stationary at μ = α·f, and unlike μ²/2α it has derivatives where α is zero.
 """
 
