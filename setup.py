@@ -1,7 +1,8 @@
 """Builds each directory of csrc/ as the extension module torchff_<directory>.
 
-Files named *_cpu.cpp are compiled once for each instruction set. Ninja runs the compilers, so
-builds are parallel, incremental and aware of headers. MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
+Files named *_cpu.cpp are compiled once for each instruction set, and those of csrc/common once for
+all the modules. Ninja runs the compilers, so builds are parallel, incremental and aware of headers.
+MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
 
 Files named *.cu are compiled if torch has CUDA and nvcc is found, or as TORCHFF_CUDA (1 or 0) says.
 CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply. TORCHFF_CUDA_VERSION=12.6 demands that nvcc,
@@ -49,9 +50,9 @@ COMPILE_FLAGS += WINDOWS_FLAGS if WINDOWS else ["-fPIC", "-fvisibility=hidden"]
 LINK_TORCH = ["-Wl,--push-state,--no-as-needed", "-ltorch_cpu", "-Wl,--pop-state"]
 NVCC_FLAGS = [
     "-std=c++17",
-    "-O3",
     "--expt-relaxed-constexpr",
-    "-Xcompiler=-fPIC,-fvisibility=hidden,-Wno-psabi",
+    # An -O in NVCCFLAGS overrides this one. Neither affects the device's code.
+    "-Xcompiler=-O3,-fPIC,-fvisibility=hidden,-Wno-psabi",
     "-Xptxas=-v",
     "-Xfatbin=-compress-all",
     TARGET_VERSION,
@@ -92,9 +93,14 @@ def find_extensions() -> list[Extension]:
     extensions = []
     for directory in sorted((ROOT / "csrc").iterdir()):
         sources = sorted(str(path.relative_to(ROOT)) for path in directory.glob("*.cpp"))
-        if sources:
+        if sources and directory.name != "common":
             extensions.append(Extension(f"torchff_{directory.name}", sources, py_limited_api=True))
     return extensions
+
+
+def common_sources(csrc: Path = ROOT / "csrc") -> list[Path]:
+    """What is linked into every module."""
+    return sorted(csrc.glob("common/*.cpp"))
 
 
 def torch_directory() -> Path:
@@ -289,8 +295,16 @@ class NinjaBuild(build_ext):
         nvcc = find_nvcc()
         check_cuda_version(nvcc)
         lines = self.rules(root, nvcc)
+        common = {
+            f"common/{path.stem}.o": root / path.relative_to(ROOT) for path in common_sources()
+        }
+        for output, source in common.items():
+            lines += [
+                f"build {output}: compile {ninja_path(source)}",
+                "  flags = -DTORCHFF_ISA=baseline",
+            ]
         for extension in self.extensions:
-            lines += self.steps(root, extension, with_cuda=nvcc is not None)
+            lines += self.steps(root, extension, list(common), with_cuda=nvcc is not None)
         (folder / "build.ninja").write_text("\n".join([*lines, ""]), encoding="utf-8")
         jobs = ["-j", os.environ.get("MAX_JOBS", str(os.cpu_count() or 1))]
         status = subprocess.run([ninja_program(), "-C", str(folder), *jobs], check=False).returncode
@@ -338,11 +352,13 @@ class NinjaBuild(build_ext):
             "  deps = gcc",
         ]
 
-    def steps(self, root: Path, extension: Extension, with_cuda: bool) -> list[str]:
+    def steps(
+        self, root: Path, extension: Extension, common: list[str], with_cuda: bool
+    ) -> list[str]:
         sources = [Path(source) for source in extension.sources]
         directory = sources[0].parent
         kernels = sorted((ROOT / directory).glob("*.cu")) if with_cuda else []
-        lines, objects = [], []
+        lines, objects = [], [*common]
 
         def add(rule: str, source: Path, level: str, flags: list[str]) -> None:
             objects.append(ninja_path(f"{extension.name}/{source.stem}.{level}.o"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 
@@ -11,7 +12,9 @@ FOLDER = ROOT / "build" / "cuda"
 
 
 def passes(command: list[str]) -> bool:
-    variables = environment(FOLDER, TORCH_CUDA_ARCH_LIST="9.0")
+    # The host's side of the kernels never runs here, so it is not optimised.
+    flags = f"-O0 {os.environ.get('NVCCFLAGS', '')}"
+    variables = environment(FOLDER, TORCH_CUDA_ARCH_LIST="9.0", NVCCFLAGS=flags)
     return subprocess.run(command, cwd=FOLDER, env=variables, check=False).returncode == 0
 
 

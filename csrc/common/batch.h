@@ -14,19 +14,6 @@ namespace torchff::TORCHFF_ISA {
 // Slots and list offsets are 32-bit. Padding can quadruple the atoms, and add 32 for each system.
 inline constexpr int64_t kMostAtoms = int64_t(1) << 28, kMostSystems = int64_t(1) << 24;
 
-// B for coordinates (B, N, 3), or for a box (B, 3, 3) in a call that has no coordinates.
-inline Copies frame_count(const Call& call) {
-  return call.first().dim() == 3 && !call.has("offsets") ? Copies(call.first().size(0)) : Copies();
-}
-
-// Nothing if the call is for one system.
-inline Copies batch_size(const Call& call) {
-  if (!call.has("offsets")) return frame_count(call);
-  checked<int64_t>(call, "offsets", {kAny});
-  if (length_of(call, "offsets") == 0) refuse("offsets must have shape (B + 1,), got (0,)");
-  return length_of(call, "offsets") - 1;
-}
-
 // For an argument with values for atoms or rows.
 template <class T>
 const T* checked_by_frame(const Call& call, std::string_view name,
@@ -55,7 +42,7 @@ struct Batch {
   int64_t frames, frame_atoms;  // concatenated systems make one frame
   const int64_t* offsets;
 
-  static Batch of(const Call& call, int64_t frame_atoms) {
+  static TORCHFF_OUTLINE Batch of(const Call& call, int64_t frame_atoms) {
     const int64_t systems = batch_size(call).value_or(1), frames = frame_count(call).value_or(1);
     if (systems > kMostSystems)
       refuse("a batch must hold at most ", kMostSystems, " systems, got ", systems);
@@ -104,7 +91,7 @@ struct System : Batch {
 };
 
 template <class T>
-System<T> checked_system(const Call& call) {
+TORCHFF_OUTLINE System<T> checked_system(const Call& call) {
   // An operator takes frames if it takes offsets.
   const Copies frames = call.position("offsets") >= 0 ? frame_count(call) : Copies();
   const T* coords = checked_copies<T>(call, "coords", {kAny, 3}, frames);
@@ -118,7 +105,8 @@ struct TypeTables {
   int64_t stride = 0;  // from one system's table to the next
 
   template <class T>
-  static TypeTables checked_from(const Call& call, const std::vector<const char*>& names) {
+  static TORCHFF_OUTLINE TypeTables checked_from(const Call& call,
+                                                 const std::vector<const char*>& names) {
     if (names.empty()) return {};
     Copies copies;
     for (const char* name : names)

@@ -8,15 +8,14 @@
 
 namespace torchff::TORCHFF_ISA {
 
-// As `Sparse`, its last parameter must scale the whole formula.
-template <class Formula, Source... kSources>
-struct PairInteraction {
+// The arguments that a formula reads. Formulas with the same sources share the code that does.
+template <Source... kSources>
+struct PairArguments {
   static constexpr int kParameters = sizeof...(kSources);
   static constexpr bool kTyped = (is_table(kSources) || ...);
   // Values carried for each atom.
   static constexpr int kColumns = (0 + ... + (is_per_atom(kSources) && !is_second(kSources)));
 
-  Formula formula;
   std::array<const char*, kParameters> names;
 
   static TORCHFF_INLINE constexpr Source source(int k) {
@@ -25,11 +24,19 @@ struct PairInteraction {
   }
 };
 
+// As `Sparse`, its last parameter must scale the whole formula.
+template <class Formula, Source... kSources>
+struct PairInteraction : PairArguments<kSources...> {
+  using Arguments = PairArguments<kSources...>;
+
+  Formula formula;
+};
+
 template <Source... kSources, class Formula>
 PairInteraction<Formula, kSources...> interaction(
     const Formula& formula, const std::array<const char*, sizeof...(kSources)>& names) {
   static_assert(sizeof...(kSources) == Formula::kParameters);
-  return {formula, names};
+  return {{names}, formula};
 }
 
 struct NoFormula {};
@@ -38,7 +45,25 @@ using NoInteraction = PairInteraction<NoFormula>;
 // What a pair kernel sums. Each is compiled apart, and all give the gradient for the coordinates.
 enum class Wants { kForcesOnly, kEnergy, kParameters };
 
-// The checked arguments of two interactions, whose parameters are numbered in one sequence.
+// A list gives a pair in either order, so a kTable counts through its symmetric part.
+template <class S>
+TORCHFF_INLINE S table_entry(Source source, const Reals<S>& table, const TypeTables& shape,
+                             int64_t entry) {
+  const S own = table[entry], mirrored = table[shape.mirrored(entry)];
+  if (source == Source::kTable) return (own + mirrored) * S(0.5);
+  return is_second(source) ? mirrored : own;
+}
+
+// The gradient for that entry of parameter k's argument, from `summed(parameter, entry)`.
+template <class Summed>
+TORCHFF_INLINE double table_gradient(Source source, int k, const TypeTables& shape, int64_t entry,
+                                     const Summed& summed) {
+  const bool ordered = source == Source::kOrderedTable;
+  const double total = summed(k, entry) + summed(k + ordered, shape.mirrored(entry));
+  return ordered ? total : total / 2;
+}
+
+// The checked values of two `PairArguments`, whose parameters are numbered in one sequence.
 template <class S, class Main, class Sparse>
 struct ClusteredInputs {
   using T = Real<S>;
@@ -71,7 +96,8 @@ struct ClusteredInputs {
   T* d_parameters[kParameters];  // null if not wanted, and for the second reading of an argument
   bool wants_parameters = false, adds, geometric;
 
-  ClusteredInputs(const Call& call, Results& results, const Main& main, const Sparse& sparse)
+  TORCHFF_OUTLINE ClusteredInputs(const Call& call, Results& results, const Main& main,
+                                  const Sparse& sparse)
       : system(checked_system<T>(call)),
         coords(results.reals<S>("coords")),
         given_box(results.reals<S>("box")),
@@ -81,10 +107,12 @@ struct ClusteredInputs {
       return k < Main::kParameters ? main.names[k] : sparse.names[k - Main::kParameters];
     };
     std::vector<const char*> table_names;
+    TORCHFF_KEEP_LOOP
     for (int k = 0; k < kParameters; ++k) {
       if (is_table(source(k))) table_names.push_back(name_of(k));
     }
     table_shape = TypeTables::checked_from<T>(call, table_names);
+    TORCHFF_KEEP_LOOP
     for (int k = 0; k < kParameters; ++k) {
       const char* name = name_of(k);
       if (is_per_atom(source(k))) checked_by_frame<T>(call, name, {system.frame_atoms});
@@ -99,20 +127,6 @@ struct ClusteredInputs {
   TORCHFF_INLINE Source rule(int k) const {
     if (source(k) != Source::kEitherMean) return source(k);
     return geometric ? Source::kGeometricMean : Source::kMean;
-  }
-
-  // A list gives a pair in either order, so a kTable counts through its symmetric part.
-  TORCHFF_INLINE S table_entry(int k, int64_t entry) const {
-    const S own = values[k][entry], mirrored = values[k][table_shape.mirrored(entry)];
-    if (source(k) == Source::kTable) return (own + mirrored) * S(0.5);
-    return is_second(source(k)) ? mirrored : own;
-  }
-  // The gradient for that entry of the argument, from `summed(parameter, entry)`.
-  template <class Summed>
-  TORCHFF_INLINE T table_gradient(int k, int64_t entry, const Summed& summed) const {
-    const bool ordered = source(k) == Source::kOrderedTable;
-    const double total = summed(k, entry) + summed(k + ordered, table_shape.mirrored(entry));
-    return T(ordered ? total : total / 2);
   }
 
   // Calls `body(std::integral_constant<Wants, what this call wants>())`.

@@ -81,7 +81,21 @@ inline constexpr bool kReadsMaps = false;
 template <class Term>
 inline constexpr bool kReadsMaps<Term, std::void_t<decltype(Term::kMapAxes)>> = true;
 
-template <class S, class Term>
+// What a driver must know of a term to read its arguments.
+struct TermShape {
+  int atoms, parameters;
+  bool reads_maps;
+
+  template <class Term>
+  static constexpr TermShape of() {
+    return {Term::kAtoms, Term::kParameters, kReadsMaps<Term>};
+  }
+};
+
+TORCHFF_INLINE bool is_padding(const int64_t* atoms) { return (atoms[0] | atoms[1]) < 0; }
+
+// It does not depend on the term, so that a module's terms share its code.
+template <class S>
 struct ListedInputs {
   using T = Real<S>;
 
@@ -94,15 +108,15 @@ struct ListedInputs {
   TypeTables tables;  // of types, or the maps
   const int64_t* maps = nullptr;
   int map_size = 0;
-  BoundParameter<S> parameters[Term::kParameters];
   T *d_coords, *d_box;
 
-  ListedInputs(const Call& call, Results& results, const char* rows_name,
-               const std::array<Parameter, Term::kParameters>& declared)
+  // Fills `bound` with one parameter for each that is `declared`.
+  TORCHFF_OUTLINE ListedInputs(const Call& call, Results& results, const char* rows_name,
+                               TermShape term, const Parameter* declared, BoundParameter<S>* bound)
       : system(checked_system<T>(call)),
         coords(results.reals<S>("coords")),
         box(results.reals<S>("box")),
-        rows(checked<int64_t>(call, rows_name, {kAny, Term::kAtoms})),
+        rows(checked<int64_t>(call, rows_name, {kAny, term.atoms})),
         frame_rows(length_of(call, rows_name)),
         count(system.frames * frame_rows),
         shifts(checked_by_frame<int64_t>(call, "shifts", {frame_rows, 3})),
@@ -112,15 +126,14 @@ struct ListedInputs {
     if (!system.box) shifts = nullptr;
     if (system.systems == 0 && count > 0) refuse(rows_name, " must be empty, like the batch");
     std::vector<const char*> table_names;
-    for (const Parameter& parameter : declared) {
-      if (parameter.typed && call.has("atom_types")) table_names.push_back(parameter.name);
+    for (int k = 0; k < term.parameters; ++k) {
+      if (declared[k].typed && call.has("atom_types")) table_names.push_back(declared[k].name);
     }
     tables = TypeTables::checked_from<T>(call, table_names);
-    for (int k = 0; k < Term::kParameters; ++k) parameters[k] = bind(call, results, declared[k]);
-  }
-
-  static TORCHFF_INLINE bool is_padding(const int64_t* atoms) {
-    return Term::kAllowsPadding && (atoms[0] | atoms[1]) < 0;
+    for (int k = 0; k < term.parameters; ++k) {
+      bound[k] = term.reads_maps ? bind_maps(call, results, declared[k].name)
+                                 : bind(call, results, declared[k]);
+    }
   }
 
   TORCHFF_INLINE int64_t table_index(int64_t own_system, const int64_t* atoms) const {
@@ -149,7 +162,6 @@ struct ListedInputs {
 
   BoundParameter<S> bind(const Call& call, Results& results, const Parameter& parameter) {
     const char* name = parameter.name;
-    if constexpr (kReadsMaps<Term>) return bind_maps(call, results, name);
     if (parameter.source == Source::kIntegerRow) {
       return {parameter.source,
               {},

@@ -20,8 +20,6 @@
 
 namespace torchff {
 
-using baseline::Library;
-
 // Each compilation of a directory's *_cpu.cpp or *_cuda.cu defines one of these.
 namespace baseline {
 void register_kernels(Library& library);

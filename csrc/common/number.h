@@ -18,12 +18,21 @@
 #ifdef __CUDACC__
 #define TORCHFF_SHARED __host__ __device__
 #define TORCHFF_UNROLL _Pragma("unroll")
+#define TORCHFF_KEEP_LOOP
 #else
 #define TORCHFF_SHARED
 #define TORCHFF_UNROLL _Pragma("GCC unroll 16")
+#define TORCHFF_KEEP_LOOP _Pragma("GCC unroll 1")
 #endif
 #define TORCHFF_LAMBDA __attribute__((always_inline))
 #define TORCHFF_INLINE TORCHFF_SHARED inline __attribute__((always_inline))
+
+// For host code that many kernels call. Copies of it would cost the build much, and gain nothing.
+#if defined(__clang__)
+#define TORCHFF_OUTLINE inline __attribute__((noinline))
+#else
+#define TORCHFF_OUTLINE inline __attribute__((noinline, noclone))
+#endif
 
 namespace torchff::TORCHFF_ISA {
 

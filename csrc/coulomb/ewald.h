@@ -32,6 +32,7 @@ struct SmoothPotential {
       slope = slope * t + N(slopes[n]);
       value = value * t + N(coefficients[n]);
     };
+    TORCHFF_KEEP_LOOP
     for (int n = top - 2; n > kLeastDegree - 2; --n) add_term(n);
     TORCHFF_UNROLL
     for (int n = kLeastDegree - 2; n >= 0; --n) add_term(n);

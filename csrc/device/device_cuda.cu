@@ -16,11 +16,10 @@ static Mailbox* new_mailbox() {
 }
 
 void register_kernels(Library& library) {
-  implement_boxed(library, kMailbox.name, kMailbox.arguments, 0,
-                  [](const Call&, StableIValue* stack) {
-                    static Mailbox* const kOnly = new_mailbox();
-                    stack[0] = torch::stable::detail::from(reinterpret_cast<int64_t>(kOnly));
-                  });
+  implement_boxed(library, kMailbox, [](const Call&, StableIValue* stack) {
+    static Mailbox* const kOnly = new_mailbox();
+    stack[0] = torch::stable::detail::from(reinterpret_cast<int64_t>(kOnly));
+  });
   implement(library, kCheckDevice, [](const Call& call) {
     Work(call).raise_any_fault();
     return std::vector<Tensor>();

@@ -86,21 +86,27 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
         "  description = link $out",
     ]
 
-    def link(target, sources, extra):
-        objects = [f"objects/{target}/{source.stem}.o" for source in sources]
-        for source, output in zip(sources, objects, strict=True):
+    def compiled(source, compiler, target="common"):
+        output = f"objects/{target}/{source.stem}.o"
+        lines.append(f"build {output}: compile {setup.ninja_path(relative(source))}")
+        lines.append(f"  compiler = {words(compiler)}")
+        return output
+
+    def link(target, sources, extra, common=()):
+        objects = [*common]
+        for source in sources:
             compiler = ours + (KERNEL_FLAGS if source.suffix == ".cu" else LIBRARY_FLAGS)
             compiler = native if source.name.endswith("_interface.cpp") else compiler
-            lines.append(f"build {output}: compile {setup.ninja_path(relative(source))}")
-            lines.append(f"  compiler = {words(compiler)}")
+            objects.append(compiled(source, compiler, target))
         after = "" if target == LIBRARY else f" | {LIBRARY}"
         lines.extend([f"build {target}: link {' '.join(objects)}{after}", f"  extra = {extra}"])
 
     parts = [HERE / f"{part}.cpp" for part in ("threads", "memory", "runtime")]
     link(LIBRARY, parts, f"-Wl,-soname,{LIBRARY}")
+    common = [compiled(source, native) for source in setup.common_sources(csrc)]
     for name, sources in modules.items():
         wrapping = (f"-Wl,--wrap={function}" for function in WRAPPED)
-        link(f"{name}.so", sources, " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping]))
+        link(f"{name}.so", sources, " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping]), common)
 
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:

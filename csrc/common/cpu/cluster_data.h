@@ -1,12 +1,42 @@
 // Atoms and parameters in the order of a cluster list, and their gradients back in the caller's.
 #pragma once
 
-#include "common/clustered_inputs.h"
-#include "common/cpu/cluster_list.h"
+#include "common/cpu/cluster_sums.h"
 
 namespace torchff::TORCHFF_ISA {
 
-// `Main` runs on every pair. `Sparse` is skipped for atoms at the end of a cluster that lack it.
+// A table as the kernel reads it.
+template <class S>
+struct PaddedTable {
+  static constexpr int kPadding = 32;  // that a `Lookup` may read
+
+  Buffer<Real<S>> parts[kParts<S>];
+
+  TORCHFF_OUTLINE void fill(Source source, const Reals<S>& values, const TypeTables& shape) {
+    for (auto& part : parts) part = Buffer<Real<S>>::zeros(shape.entries() + kPadding);
+    for (int64_t entry = 0; entry < shape.entries(); ++entry) {
+      const S value = table_entry(source, values, shape, entry);
+      for (int part = 0; part < kParts<S>; ++part) parts[part][entry] = part_of(value, part);
+    }
+  }
+};
+
+// Checks that the list fits the atoms, and returns each system's box, if there is one.
+template <class S>
+TORCHFF_OUTLINE std::vector<Mat3<Like<S, double>>> fitting_boxes(const ClusterList& list,
+                                                                 const Call& call,
+                                                                 const System<Real<S>>& system,
+                                                                 const Reals<S>& given) {
+  check_atoms(system);
+  if (!list.fits(system, positive_number(call, "cutoff"))) refuse_outdated_list();
+  std::vector<Mat3<Like<S, double>>> boxes(system.box ? system.systems : 0);
+  for (size_t s = 0; s < boxes.size(); ++s)
+    boxes[s] = given.from(9 * s).box_with(load_box(system.box_of(s), kAllAxes));
+  return boxes;
+}
+
+// For two `PairArguments`. `Main` runs on every pair. `Sparse` is skipped for atoms at the end of a
+// cluster that lack it.
 template <class S, class Main, class Sparse>
 class ClusterData : public ClusteredInputs<S, Main, Sparse> {
   using T = Real<S>;
@@ -23,65 +53,50 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
 #if defined(__x86_64__) && !defined(__AVX2__)
   static constexpr bool kHasShortcuts = false;  // few processors still need this level
 #endif
-  static constexpr int kTablePadding = 32;  // that a `Lookup` may read
 
   const ClusterList list;
   std::vector<Mat3<Like<S, double>>> boxes;  // for each system, if there is a box
   Buffer<T> records;
   Buffer<uint8_t> sparse_rows;  // for each cluster, how many of its first atoms need `Sparse`
   Buffer<T> types;              // for each slot, as reals, to be loaded like the columns
-  Buffer<T> tables[kParameters][kParts<S>];
+  PaddedTable<S> tables[kParameters];
 
-  ClusterData(const Call& call, Results& results, const Main& main, const Sparse& sparse)
+  TORCHFF_OUTLINE ClusterData(const Call& call, Results& results, const Main& main,
+                              const Sparse& sparse)
       : Inputs(call, results, main, sparse), list(checked_list(call, "clusters")) {
     if (kTyped) check_indices("atom_types", atom_types, system.atoms, 1, table_shape.types);
     for (int k = 0; k < kParameters; ++k) {
-      if (!is_table(source(k))) continue;
-      for (Buffer<T>& table : tables[k])
-        table = Buffer<T>::zeros(table_shape.entries() + kTablePadding);
-      for (int64_t entry = 0; entry < table_shape.entries(); ++entry) {
-        const S value = this->table_entry(k, entry);
-        for (int part = 0; part < kParts<S>; ++part) tables[k][part][entry] = part_of(value, part);
-      }
+      if (is_table(source(k))) tables[k].fill(source(k), values[k], table_shape);
     }
-    check_atoms(system);
-    if (!list.fits(system, positive_number(call, "cutoff"))) refuse_outdated_list();
-    for (int64_t s = 0; system.box && s < system.systems; ++s)
-      boxes.push_back(this->given_box.from(9 * s).box_with(load_box(system.box_of(s), kAllAxes)));
+    boxes = fitting_boxes(list, call, system, this->given_box);
     gather();
   }
+  TORCHFF_OUTLINE ~ClusterData() {}
 
   Mat3<Like<S, double>> box_of(int64_t own_system) const {
     return boxes.empty() ? Mat3<Like<S, double>>{} : boxes[own_system];
   }
 
-  // Sums the tasks' results. Their records have `record` values for each cluster.
-  template <class Tasks>
-  void scatter(const Tasks& tasks, int record, T* d_coords, T* d_box) const {
-    const auto moments =
-        map_ranges(list.header->clusters, kAtomsPerTask / kClusterSize, [&](Range clusters) {
-          T* total = tasks[0].gradients.data();
-          for (size_t task = 1; task < tasks.size(); ++task) {
-            const T* part = tasks[task].gradients.data();
-            for (int64_t i = clusters.begin * record; i < clusters.end * record; ++i)
-              total[i] += part[i];
-          }
-          auto own = Buffer<Mat3<double>>::zeros(d_box ? system.systems : 0);
-          list.for_runs(clusters, [&](int64_t s, Range run) {
-            const Mat3<double> moment = scatter_run(run, total, record, d_coords, d_box);
-            if (d_box) own[s] = moment;
-          });
-          return own;
-        });
+  // Shares out the list's groups to `run(sums, first, last)`, and writes the call's results. A
+  // cluster's gradients have `record` values.
+  TORCHFF_OUTLINE void sum_groups(
+      Results& results, int record, bool with_tables,
+      FunctionRef<void(ClusterSums<T>&, const Group*, const Group*)> run) const {
+    int64_t table_sizes[kParameters];
+    for (int k = 0; k < kParameters; ++k)
+      table_sizes[k] = is_table(source(k)) ? table_shape.entries() : 0;
+    const auto tasks =
+        run_groups<T>(list, boxes.size(), record, table_sizes, with_tables ? kParameters : 0, run);
+    T *d_coords = results.gradient<T>("coords"), *d_box = results.gradient<T>("box");
+    sum_records<T>(list, tasks, record, d_box, [&](Range clusters, const T* total) {
+      return scatter_run(clusters, total, record, d_coords, d_box);
+    });
     for (int k = 0; k < kParameters; ++k) {
-      if (is_table(source(k)) && d_parameters[k]) scatter_table(tasks, k);
+      if (is_table(source(k)) && d_parameters[k])
+        sum_tables(tasks, source(k), k, table_shape, d_parameters[k]);
     }
-    for (int64_t s = 0; d_box && s < system.systems; ++s) {
-      Mat3<double> total{};
-      for (const auto& part : moments) total += part[s];
-      for (const auto& task : tasks) total += task.d_box[s];
-      total.store(d_box + 9 * s);
-    }
+    sum_partials(results.energy(), system.systems, int(tasks.size()),
+                 [&](int task) -> auto& { return tasks[task].energies; });
   }
 
  private:
@@ -95,13 +110,14 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     std::vector<uint8_t> type_needs_sparse(Sparse::kTyped ? type_count : 0,
                                            wants_parameters || kIsDual<S>);
     for (int64_t i = 0; Sparse::kTyped && i < table_shape.entries(); ++i) {
-      type_needs_sparse[i / type_count % type_count] |= tables[kParameters - 1][0][i] != 0;
+      type_needs_sparse[i / type_count % type_count] |= tables[kParameters - 1].parts[0][i] != 0;
     }
     const auto gather_run = [&](int64_t own_system, Range clusters) {
       const auto box = box_of(own_system);
       for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
         const Slot* slots = list.slots + cluster * kClusterSize;
         int rows = 0;
+        TORCHFF_KEEP_LOOP
         for (int lane = 0; lane < kClusterSize; ++lane) {
           // An empty slot is masked out, but must hold numbers: it repeats the first.
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
@@ -118,7 +134,8 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
                [&](Range clusters) { list.for_runs(clusters, gather_run); });
   }
 
-  void gather_slot(const Slot& slot, const Mat3<Like<S, double>>& box, int64_t cluster, int lane) {
+  TORCHFF_INLINE void gather_slot(const Slot& slot, const Mat3<Like<S, double>>& box,
+                                  int64_t cluster, int lane) {
     const int64_t atom = slot.atom;
     if (atom < 0 || atom >= system.atoms) refuse_list();
     T* own = records.data() + cluster * kRecord + lane;
@@ -136,6 +153,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
                            bool wants_box) const {
     Mat3<double> d_box{};
     for (int64_t cluster = clusters.begin; cluster < clusters.end; ++cluster) {
+      TORCHFF_KEEP_LOOP
       for (int lane = 0; lane < kClusterSize; ++lane) {
         const Slot& slot = list.slots[cluster * kClusterSize + lane];
         if (slot.atom < 0) continue;
@@ -157,17 +175,6 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
       const int offset = column(k) * kClusterSize;
       d_parameters[k][atom] = gradients[offset] * share_derivative(this->rule(k), shares[offset]);
     }
-  }
-
-  template <class Tasks>
-  void scatter_table(const Tasks& tasks, int k) const {
-    const auto summed = [&](int parameter, int64_t entry) {
-      double total = 0;
-      for (const auto& task : tasks) total += task.d_tables[parameter][entry];
-      return total;
-    };
-    for (int64_t entry = 0; entry < table_shape.entries(); ++entry)
-      d_parameters[k][entry] = this->table_gradient(k, entry, summed);
   }
 };
 

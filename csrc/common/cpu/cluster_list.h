@@ -76,7 +76,7 @@ struct ClusterList {
 
   // Whether every pair within `cutoff` is on the list. The atoms must have been checked.
   template <class T>
-  bool fits(const System<T>& batch, double cutoff) const {
+  TORCHFF_OUTLINE bool fits(const System<T>& batch, double cutoff) const {
     std::atomic<bool> all = batch.systems == header->systems && batch.atoms == header->atoms;
     for_systems(batch, kAtomsPerTask, [&](int64_t s) {
       const System<T> system = batch.part(s);
@@ -131,7 +131,7 @@ struct ClusterList {
 };
 
 // Checks the sizes. Whoever follows an index in the list checks that index.
-inline ClusterList checked_list(const Call& call, std::string_view name) {
+TORCHFF_OUTLINE ClusterList checked_list(const Call& call, std::string_view name) {
   uint8_t* bytes = const_cast<uint8_t*>(checked<uint8_t>(call, name, {kAny}));
   const int64_t size = length_of(call, name);
   if (size < int64_t(sizeof(ListHeader)) || reinterpret_cast<uintptr_t>(bytes) % 8)

@@ -13,14 +13,6 @@
 
 namespace torchff::TORCHFF_ISA {
 
-template <class T>
-struct ClusterSums {
-  Partial<double> energies;
-  Buffer<Mat3<double>> d_box;  // from the groups' shifts, if there is a box
-  Buffer<T> gradients;
-  std::vector<Buffer<double>> d_tables;
-};
-
 // For each 4-bit mask, zero where a pair counts and NaN where not. Added to r², NaN fails the
 // cutoff.
 template <class T>
@@ -40,7 +32,7 @@ class ClusterKernel {
   static constexpr bool kWantsEnergy = kWants >= Wants::kEnergy,
                         kWantsParameters = kWants == Wants::kParameters;
   using T = Real<S>;
-  using Data = ClusterData<S, Main, Sparse>;
+  using Data = ClusterData<S, typename Main::Arguments, typename Sparse::Arguments>;
   static constexpr int kLanes = std::max(kClusterSize, kNativeLanes<T>);
   static constexpr int kQuads = kLanes / kClusterSize;
   using Row = Pack<T, kLanes>;
@@ -48,7 +40,7 @@ class ClusterKernel {
   // Formulas run on these. Of what they return, only the results are summed.
   using RowNumber = Like<S, Row>;
   using TileNumber = Like<S, Tile>;
-  static_assert(Lookup<T, kLanes>::kReach <= Data::kTablePadding);
+  static_assert(Lookup<T, kLanes>::kReach <= PaddedTable<S>::kPadding);
   static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
 
  public:
@@ -254,7 +246,8 @@ class ClusterKernel {
           N values;
           TORCHFF_UNROLL
           for (int row = 0; row < kRows; ++row)
-            values.set_part(row, others.types(&data_.tables[kFirst + k][which][table_rows[row]]));
+            values.set_part(row,
+                            others.types(&data_.tables[kFirst + k].parts[which][table_rows[row]]));
           return values;
         });
       } else {
@@ -299,42 +292,20 @@ class ClusterKernel {
   }
 };
 
-template <Wants kWants, class S, class Main, class Sparse>
-void run_groups(const ClusterData<S, Main, Sparse>& data, const Main& main, const Sparse& sparse,
-                double cutoff, Results& results) {
-  using T = Real<S>;
-  using Kernel = ClusterKernel<S, Main, Sparse, kWants>;
-  const ListHeader& header = *data.list.header;
-  const Group *first = data.list.groups, *last = first + header.groups;
-  constexpr int64_t kWordsPerTask = 2048;
-  const auto tasks = map_ranges(header.words, kWordsPerTask, [&](Range words) {
-    ClusterSums<T> sums;
-    sums.energies = Partial<double>({0, header.systems});
-    sums.d_box = Buffer<Mat3<double>>::zeros(data.boxes.size());
-    sums.gradients = Buffer<T>::zeros(header.clusters * Kernel::kGradientRecord);
-    for (int k = 0; kWants == Wants::kParameters && k < data.kParameters; ++k) {
-      sums.d_tables.push_back(
-          Buffer<double>::zeros(is_table(data.source(k)) ? data.table_shape.entries() : 0));
-    }
-    Kernel kernel(data, main, sparse, cutoff, sums);
-    const Group* group =
-        std::partition_point(first, last, [&](const Group& g) { return g.begin < words.begin; });
-    for (; group < last && group->begin < words.end; ++group) kernel.run(*group);
-    return sums;
-  });
-
-  data.scatter(tasks, Kernel::kGradientRecord, results.gradient<T>("coords"),
-               results.gradient<T>("box"));
-  sum_partials(results.energy(), header.systems, int(tasks.size()),
-               [&](int task) -> auto& { return tasks[task].energies; });
-}
-
 template <class S, class Main, class Sparse>
 void run_clusters(const Call& call, Results& results, const Main& main, const Sparse& sparse) {
-  const ClusterData<S, Main, Sparse> data(call, results, main, sparse);
+  using Data = ClusterData<S, typename Main::Arguments, typename Sparse::Arguments>;
+  const Data data(call, results, main, sparse);
   const double cutoff = call.number("cutoff");
-  data.template with_wants<ClusterData<S, Main, Sparse>::kHasShortcuts>(
-      [&](auto wants) { run_groups<decltype(wants)::value>(data, main, sparse, cutoff, results); });
+  data.template with_wants<Data::kHasShortcuts>([&](auto wants) {
+    constexpr Wants kWants = decltype(wants)::value;
+    using Kernel = ClusterKernel<S, Main, Sparse, kWants>;
+    data.sum_groups(results, Kernel::kGradientRecord, kWants == Wants::kParameters,
+                    [&](ClusterSums<Real<S>>& sums, const Group* group, const Group* last) {
+                      Kernel kernel(data, main, sparse, cutoff, sums);
+                      for (; group < last; ++group) kernel.run(*group);
+                    });
+  });
 }
 
 }  // namespace torchff::TORCHFF_ISA

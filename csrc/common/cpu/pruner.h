@@ -20,7 +20,7 @@ class Pruner {
 
   // A copy of the group, which counts its words from `words()`. Its clusters have been checked.
   TORCHFF_INLINE Group pruned(const Group& group, const Vec3<T>& shift) {
-    if (int64_t(words_.size()) < group.end - group.begin) words_.resize(group.end - group.begin);
+    if (room_ < group.end - group.begin) grow(group.end - group.begin);
     Vec3<Tile> own;
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
@@ -48,7 +48,10 @@ class Pruner {
   const ClusterList& list_;
   const T* records_;
   const T limit_;
-  std::vector<int32_t> words_;
+  Buffer<int32_t> words_;
+  int64_t room_ = 0;
+
+  void grow(int64_t needed) { words_ = Buffer<int32_t>(room_ = 2 * needed); }
 
   template <class IsNear>
   TORCHFF_INLINE Group filtered(const Group group, const IsNear is_near) {

@@ -44,9 +44,22 @@ TORCHFF_INLINE To bit_cast(const From& from) {
   return to;
 }
 
-#define TORCHFF_EACH_REGISTER(r) \
-  TORCHFF_UNROLL                 \
-  for (int r = 0; r < kRegisters; ++r)
+// A statement for each register `r`. GCC would unroll a loop only after inlining it everywhere, and
+// until then keep every pack in memory, which makes it far slower to compile.
+#define TORCHFF_REGISTER(index, ...)  \
+  if constexpr (index < kRegisters) { \
+    constexpr int r = index;          \
+    __VA_ARGS__;                      \
+  }
+#define TORCHFF_FOUR_REGISTERS(first, ...) \
+  TORCHFF_REGISTER(first, __VA_ARGS__)     \
+  TORCHFF_REGISTER(first + 1, __VA_ARGS__) \
+  TORCHFF_REGISTER(first + 2, __VA_ARGS__) \
+  TORCHFF_REGISTER(first + 3, __VA_ARGS__)
+#define TORCHFF_EACH_REGISTER(...)       \
+  TORCHFF_FOUR_REGISTERS(0, __VA_ARGS__) \
+  TORCHFF_FOUR_REGISTERS(4, __VA_ARGS__) \
+  static_assert(kRegisters <= 8)
 
 template <class T, int L>
 struct Mask {
@@ -56,14 +69,14 @@ struct Mask {
   Register v[kRegisters];
 
   friend TORCHFF_INLINE Mask operator&(Mask a, const Mask& b) {
-    TORCHFF_EACH_REGISTER(r) a.v[r] &= b.v[r];
+    TORCHFF_EACH_REGISTER(a.v[r] &= b.v[r]);
     return a;
   }
 
   // Bit n is lane n.
   TORCHFF_INLINE uint64_t bits() const {
     uint64_t all = 0;
-    TORCHFF_EACH_REGISTER(r) all |= uint64_t(register_bits(v[r])) << (r * kWidth);
+    TORCHFF_EACH_REGISTER(all |= uint64_t(register_bits(v[r])) << (r * kWidth));
     return all;
   }
   friend TORCHFF_INLINE bool any(const Mask& mask) { return mask.bits() != 0; }
@@ -98,24 +111,23 @@ struct Pack {
   Register v[kRegisters];
 
   Pack() = default;
-  TORCHFF_INLINE explicit Pack(T value) { TORCHFF_EACH_REGISTER(r) v[r] = value - Register{}; }
+  TORCHFF_INLINE explicit Pack(T value) { TORCHFF_EACH_REGISTER(v[r] = value - Register{}); }
 
   static TORCHFF_INLINE Pack load(const T* values) {
     Pack pack;
-    TORCHFF_EACH_REGISTER(r) pack.v[r] = *reinterpret_cast<const Unaligned*>(values + r * kWidth);
+    TORCHFF_EACH_REGISTER(pack.v[r] = *reinterpret_cast<const Unaligned*>(values + r * kWidth));
     return pack;
   }
   static TORCHFF_INLINE Pack gather(const T* values, const int64_t* offsets) {
     Pack pack{};
-    TORCHFF_EACH_REGISTER(r) {
-      TORCHFF_UNROLL
-      for (int lane = 0; lane < kWidth; ++lane)
-        pack.v[r][lane] = values[offsets[r * kWidth + lane]];
+    TORCHFF_UNROLL
+    for (int lane = 0; lane < kWidth; ++lane) {
+      TORCHFF_EACH_REGISTER(pack.v[r][lane] = values[offsets[r * kWidth + lane]]);
     }
     return pack;
   }
   TORCHFF_INLINE void store(T* values) const {
-    TORCHFF_EACH_REGISTER(r) * reinterpret_cast<Unaligned*>(values + r * kWidth) = v[r];
+    TORCHFF_EACH_REGISTER(*reinterpret_cast<Unaligned*>(values + r * kWidth) = v[r]);
   }
   TORCHFF_INLINE T operator[](int lane) const { return v[lane / kWidth][lane % kWidth]; }
 
@@ -123,20 +135,20 @@ struct Pack {
   template <int kPart>
   TORCHFF_INLINE Pack<T, kPart> part(int index) const {
     Pack<T, kPart> pack;
-    TORCHFF_UNROLL
-    for (int r = 0; r < kPart / kWidth; ++r) pack.v[r] = v[index * (kPart / kWidth) + r];
+    constexpr int kRegisters = kPart / kWidth;
+    TORCHFF_EACH_REGISTER(pack.v[r] = v[index * kRegisters + r]);
     return pack;
   }
   template <int kPart>
   TORCHFF_INLINE void set_part(int index, const Pack<T, kPart>& pack) {
-    TORCHFF_UNROLL
-    for (int r = 0; r < kPart / kWidth; ++r) v[index * (kPart / kWidth) + r] = pack.v[r];
+    constexpr int kRegisters = kPart / kWidth;
+    TORCHFF_EACH_REGISTER(v[index * kRegisters + r] = pack.v[r]);
   }
 
 #define TORCHFF_ARITHMETIC(op)                                           \
   friend TORCHFF_INLINE Pack operator op(const Pack& a, const Pack& b) { \
     Pack result;                                                         \
-    TORCHFF_EACH_REGISTER(r) result.v[r] = a.v[r] op b.v[r];             \
+    TORCHFF_EACH_REGISTER(result.v[r] = a.v[r] op b.v[r]);               \
     return result;                                                       \
   }                                                                      \
   TORCHFF_INLINE Pack& operator op## = (const Pack& other) { return *this = *this op other; }
@@ -149,7 +161,7 @@ struct Pack {
 #define TORCHFF_COMPARISON(op)                                                 \
   friend TORCHFF_INLINE Mask<T, L> operator op(const Pack& a, const Pack& b) { \
     Mask<T, L> mask;                                                           \
-    TORCHFF_EACH_REGISTER(r) mask.v[r] = a.v[r] op b.v[r];                     \
+    TORCHFF_EACH_REGISTER(mask.v[r] = a.v[r] op b.v[r]);                       \
     return mask;                                                               \
   }
   TORCHFF_COMPARISON(<)
@@ -157,14 +169,11 @@ struct Pack {
   TORCHFF_COMPARISON(>)
 #undef TORCHFF_COMPARISON
 
-#define TORCHFF_UNARY(name, expression)               \
-  friend TORCHFF_INLINE Pack name(const Pack& pack) { \
-    Pack result;                                      \
-    TORCHFF_EACH_REGISTER(r) {                        \
-      const Register x = pack.v[r];                   \
-      result.v[r] = expression;                       \
-    }                                                 \
-    return result;                                    \
+#define TORCHFF_UNARY(name, expression)                                            \
+  friend TORCHFF_INLINE Pack name(const Pack& pack) {                              \
+    Pack result;                                                                   \
+    TORCHFF_EACH_REGISTER(const Register x = pack.v[r]; result.v[r] = expression); \
+    return result;                                                                 \
   }
   TORCHFF_UNARY(operator-, -x)
   TORCHFF_UNARY(abs, Register(Bits(x) & ~Bits(-Register{})))
@@ -183,20 +192,18 @@ struct Pack {
 
   friend TORCHFF_INLINE Pack select(const Mask<T, L>& mask, const Pack& yes, const Pack& no) {
     Pack result;
-    TORCHFF_EACH_REGISTER(r) {
-      if constexpr (sizeof(Register) == 64) {
-        result.v[r] = mask.v[r] ? yes.v[r] : no.v[r];
-      } else {  // in this form, a zero on either side costs one instruction
-        result.v[r] = Register((mask.v[r] & Bits(yes.v[r])) | (~mask.v[r] & Bits(no.v[r])));
-      }
+    if constexpr (sizeof(Register) == 64) {
+      TORCHFF_EACH_REGISTER(result.v[r] = mask.v[r] ? yes.v[r] : no.v[r]);
+    } else {  // in this form, a zero on either side costs one instruction
+      TORCHFF_EACH_REGISTER(
+          result.v[r] = Register((mask.v[r] & Bits(yes.v[r])) | (~mask.v[r] & Bits(no.v[r]))));
     }
     return result;
   }
 
   friend TORCHFF_INLINE T sum(const Pack& pack) {
     Register total = pack.v[0];
-    TORCHFF_UNROLL
-    for (int r = 1; r < kRegisters; ++r) total += pack.v[r];
+    TORCHFF_EACH_REGISTER(if (r > 0) total += pack.v[r]);
     return fold<kWidth>(total);
   }
 
@@ -273,6 +280,8 @@ struct Pack {
 };
 
 #undef TORCHFF_EACH_REGISTER
+#undef TORCHFF_FOUR_REGISTERS
+#undef TORCHFF_REGISTER
 
 template <class T, int L>
 struct RealOf<Pack<T, L>> {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/batch.h"
+#include "common/function_ref.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -25,7 +26,7 @@ inline constexpr int64_t kAtomsPerTask = 4096;
 // Set while a thread works through its own share of a batch's systems.
 inline thread_local bool works_alone = false;
 
-inline int task_count(int64_t work, int64_t least_per_task) {
+TORCHFF_OUTLINE int task_count(int64_t work, int64_t least_per_task) {
   if (works_alone) return 1;
   return int(std::clamp<int64_t>(work / least_per_task, 1, torch::stable::get_num_threads()));
 }
@@ -34,8 +35,7 @@ inline Range share_of(int64_t count, int task, int tasks) {
   return {count * task / tasks, count * (task + 1) / tasks};
 }
 
-template <class Body>
-void run_tasks(int tasks, const Body& body) {
+TORCHFF_OUTLINE void run_tasks(int tasks, FunctionRef<void(int)> body) {
   if (tasks == 1) return body(0);
   // An exception that crosses torch's parallel_for loses its message.
   std::vector<std::exception_ptr> errors(tasks);
@@ -55,8 +55,8 @@ void run_tasks(int tasks, const Body& body) {
 }
 
 // Calls `body(range)` on equal shares of [0, count).
-template <class Body>
-void for_ranges(int64_t count, int64_t least_per_task, const Body& body) {
+TORCHFF_OUTLINE void for_ranges(int64_t count, int64_t least_per_task,
+                                FunctionRef<void(Range)> body) {
   const int tasks = task_count(count, least_per_task);
   run_tasks(tasks, [&](int task) { body(share_of(count, task, tasks)); });
 }
@@ -72,8 +72,8 @@ auto map_ranges(int64_t count, int64_t least_per_task, const Body& body) {
 
 // Calls `body(system)` for each. If they are many or small, each thread takes whole ones, which
 // hold about the same number of atoms in all. Otherwise the threads share each system in turn.
-template <class Body>
-void for_systems(const Batch& batch, int64_t least_atoms_per_task, const Body& body) {
+TORCHFF_OUTLINE void for_systems(const Batch& batch, int64_t least_atoms_per_task,
+                                 FunctionRef<void(int64_t)> body) {
   const int tasks = task_count(batch.atoms + batch.systems, least_atoms_per_task);
   int64_t largest = 0;
   for (int64_t s = 0; s < batch.systems; ++s) largest = std::max(largest, batch.size(s));
@@ -127,9 +127,9 @@ struct Partial {
   T& operator[](int64_t index) const { return values[index - range.begin]; }
 };
 
-// Overwrites `total` with the sum of `partial(task)` over the tasks, or `adds` that to it.
-template <class T, class Select>
-void sum_partials(T* total, int64_t size, int tasks, const Select& partial, bool adds = false) {
+template <class T, class Part>
+TORCHFF_OUTLINE void sum_parts(T* total, int64_t size, int tasks,
+                               FunctionRef<const Part&(int)> partial, bool adds) {
   for_ranges(size, 8 * kAtomsPerTask, [&](Range own) {
     if (!adds) std::fill(total + own.begin, total + own.end, T(0));
     for (int task = 0; task < tasks; ++task) {
@@ -139,6 +139,13 @@ void sum_partials(T* total, int64_t size, int tasks, const Select& partial, bool
       for (int64_t i = std::max(own.begin, first); i < end; ++i) total[i] += T(values[i - first]);
     }
   });
+}
+
+// Overwrites `total` with the sum of `partial(task)` over the tasks, or `adds` that to it.
+template <class T, class Select>
+void sum_partials(T* total, int64_t size, int tasks, const Select& partial, bool adds = false) {
+  static_assert(std::is_reference_v<decltype(partial(0))>);
+  sum_parts<T, std::decay_t<decltype(partial(0))>>(total, size, tasks, partial, adds);
 }
 
 }  // namespace torchff::TORCHFF_ISA

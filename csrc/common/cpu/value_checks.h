@@ -17,7 +17,7 @@ inline void check_offsets(const Batch& batch) {
 
 // The offsets, and that the coordinates are finite.
 template <class T>
-void check_atoms(const System<T>& system) {
+TORCHFF_OUTLINE void check_atoms(const System<T>& system) {
   check_offsets(system);
   using N = Pack<T, 4 * kNativeLanes<T>>;
   for_ranges(3 * system.atoms, 64 * kAtomsPerTask, [&](Range range) {
@@ -32,7 +32,7 @@ void check_atoms(const System<T>& system) {
 }
 
 template <class T>
-Mat3<double> checked_box(const T* values, int axes = kAllAxes) {
+TORCHFF_OUTLINE Mat3<double> checked_box(const T* values, int axes = kAllAxes) {
   const Mat3<double> box = load_box(values, axes);
   if (values && !is_regular<T>(box, axes)) refuse_box(values);
   return box;
@@ -46,8 +46,8 @@ Cell<double> checked_shift_cell(const T* values) {
   return periodic_rows(box, kAllAxes);
 }
 
-inline void check_indices(std::string_view name, const int64_t* indices, int64_t count, int width,
-                          int64_t limit) {
+TORCHFF_OUTLINE void check_indices(std::string_view name, const int64_t* indices, int64_t count,
+                                   int width, int64_t limit) {
   for (int64_t i = 0; i < count * width; ++i) {
     if (uint64_t(indices[i]) >= uint64_t(limit)) refuse_index(name, limit, indices[i], i / width);
   }

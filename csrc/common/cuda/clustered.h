@@ -49,7 +49,8 @@ __global__ void gather_tile_atoms(const __grid_constant__ Kernel kernel, Indices
   TORCHFF_UNROLL
   for (int k = 0; k < Kernel::kParameters; ++k) {
     TORCHFF_EACH_ITEM(entry, kernel.tables[k] ? inputs.table_shape.entries() : 0) {
-      kernel.tables[k][entry] = inputs.table_entry(k, entry);
+      kernel.tables[k][entry] =
+          table_entry(Inputs::source(k), inputs.values[k], inputs.table_shape, entry);
     }
   }
   const TileList& list = kernel.frame->list;
@@ -136,9 +137,10 @@ struct TileReader {
       place = T(sums[kernel.columns[0].start + index % 3 * list.shape.slots() +
                      list.slot_of_atom[index / 3]]);
     } else if (is_table(Inputs::source(k))) {
-      place = kernel.inputs.table_gradient(k, index, [&](int parameter, int64_t entry) {
-        return kernel.d_tables[parameter].total(sums, entry);
-      });
+      place = T(table_gradient(Inputs::source(k), k, kernel.inputs.table_shape, index,
+                               [&](int parameter, int64_t entry) {
+                                 return kernel.d_tables[parameter].total(sums, entry);
+                               }));
     } else {
       const int32_t slot = list.slot_of_atom[index], c = Inputs::column(k);
       place = T(sums[kernel.columns[c].start + slot]) *

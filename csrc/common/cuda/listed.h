@@ -66,7 +66,8 @@ struct RowKernel {
   using T = Real<S>;
   static constexpr int kAtoms = Term::kAtoms, kLinks = kAtoms - 1, kParameters = Term::kParameters;
 
-  ListedInputs<S, Term> inputs;
+  ListedInputs<S> inputs;
+  std::array<BoundParameter<S>, kParameters> parameters;
   Term term;
   Indices atom_indices, table_indices;  // the second pick types, or maps
   ListedReader<S, 1 + kParameters> layout;
@@ -114,7 +115,7 @@ struct RowKernel {
   TORCHFF_DEVICE S apply(int system, int64_t row, const int64_t* atoms, const Vec3<S>* links,
                          Vec3<S>* d_links, const Adder<double>& adder) const {
     if constexpr (kReadsMaps<Term>) {
-      const BoundParameter<S>& maps = inputs.parameters[0];
+      const BoundParameter<S>& maps = parameters[0];
       const int64_t start = inputs.map_start(system, row);
       const auto add = [&](int64_t index, const S& weight) {
         adder.add(layout.segments[1].at(start + index, row), result_of(weight));
@@ -125,8 +126,7 @@ struct RowKernel {
     } else {
       S p[kParameters], dp[kParameters];
       TORCHFF_UNROLL
-      for (int k = 0; k < kParameters; ++k)
-        p[k] = parameter_of(inputs.parameters[k], system, row, atoms);
+      for (int k = 0; k < kParameters; ++k) p[k] = parameter_of(parameters[k], system, row, atoms);
       const S energy = term(links, p, d_links, dp);
       TORCHFF_UNROLL
       for (int k = 0; k < kParameters; ++k) add_parameter(k, system, row, atoms, dp[k], adder);
@@ -138,7 +138,7 @@ struct RowKernel {
     if (!load_row<kAtoms, Term::kAllowsPadding>(inputs.system, atom_indices, inputs.frame_rows, row,
                                                 status, atoms, system)) {
       TORCHFF_UNROLL
-      for (const BoundParameter<S>& parameter : inputs.parameters) {
+      for (const BoundParameter<S>& parameter : parameters) {
         if (parameter.gradient && parameter.source == Source::kRow) parameter.gradient[row] = 0;
       }
       return false;
@@ -162,7 +162,7 @@ struct RowKernel {
 
   TORCHFF_DEVICE void add_parameter(int k, int system, int64_t row, const int64_t* atoms,
                                     const S& derivative, const Adder<double>& adder) const {
-    const BoundParameter<S>& parameter = inputs.parameters[k];
+    const BoundParameter<S>& parameter = parameters[k];
     const Segment& segment = layout.segments[1 + k];
     if (!parameter.gradient) return;
     if (parameter.source == Source::kRow) {
@@ -191,11 +191,13 @@ __global__ void __launch_bounds__(kBlockSize)
 
 template <class S, class Term>
 void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
-              const std::array<Parameter, Term::kParameters>& parameters) {
+              const std::array<Parameter, Term::kParameters>& declared) {
   using T = Real<S>;
   constexpr int kArrays = 1 + Term::kParameters;
   Work work(call);
-  const ListedInputs<S, Term> inputs(call, results, rows_name, parameters);
+  std::array<BoundParameter<S>, Term::kParameters> parameters;
+  const ListedInputs<S> inputs(call, results, rows_name, TermShape::of<Term>(), declared.data(),
+                               parameters.data());
   const System<T>& system = inputs.system;
 
   LinkCell<S>* cells = work.allocate<LinkCell<S>>(system.box ? system.systems : 0);
@@ -206,7 +208,7 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   int64_t sum_count = scalars.size();
   if (inputs.d_coords) layout.segments[0] = Segment::append(sum_count, 3 * system.atoms);
   for (int k = 0; k < Term::kParameters; ++k) {
-    const BoundParameter<S>& parameter = inputs.parameters[k];
+    const BoundParameter<S>& parameter = parameters[k];
     outputs.arrays[1 + k] = parameter.gradient, outputs.sizes[1 + k] = parameter.size;
     if (!parameter.gradient || parameter.source == Source::kRow) continue;
     layout.segments[1 + k] =
@@ -218,8 +220,9 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
   Indices table_indices{inputs.types, inputs.tables.types, "atom_types"};
   if (kReadsMaps<Term>) table_indices.values = inputs.maps, table_indices.name = "maps";
   using Kernel = RowKernel<S, Term>;
-  const Kernel kernel{inputs,        term,   {inputs.rows, system.frame_atoms, rows_name},
-                      table_indices, layout, status};
+  const Kernel kernel{
+      inputs,        parameters, term,  {inputs.rows, system.frame_atoms, rows_name},
+      table_indices, layout,     status};
   work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,
                   sums, sum_count, status);
   accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {

@@ -35,7 +35,7 @@ struct TileCell {
 template <class S, class Main, class Sparse>
 struct TileKernel {
   using T = Real<S>;
-  using Inputs = ClusteredInputs<S, Main, Sparse>;
+  using Inputs = ClusteredInputs<S, typename Main::Arguments, typename Sparse::Arguments>;
   static constexpr int kColumns = Inputs::kColumns, kParameters = Inputs::kParameters;
   using Atom = TileAtom<S, kColumns>;
   using Number = S;

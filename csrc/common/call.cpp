@@ -1,0 +1,113 @@
+#include "common/call.h"
+
+namespace torchff {
+
+void* memory_of(const Tensor& tensor) { return tensor.data_ptr(); }
+
+Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape, ScalarType type) {
+  return torch::stable::new_empty(like, shape, type);
+}
+
+Tensor repeated(const Tensor& tensor, int64_t copies) {
+  std::vector<int64_t> shape{copies};
+  shape.insert(shape.end(), tensor.sizes().begin(), tensor.sizes().end());
+  Tensor result = torch::stable::new_empty(tensor, shape);
+  return torch::stable::copy_(result, tensor);
+}
+
+std::vector<Argument> parse_arguments(std::string_view text) {
+  std::vector<Argument> arguments;
+  while (!text.empty()) {
+    const size_t comma = text.find(", ");
+    const std::string_view item = text.substr(0, comma);
+    const size_t space = item.find(' ');
+    arguments.push_back(
+        {item.substr(0, space), item.substr(space + 1, item.find('=') - space - 1)});
+    text.remove_prefix(comma == text.npos ? text.size() : comma + 2);
+  }
+  return arguments;
+}
+
+static bool is_written(std::string_view type) { return type.find('!') != type.npos; }
+
+Call::Call(const std::vector<Argument>& arguments, const StableIValue* stack)
+    : arguments_(arguments), values_(arguments.size()) {
+  for (size_t i = 0; i < values_.size(); ++i) unbox(arguments[i].type, stack[i], values_[i]);
+  for (size_t i = 0; i < values_.size(); ++i) {
+    std::optional<Tensor>& tensor = values_[i].tensor;
+    if (tensor && !tensor->is_contiguous() && !is_written(arguments[i].type)) {
+      tensor = torch::stable::contiguous(*tensor);
+    }
+  }
+}
+
+Call::~Call() = default;
+
+bool Call::has(std::string_view name) const {
+  const int i = position(name);
+  return i >= 0 && (values_[i].tensor || values_[i].number || !values_[i].integers.empty());
+}
+
+const Tensor& Call::tensor(std::string_view name) const { return at(name).tensor.value(); }
+
+const std::optional<Tensor>& Call::optional_tensor(std::string_view name) const {
+  return at(name).tensor;
+}
+
+const Tensor& Call::working(std::string_view name) const {
+  const Value& value = at(name);
+  return value.repeated ? *value.repeated : value.tensor.value();
+}
+
+bool Call::is_repeated(std::string_view name) const { return at(name).repeated.has_value(); }
+
+void Call::repeat(std::string_view name, int64_t copies) const {
+  if (!is_repeated(name)) at(name).repeated = repeated(tensor(name), copies);
+}
+
+double Call::number(std::string_view name) const { return at(name).number.value(); }
+
+double Call::number_or(std::string_view name, double fallback) const {
+  return has(name) ? number(name) : fallback;
+}
+
+int64_t Call::integer(std::string_view name) const { return at(name).integer; }
+
+const std::vector<int64_t>& Call::integers(std::string_view name) const {
+  return at(name).integers;
+}
+
+const Tensor& Call::first() const { return values_[0].tensor.value(); }
+
+int Call::position(std::string_view name) const {
+  for (int i = 0; i < size(); ++i) {
+    if (arguments_[i].name == name) return i;
+  }
+  return -1;
+}
+
+void Call::unbox(std::string_view type, StableIValue boxed, Value& value) {
+  using torch::stable::detail::to;
+  if (type == "Tensor?") {
+    value.tensor = to<std::optional<Tensor>>(boxed);
+  } else if (type == "Tensor" || is_written(type)) {
+    value.tensor = to<Tensor>(boxed);
+  } else if (type == "float") {
+    value.number = to<double>(boxed);
+  } else if (type == "float?") {
+    value.number = to<std::optional<double>>(boxed);
+  } else if (type == "int") {
+    value.integer = to<int64_t>(boxed);
+    value.number = double(value.integer);
+  } else if (type == "bool") {
+    value.number = to<bool>(boxed);
+  } else if (type == "int[]") {
+    value.integers = to<std::vector<int64_t>>(boxed);
+  } else if (type == "bool[]") {
+    for (const bool flag : to<std::vector<bool>>(boxed)) value.integers.push_back(flag);
+  } else {
+    throw std::logic_error("torchff cannot unbox an argument of type " + std::string(type));
+  }
+}
+
+}  // namespace torchff
