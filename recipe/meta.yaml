@@ -68,6 +68,7 @@ test:
     - torchff_angle
     - torchff_bond
     - torchff_born
+    - torchff_cmm
     - torchff_coulomb
     - torchff_device
     - torchff_dispersion
@@ -80,6 +81,7 @@ test:
     - torchff_sites
     - torchff_slater
     - torchff_torsion
+    - torchff_valence
     - torchff_vdw
   requires:
     - pip

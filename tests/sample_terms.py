@@ -70,6 +70,16 @@ def _polarizable():
     }
 
 
+def _cmm():
+    waves = {"cutoff": 0.9, "electrostatics": torchff.Ewald(3.0, (2, 3, 3)), "short_cutoff": 0.4}
+    waves |= {"switch_width": 0.2, "tolerance": 1e-7, "max_iterations": 30, "skin": 0.1}
+    cluster = {"num_molecules": 2, "periodic": False}
+    return {
+        "cmm_cluster": (torchff.CMMWater, cluster | {"b0": 0.16, "c6": [2e-3, 1e-4]}),
+        "cmm_box": (torchff.CMMWater, waves | {"num_molecules": 2}),
+    }
+
+
 def _formulas():
     def custom(variable, values, **rest):
         function = torchff.TabulatedFunction([0.0, 1.0, 0.5, 0.0], [(-4.0, 4.0)], periodic=True)
@@ -191,6 +201,7 @@ def sample_arguments():
     return {
         **_solvents(),
         **_polarizable(),
+        **_cmm(),
         **_formulas(),
         **_valence(sextic),
         "unwrapped": (torchff.HarmonicTorsion, torsion | {"psi0": -3.0, "wrap": False}),

@@ -2,7 +2,16 @@
 
 from . import _startup, io, md, ops, reference, terms  # noqa: F401
 from ._version import __version__
-from .io import MolecularSystem, concatenate, from_openmm, load, load_model, save_model, water_box
+from .io import (
+    MolecularSystem,
+    cmm_water,
+    concatenate,
+    from_openmm,
+    load,
+    load_model,
+    save_model,
+    water_box,
+)
 from .masses import repartition_hydrogen_mass
 from .md import (
     BlowUpError,
@@ -23,8 +32,10 @@ from .terms import (
     PME,
     AmoebaAngle,
     AmoebaBond,
+    AmoebaVdw,
     AngleTorsion,
     Buffered147,
+    CMMWater,
     CosineAngle,
     CovalentScales,
     CustomAngle,
@@ -81,10 +92,12 @@ __all__ = [
     "PME",
     "AmoebaAngle",
     "AmoebaBond",
+    "AmoebaVdw",
     "AngleTorsion",
     "AverageSites",
     "BlowUpError",
     "Buffered147",
+    "CMMWater",
     "ConvergenceError",
     "CosineAngle",
     "CovalentScales",
@@ -146,6 +159,7 @@ __all__ = [
     "VelocityVerlet",
     "VirtualSites",
     "__version__",
+    "cmm_water",
     "concatenate",
     "from_openmm",
     "io",

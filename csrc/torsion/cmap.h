@@ -93,6 +93,24 @@ class SplineAxis {
   }
 };
 
+// The sum of a map's entries, each times its weights along both axes. It writes the two slopes.
+template <class S, class Axis, class Add>
+TORCHFF_INLINE S read_surface(const Reals<S>& map, const Axis& first, int64_t stride,
+                              const Axis& second, S* slopes, bool weighs, const Add& add) {
+  S energy = 0, along_first = 0, along_second = 0;
+  for (int i = 0; i < first.count; ++i) {
+    const int64_t line = first.knot(i) * stride;
+    const Response<S> weight = first.weight(i), along = second.through(map.from(line));
+    energy += weight.energy * along.energy;
+    along_first += weight.derivative * along.energy;
+    along_second += weight.energy * along.derivative;
+    for (int j = 0; weighs && j < second.count; ++j)
+      add(line + second.knot(j), weight.energy * second.weight(j).energy);
+  }
+  slopes[0] = along_first, slopes[1] = along_second;
+  return energy;
+}
+
 // Its one parameter holds the maps. The link between the two dihedrals plays no part.
 template <class T>
 struct Cmap {
@@ -118,18 +136,7 @@ struct Cmap {
   TORCHFF_INLINE S read(const Reals<S>& map, int size, const S* angles, S* slopes, bool weighs,
                         const Add& add) const {
     const SplineAxis<S> first(decay, size, angles[0]), second(decay, size, angles[1]);
-    S energy = 0, along_first = 0, along_second = 0;
-    for (int i = 0; i < first.count; ++i) {
-      const int64_t line = int64_t(first.knot(i)) * size;
-      const Response<S> weight = first.weight(i), along = second.through(map.from(line));
-      energy += weight.energy * along.energy;
-      along_first += weight.derivative * along.energy;
-      along_second += weight.energy * along.derivative;
-      for (int j = 0; weighs && j < second.count; ++j)
-        add(line + second.knot(j), weight.energy * second.weight(j).energy);
-    }
-    slopes[0] = along_first, slopes[1] = along_second;
-    return energy;
+    return read_surface(map, first, size, second, slopes, weighs, add);
   }
 };
 

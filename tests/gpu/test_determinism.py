@@ -3,6 +3,7 @@
 import pytest
 import torch
 from ops.cases import CASE, each_case, each_case_with, each_precision
+from ops.cases_cmm import POWERS
 from ops.compare import TOLERANCE, assert_same_bits, evaluate
 from ops.modes import deterministic
 from ops.systems import real
@@ -12,6 +13,7 @@ IN_UNITS_OF_ENERGY = {
     *("k", "d", "weights", "fc", "epsilon", "c6", "A"),
     *("coulomb_constant", "coul_constant", "energies", "c12"),
     *(f"c{n}" for n in range(6)),
+    *("k1", "k2", "k3"),
 }
 
 
@@ -19,6 +21,8 @@ def crowded_arguments(case, dtype=torch.float64, unit=1):
     arguments = case.arguments(dtype=dtype, side=SIDE, rows=ROWS)
     if "c6_roots" in arguments:
         return arguments | {"c6_roots": unit**0.5 * arguments["c6_roots"]}
+    if powers := POWERS.get(case.name):
+        return arguments | {name: unit**power * arguments[name] for name, power in powers.items()}
     assert IN_UNITS_OF_ENERGY & arguments.keys()
     return arguments | {name: unit * arguments[name] for name in IN_UNITS_OF_ENERGY & {*arguments}}
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from ops import (
     cases_bonded,
+    cases_cmm,
     cases_ewald,
     cases_frames,
     cases_multipoles,
@@ -19,7 +20,7 @@ from ops.systems import CUTOFF, TYPES, index
 from torchff.ops._rules import LAYOUTS
 
 CASES = cases_bonded.CASES + cases_pairs.CASES + cases_ewald.CASES + cases_solvent.CASES
-CASES += cases_valence.CASES
+CASES += cases_valence.CASES + cases_cmm.CASES
 CASES += cases_frames.CASES + cases_multipoles.CASES
 
 

@@ -16,6 +16,7 @@ from .converters.base import Conversion
 from .converters.fusing import fuse
 from .converters.matching import match
 from .converters.sites import site_options, unsupported_sites
+from .converters.valence import is_urey_bradley
 from .extras import require
 from .tables import table
 
@@ -81,24 +82,28 @@ def _convert_forces(conversion: Conversion) -> tuple[dict[str, Term], list[Route
     routes = [Route(_title(force), "no energy", None) for force in forces]
     # The order of a system's forces is an accident of how it was built.
     ranked = [(i, k) for k in CONVERTERS for i, f in enumerate(forces) if type(f).__name__ == k]
-    seen: Counter[str] = Counter()
-    terms: dict[str, Term] = {}
+    found: dict[int, Term] = {}
     for i, kind in ranked:
         force, converter = forces[i], CONVERTERS[kind]
         is_custom = kind in custom.CONVERTERS
         try:
             matched = match(force, conversion) if is_custom else None
-            name, term = matched or (converter.name, converter.convert(force, conversion))
+            name, found[i] = matched or (converter.name, converter.convert(force, conversion))
         except ValueError as error:
             if not is_custom:
                 raise
             raise ValueError(f"{routes[i].force}: {error}") from None
-        seen[name] += 1
-        name += "" if seen[name] == 1 else f"_{seen[name]}"
-        terms[name] = term
         routes[i] = Route(
             routes[i].force, "matched" if matched else "generic" if is_custom else "native", name
         )
+
+    seen: Counter[str] = Counter()
+    terms: dict[str, Term] = {}
+    for i, term in found.items():
+        name = "urey_bradley" if is_urey_bradley(term, found.values()) else str(routes[i].term)
+        seen[name] += 1
+        name += "" if seen[name] == 1 else f"_{seen[name]}"
+        terms[name], routes[i] = term, routes[i]._replace(term=name)
     return terms, routes
 
 

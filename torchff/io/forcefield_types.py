@@ -13,7 +13,14 @@ from ..terms import Nonbonded, ScaledPairs
 from ..terms.bonded import BondedTerm
 from .convert import Converted
 from .extras import require
-from .parameter_types import either_way, has_atomic_lennard_jones, set_types, terms_and_forces
+from .parameter_types import (
+    AtomTypes,
+    either_way,
+    has_atomic_lennard_jones,
+    name_bonded,
+    set_types,
+    terms_and_forces,
+)
 from .tables import table
 
 
@@ -51,12 +58,24 @@ class TypeRecorder:
             "PeriodicTorsionForce": self._torsions,
         }
         for term, forces in terms_and_forces(converted):
-            if isinstance(term, BondedTerm) and forces[0] in finders:
+            if isinstance(term, BondedTerm) and self._is_amoebas(forces[0]):
+                name_bonded(term, self._atom_classes())
+            elif isinstance(term, BondedTerm) and forces[0] in finders:
                 # Generators use the first force of their class. A script may add another.
                 self._name_rows(term, finders[forces[0]]())
                 finders[forces[0]] = lambda: iter(())
             elif "NonbondedForce" in forces and "NonbondedGenerator" in self.generators:
                 self._name_atoms(term, has_own_lennard_jones=len(forces) == 1)
+
+    def _is_amoebas(self, force: str) -> bool:
+        """Its generators fill classes of force that have generators of their own elsewhere."""
+        own = force.removesuffix("Force") + "Generator"
+        return "AmoebaBondGenerator" in self.generators and own not in self.generators
+
+    def _atom_classes(self) -> AtomTypes:
+        known = self.forcefield._atomTypes
+        classes = [f"class={known[self.data.atomType[atom]].atomClass}" for atom in self.data.atoms]
+        return AtomTypes(classes, (), (), [(bond.atom1, bond.atom2) for bond in self.data.bonds])
 
     def _name_rows(self, term: BondedTerm, found: Iterator[tuple[list[int], str]]) -> None:
         entries: dict[tuple[int, ...], deque[str]] = defaultdict(deque)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
 
+from .. import terms
 from ..terms import (
     HarmonicAngle,
     HarmonicBond,
@@ -17,6 +19,8 @@ from ..terms import (
     PeriodicTorsion,
     Term,
 )
+from ..terms.bonded import BondedTerm
+from ..terms.couplings import TorsionCoupling
 from ..terms.torsions import RBTorsion
 from .convert import Converted
 
@@ -32,34 +36,50 @@ class AtomTypes(NamedTuple):
 
 
 def name_by_atom_types(converted: Converted, types: AtomTypes) -> None:
-    def spelled(atoms: Iterable[int]) -> str:
-        return either_way(types.bonded[atom] for atom in atoms)
-
     for term, forces in terms_and_forces(converted):
-        if isinstance(term, HarmonicBond):
-            chains = _bond_chains(term.atoms.tolist(), types.bonds)
-            tagged = (("Bond" if len(each) == 2 else "Urey-Bradley", each) for each in chains)
-            set_types(term, (f"{tag} {spelled(atoms)}" for tag, atoms in tagged))
-        elif isinstance(term, HarmonicAngle | HarmonicTorsion):
-            tag = "Angle" if isinstance(term, HarmonicAngle) else "Improper"
-            set_types(term, (f"{tag} {spelled(row)}" for row in term.atoms.tolist()))
-        elif isinstance(term, RBTorsion):
-            spellings = map(spelled, term.atoms.tolist())
-            set_types(term, (f"Proper {each} power={n}" for each in spellings for n in range(6)))
-        elif isinstance(term, PeriodicTorsion):
-            flags = types.are_impropers or [False] * len(term.atoms)
-            rows = zip(flags, term.atoms.tolist(), term.periodicity.tolist(), strict=True)
-            labels = (
-                f"{'Improper' if is_improper else 'Proper'} {spelled(atoms)} periodicity={n}"
-                for is_improper, atoms, n in rows
-            )
-            set_types(term, labels)
-        elif isinstance(term, Nonbonded):
+        name_bonded(term, types)
+        if isinstance(term, Nonbonded):
             if "NonbondedForce" in forces:
                 set_types(term, (f"Residue {each}" for each in types.charges), ["charges"])
             if has_atomic_lennard_jones(term):
                 labels = (f"Atom {each}" for each in types.lennard_jones)
                 set_types(term, labels, ["sigma", "epsilon"])
+
+
+def name_bonded(term: Term, types: AtomTypes) -> None:
+    """It leaves any other kind of term as it is."""
+
+    def spelled(atoms: Iterable[int]) -> str:
+        return either_way(types.bonded[atom] for atom in atoms)
+
+    if isinstance(term, HarmonicBond):
+        chains = _bond_chains(term.atoms.tolist(), types.bonds)
+        tagged = (("Bond" if len(each) == 2 else "Urey-Bradley", each) for each in chains)
+        set_types(term, (f"{tag} {spelled(atoms)}" for tag, atoms in tagged))
+    elif isinstance(term, HarmonicAngle | HarmonicTorsion):
+        tag = "Angle" if isinstance(term, HarmonicAngle) else "Improper"
+        set_types(term, (f"{tag} {spelled(row)}" for row in term.atoms.tolist()))
+    elif isinstance(term, RBTorsion):
+        spellings = map(spelled, term.atoms.tolist())
+        set_types(term, (f"Proper {each} power={n}" for each in spellings for n in range(6)))
+    elif isinstance(term, PeriodicTorsion):
+        flags = types.are_impropers or [False] * len(term.atoms)
+        rows = zip(flags, term.atoms.tolist(), term.periodicity.tolist(), strict=True)
+        labels = (
+            f"{'Improper' if is_improper else 'Proper'} {spelled(atoms)} periodicity={n}"
+            for is_improper, atoms, n in rows
+        )
+        set_types(term, labels)
+    elif isinstance(term, BondedTerm) and type(term) in _AMOEBA:
+        set_types(term, _amoeba_labels(term, types.bonded))
+
+
+def _amoeba_labels(term: BondedTerm, types: Sequence[str]) -> Iterator[str]:
+    tag, columns, spell = _AMOEBA[type(term)]
+    periodicities = term.periodicity.tolist() if isinstance(term, TorsionCoupling) else []
+    for row, n in zip_longest(term.atoms[:, columns].tolist(), periodicities):
+        label = f"{tag} {spell(types[atom] for atom in row)}"
+        yield label if n is None else f"{label} periodicity={n}"
 
 
 def terms_and_forces(converted: Converted) -> Iterator[tuple[Any, list[str]]]:
@@ -115,3 +135,17 @@ def either_way(types: Iterable[str]) -> str:
     """One spelling for a chain of atom types and for its reverse."""
     forward = list(types)
     return " ".join(min(forward, forward[::-1]))
+
+
+# A tag, the columns of a row that choose its entry, and their spelling. A coupling that is read
+# backwards has its constants in another order, and so another name.
+_AMOEBA: dict[type, tuple[str, list[int], Callable[[Iterable[str]], str]]] = {
+    terms.AmoebaBond: ("Bond", [0, 1], either_way),
+    terms.AmoebaAngle: ("Angle", [0, 1, 2], either_way),
+    terms.InPlaneAngle: ("InPlaneAngle", [0, 1, 2], either_way),
+    terms.OutOfPlaneBend: ("OutOfPlaneBend", [3, 1], " ".join),
+    terms.PiTorsion: ("PiTorsion", [2, 3], either_way),
+    terms.StretchBend: ("StretchBend", [0, 1, 2], " ".join),
+    terms.StretchTorsion: ("StretchTorsion", [0, 1, 2, 3], " ".join),
+    terms.AngleTorsion: ("AngleTorsion", [0, 1, 2, 3], " ".join),
+}

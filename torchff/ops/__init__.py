@@ -17,6 +17,16 @@ from .backend import backends, simd_level, simd_levels
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
 from .born import born_integral_sum, born_pair_energy
 from .cmap import cmap_energy
+from .cmm import lengths
+from .cmm_composites import (
+    cmm_angles,
+    cmm_bond_charge_flux,
+    cmm_elec_from_pairs,
+    cmm_field_dependent_morse_bond,
+    cmm_non_elec_nonbonded_interaction_from_pairs,
+    cmm_polarization_energy_from_induced_multipoles,
+    compute_cmm_polarization_real_space,
+)
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .device import check_device
 from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
@@ -61,6 +71,13 @@ __all__ = [
     "check_device",
     "cluster_list",
     "cmap_energy",
+    "cmm_angles",
+    "cmm_bond_charge_flux",
+    "cmm_elec_from_pairs",
+    "cmm_field_dependent_morse_bond",
+    "cmm_non_elec_nonbonded_interaction_from_pairs",
+    "cmm_polarization_energy_from_induced_multipoles",
+    "compute_cmm_polarization_real_space",
     "cosine_angle_energy",
     "coulomb_energy",
     "dispersion_exclusion_energy",
@@ -74,6 +91,7 @@ __all__ = [
     "harmonic_torsion_energy",
     "in_plane_angle_energy",
     "induced_pair_energy",
+    "lengths",
     "lennard_jones_12_6_4_energy",
     "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",

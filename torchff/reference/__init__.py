@@ -13,14 +13,15 @@ from .angle import (
 from .bond import amoeba_bond_energy, harmonic_bond_energy, morse_bond_energy
 from .born import born_integral_sum, born_pair_energy
 from .cmap import cmap_energy
+from .cmm import lengths
 from .coulomb import coulomb_energy, ewald_exclusion_energy
 from .dispersion import dispersion_exclusion_energy, tang_toennies_energy
-from .ewald import ewald_energy
+from .ewald import ewald_energy, multipole_ewald_energy
 from .frames import rotate_moments, rotated_moment_sum, rotation_matrices
 from .multipoles import multipole_pair_energy
 from .nblist import neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
-from .pme import dispersion_pme_energy, pme_energy
+from .pme import dispersion_pme_energy, multipole_pme_energy, pme_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
 from .valence import (
@@ -60,12 +61,15 @@ __all__ = [
     "harmonic_torsion_energy",
     "in_plane_angle_energy",
     "induced_pair_energy",
+    "lengths",
     "lennard_jones_12_6_4_energy",
     "lennard_jones_12_6_4_tail_energy",
     "lennard_jones_energy",
     "lennard_jones_tail_energy",
     "morse_bond_energy",
+    "multipole_ewald_energy",
     "multipole_pair_energy",
+    "multipole_pme_energy",
     "neighbor_list",
     "nonbonded_energy",
     "nonbonded_exception_energy",

@@ -52,6 +52,12 @@ def harmonic_angle_energy(
     return total(0.5 * k * _deviation_and_square(coords, angles, theta0, box)[1])
 
 
+def anharmonic_factor(
+    delta: Tensor, cubic: float, quartic: float, pentic: float, sextic: float
+) -> Tensor:
+    return 1 + delta * (cubic + delta * (quartic + delta * (pentic + delta * sextic)))
+
+
 def amoeba_angle_energy(
     coords: Tensor,
     angles: Tensor,
@@ -64,8 +70,7 @@ def amoeba_angle_energy(
     box: Tensor | None = None,
 ) -> Tensor:
     delta, square = _deviation_and_square(coords, angles, theta0, box)
-    series = 1 + delta * (cubic + delta * (quartic + delta * (pentic + delta * sextic)))
-    return total(k * square * series)
+    return total(k * square * anharmonic_factor(delta, cubic, quartic, pentic, sextic))
 
 
 def cosine_angle_energy(

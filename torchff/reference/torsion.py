@@ -11,7 +11,11 @@ from .geometry import length, links, total
 
 
 def torsions(coords: Tensor, torsions: Tensor, box: Tensor | None = None) -> Tensor:
-    first, axis, last = links(coords, torsions, box).unbind(1)
+    return dihedrals(*links(coords, torsions, box).unbind(1))
+
+
+def dihedrals(first: Tensor, axis: Tensor, last: Tensor) -> Tensor:
+    """From the three links of each row."""
     near, far = torch.linalg.cross(first, axis), torch.linalg.cross(axis, last)
     sine, cosine = length(axis) * (near * last).sum(1), (near * far).sum(1)
     # Three atoms in a line define no angle: call it zero, with no gradient.

@@ -1,5 +1,6 @@
 """Force-field terms as nn.Modules that hold their indices and parameters."""
 
+from .amoeba_vdw import AmoebaVdw
 from .base import ParameterTypes, Term
 from .bonded import (
     AmoebaAngle,
@@ -12,6 +13,7 @@ from .bonded import (
     PeriodicTorsion,
 )
 from .cmap import CMAP
+from .cmm import CMMWater
 from .couplings import AngleTorsion, StretchBend, StretchTorsion
 from .custom import (
     CustomAngle,
@@ -53,8 +55,10 @@ __all__ = [
     "PME",
     "AmoebaAngle",
     "AmoebaBond",
+    "AmoebaVdw",
     "AngleTorsion",
     "Buffered147",
+    "CMMWater",
     "CosineAngle",
     "CovalentScales",
     "CustomAngle",

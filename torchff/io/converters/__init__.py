@@ -1,11 +1,12 @@
 """A converter for each class of OpenMM force that torchff reproduces."""
 
-from . import bonded, custom, multipoles, nonbonded, solvent, valence
+from . import amoeba_vdw, bonded, custom, multipoles, nonbonded, solvent, valence
 
 CONVERTERS = (
     bonded.CONVERTERS
     | valence.CONVERTERS
     | nonbonded.CONVERTERS
+    | amoeba_vdw.CONVERTERS
     | multipoles.CONVERTERS
     | solvent.CONVERTERS
     | custom.CONVERTERS

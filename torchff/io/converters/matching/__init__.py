@@ -6,6 +6,7 @@ from typing import Any
 
 from ..base import Conversion, Match
 from .bonded import match_bonded
+from .compound import match_compound
 from .nonbonded import match_nonbonded
 from .reading import NoMatch
 from .solvent import match_solvent
@@ -15,6 +16,7 @@ _MATCHERS = {
     "CustomAngleForce": match_bonded,
     "CustomTorsionForce": match_bonded,
     "CustomExternalForce": match_bonded,
+    "CustomCompoundBondForce": match_compound,
     "CustomNonbondedForce": match_nonbonded,
     "CustomGBForce": match_solvent,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -74,8 +74,8 @@ def match_bonded(force: Any, conversion: Conversion) -> Match:
 def _built_in(
     force: Any, conversion: Conversion, source: Force, energy: Polynomial, solution: Solution
 ) -> Term:
-    form, values = FORMS[solution.form], _parameters(source, solution)
-    solved = _solved(source, solution, values)
+    form, values = FORMS[solution.form], evaluate_rows(source, solution)
+    solved = solved_items(source, solution, values, form.scales)
     # Where the energy is zero throughout, b0 or σ may have come out as 0/0.
     absent = np.all([_evaluate(source, each) == 0 for each in collect(energy).values()], axis=0)
     require((solved | absent).all())
@@ -85,7 +85,7 @@ def _built_in(
         values["d"][:, absent] = 1
     return _TERMS[solution.form](
         np.tile(source.atoms, (len(solution.rows), 1)),
-        **_flat(values),
+        **flat(values),
         **dict(zip(form.constants, solution.constants, strict=True)),
         periodic=force.usesPeriodicBoundaryConditions(),
         dtype=conversion.dtype,
@@ -96,8 +96,9 @@ def _mapped(
     force: Any, conversion: Conversion, source: Force, energy: Polynomial, solution: Solution
 ) -> Term:
     """The solution must hold for all values of the global parameters, not just the present ones."""
-    values = _parameters(source, solution)
-    require(_solved(source, solution, values).all() and np.all(values.get("d", 1) > 0))
+    values = evaluate_rows(source, solution)
+    require(solved_items(source, solution, values, FORMS[solution.form].scales).all())
+    require(np.all(values.get("d", 1) > 0))
     rows = [{name: row[name] for name in FORMS[solution.form].parameters} for row in solution.rows]
     formulas = [each for row in rows for each in row.values()]
     used = frozenset().union(*(each.names for each in formulas))
@@ -116,7 +117,7 @@ def _mapped(
         {name: each for name, each in source.columns.items() if name in used},
         conversion.global_parameters(force),
         constants=solution.constants,
-        periodicity=_flat(values).get("periodicity"),
+        periodicity=flat(values).get("periodicity"),
         periodic=force.usesPeriodicBoundaryConditions(),
         dtype=conversion.dtype,
     )
@@ -126,15 +127,16 @@ def _evaluate(source: Force, value: Polynomial) -> np.ndarray:
     return source.evaluate(value, source.columns | source.globals, len(source.atoms))
 
 
-def _parameters(source: Force, solution: Solution) -> dict[str, np.ndarray]:
+def evaluate_rows(source: Force, solution: Solution) -> dict[str, np.ndarray]:
     """(rows for each item, items)"""
     rows = solution.rows
     return {name: np.stack([_evaluate(source, row[name]) for row in rows]) for name in rows[0]}
 
 
-def _solved(source: Force, solution: Solution, values: dict[str, np.ndarray]) -> np.ndarray:
+def solved_items(
+    source: Force, solution: Solution, values: dict[str, np.ndarray], scales: Collection[str]
+) -> np.ndarray:
     """For which items the built-in form is the formula."""
-    scales = FORMS[solution.form].scales
     checks = [
         (np.abs(v) < (np.inf if n in scales else _MAX_PLACE)).all(0) for n, v in values.items()
     ]
@@ -146,6 +148,6 @@ def _solved(source: Force, solution: Solution, values: dict[str, np.ndarray]) ->
     return np.all(checks, axis=0)
 
 
-def _flat(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def flat(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     types = {"periodicity": np.int64}
     return {name: each.ravel().astype(types.get(name, float)) for name, each in values.items()}

@@ -27,7 +27,7 @@ def bond(formula: Expansion) -> Solution | None:
     r = formula.algebra["r"]
     if found := harmonic(formula, r):
         return Solution("bond", "harmonic_bond", [{"b0": found[0], "k": found[1]}])
-    for b0, k, higher in _anharmonic(formula, r, 4):
+    for b0, k, higher in anharmonic(formula, r, 4):
         return Solution("bond", "amoeba_bond", [{"b0": b0, "k": k}], higher)
     return _morse(formula, r) or _pairs(formula, r)
 
@@ -37,7 +37,7 @@ def angle(formula: Expansion) -> Solution | None:
     theta = algebra["theta"]
     if found := harmonic(formula, theta):
         return Solution("angle", "harmonic_angle", [{"theta0": found[0], "k": found[1]}])
-    for theta0, k, higher in _anharmonic(formula, theta, 6):
+    for theta0, k, higher in anharmonic(formula, theta, 6):
         return Solution("angle", "amoeba_angle", [{"theta0": theta0, "k": k}], higher)
     if not (found := harmonic(formula, algebra.call("cos", theta))):
         return None
@@ -71,7 +71,7 @@ def harmonic(formula: Expansion, x: Polynomial) -> tuple[Polynomial, Polynomial]
     return (x0, k) if formula.equals("k/2 * (x-x0)^2", k=k, x=x, x0=x0) else None
 
 
-def _anharmonic(
+def anharmonic(
     formula: Expansion, x: Polynomial, most: int
 ) -> Iterator[tuple[Polynomial, Polynomial, list[float]]]:
     """x0, k and the numbers c that make it k·d²·(1 + c₁·d + c₂·d² + …), with d = x − x0."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,15 +56,21 @@ class Force:
                 spline_coefficients(values, each.periodic) if each.ranges else values
             )
 
-    def parse(self, text: str, known: Collection[str]) -> Node:
-        """It must use no names but the `known` ones, and those must be unambiguous."""
+    def parse(
+        self, text: str, known: Collection[str], measures: Mapping[str, int] = MappingProxyType({})
+    ) -> Node:
+        """It must use no names but the `known` ones, and those must be unambiguous.
+
+        `measures` are the force's own functions, with their numbers of arguments.
+        """
 
         def mark(node: Node) -> Node:
             if isinstance(node, Call) and node.function in self._arities:
                 return Call(_TABLE + node.function, node.arguments)
             return node
 
-        tree = parse(text, self._arities)
+        require(self._arities.keys().isdisjoint(measures))
+        tree = parse(text, {**measures, **self._arities})
         require(len(set(known)) == len(known) and set(names(tree)) <= set(known))
         return rewrite(tree, mark)
 

@@ -1,0 +1,3 @@
+#include "common/cpu/listed.h"
+// The drivers come first.
+#include "valence/valence_kernels.h"
