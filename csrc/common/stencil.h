@@ -7,6 +7,13 @@
 #include "common/jet.h"
 #include "common/spline.h"
 
+// A GPU unrolls the loop over a stencil's planes if it knows their number, and otherwise must not.
+#ifdef __CUDACC__
+#define TORCHFF_UNROLL_PLANES _Pragma("unroll (kOrder == kAnyOrder ? 1 : kOrder)")
+#else
+#define TORCHFF_UNROLL_PLANES
+#endif
+
 namespace torchff::TORCHFF_ISA {
 
 template <int kOrder>
@@ -21,7 +28,8 @@ TORCHFF_INLINE void spread_stencil(const Stencil& stencil, int order, const Jet<
   each_term<kRank>([&](int a, int b, int c) TORCHFF_LAMBDA {
     start_or_add(c == 0, sheet(a, b, 0), stencil.z(c) * Row(moments(a, b, c)));
   });
-  for (int i = 0; i < point_count<kOrder>(order); ++i) {
+  TORCHFF_UNROLL_PLANES
+  for (int i = 0, planes = point_count<kOrder>(order); i < planes; ++i) {
     Row x[kRank + 1], line[kRank + 1];
     TORCHFF_UNROLL
     for (int a = 0; a <= kRank; ++a) x[a] = stencil.x(a, i);
@@ -45,7 +53,8 @@ TORCHFF_INLINE Jet<S, kDepth> gather_stencil(const Stencil& stencil, int order, 
   each_term<kDepth>([&](int a, int b, int c) TORCHFF_LAMBDA {
     if (c == 0) sheet(a, b, 0) = Row(0);
   });
-  for (int i = 0; i < point_count<kOrder>(order); ++i) {
+  TORCHFF_UNROLL_PLANES
+  for (int i = 0, planes = point_count<kOrder>(order); i < planes; ++i) {
     Row x[kDepth + 1], line[kDepth + 1];
     TORCHFF_UNROLL
     for (int n = 0; n <= kDepth; ++n) x[n] = stencil.x(n, i), line[n] = Row(-0.0);

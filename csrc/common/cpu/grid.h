@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/cpu/fft.h"
-#include "common/cpu/threads.h"
+#include "common/cpu/scratch.h"
 #include "common/dual.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -19,20 +19,20 @@ class Grid {
   static constexpr int kLanes = N::kLanes, kForward = -1, kBackward = 1;
 
  public:
-  explicit Grid(const Vec3<int64_t>& mesh)
+  Grid(const Vec3<int64_t>& mesh, Scratch& scratch)
       : mesh_(mesh),
         row_(2 * (mesh.z / 2 + 1)),
         along_x_(mesh.x),
         along_y_(mesh.y),
         along_z_(mesh.z) {
     for (int part = 0; part < kParts<S>; ++part) {
-      values_[part] = Buffer<T>(mesh.x * mesh.y * mesh.z);
-      spectrum_[part] = Buffer<T>(mesh.x * mesh.y * row_);
+      values_.parts[part] = scratch.take<T>(mesh.x * mesh.y * mesh.z);
+      spectrum_.parts[part] = scratch.take<T>(mesh.x * mesh.y * row_);
     }
   }
 
-  Reals<S, T> values() const { return view(values_); }
-  Reals<S, T> spectrum() const { return view(spectrum_); }
+  Reals<S, T> values() const { return values_; }
+  Reals<S, T> spectrum() const { return spectrum_; }
 
   void to_spectrum() const {
     for_planes([&](T* values, T* spectrum, const Lines& lines) {
@@ -65,13 +65,7 @@ class Grid {
   const Vec3<int64_t> mesh_;
   const int64_t row_;  // of the spectrum
   const Fft<T> along_x_, along_y_, along_z_;
-  Buffer<T> values_[kParts<S>], spectrum_[kParts<S>];
-
-  static Reals<S, T> view(const Buffer<T>* buffers) {
-    Reals<S, T> all;
-    for (int part = 0; part < kParts<S>; ++part) all.parts[part] = buffers[part].data();
-    return all;
-  }
+  Reals<S, T> values_, spectrum_;
 
   static constexpr int64_t kPointsPerTask = 4 * kAtomsPerTask;
 
@@ -81,7 +75,8 @@ class Grid {
       const Lines lines(std::max(mesh_.y, mesh_.z));
       for (int64_t x = planes.begin; x < planes.end; ++x) {
         for (int part = 0; part < kParts<S>; ++part)
-          body(&values_[part][x * mesh_.y * mesh_.z], &spectrum_[part][x * mesh_.y * row_], lines);
+          body(&values_.parts[part][x * mesh_.y * mesh_.z],
+               &spectrum_.parts[part][x * mesh_.y * row_], lines);
       }
     });
   }
@@ -92,8 +87,8 @@ class Grid {
                [&](Range packs) {
                  const Lines lines(mesh_.x);
                  const Range own{packs.begin * kLanes, std::min(packs.end * kLanes, plane)};
-                 for (const Buffer<T>& spectrum : spectrum_)
-                   columns(along_x_, spectrum.data(), mesh_.x, plane, own, sign, lines);
+                 for (T* spectrum : spectrum_.parts)
+                   columns(along_x_, spectrum, mesh_.x, plane, own, sign, lines);
                });
   }
 

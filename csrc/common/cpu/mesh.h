@@ -24,9 +24,10 @@ double mesh_of_system(const MeshInputs<S>& all, int64_t system, const LatticeSum
   }
 
   const Mat3<S> axes = mesh_to_cartesian(inverse_box, shape.mesh).template as<S>();
-  const auto atoms = sort_onto_mesh(inputs, shape, inverse_box);
-  Stencils<S> stencils(inputs, atoms.data(), shape, axes);
-  Grid<S> grid(shape.mesh);
+  Scratch scratch;
+  const MeshAtom<S>* atoms = sort_onto_mesh(inputs, shape, inverse_box, scratch);
+  const Stencils<S> stencils(inputs, atoms, shape, axes, scratch);
+  const Grid<S> grid(shape.mesh, scratch);
   stencils.spread(grid.values());
   grid.to_spectrum();
   const WaveSums<Wide> waves = convolve<S>(lattice_sum, box, shape, inputs.d_box, grid.spectrum());

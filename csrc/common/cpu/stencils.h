@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "common/cpu/scratch.h"
 #include "common/cpu/value_checks.h"
 #include "common/mesh_inputs.h"
 #include "common/stencil.h"
@@ -14,8 +15,8 @@ namespace torchff::TORCHFF_ISA {
 
 // Sorted by plane and by block of rows within it, whatever order the atoms came in.
 template <class S>
-Buffer<MeshAtom<S>> sort_onto_mesh(const SourceInputs<S>& inputs, const MeshShape& shape,
-                                   const Mat3<Like<S, double>>& inverse_box) {
+const MeshAtom<S>* sort_onto_mesh(const SourceInputs<S>& inputs, const MeshShape& shape,
+                                  const Mat3<Like<S, double>>& inverse_box, Scratch& scratch) {
   const Vec3<int64_t> mesh = shape.mesh;
   const int64_t count = inputs.system.atoms;
   constexpr int kRowsPerBlock = 8;
@@ -23,7 +24,8 @@ Buffer<MeshAtom<S>> sort_onto_mesh(const SourceInputs<S>& inputs, const MeshShap
   const auto key = [&](const MeshAtom<S>& atom) {
     return atom.cell.x * blocks + uint32_t(atom.cell.y) / kRowsPerBlock;
   };
-  Buffer<MeshAtom<S>> unsorted(count), sorted(count);
+  MeshAtom<S>*unsorted = scratch.take<MeshAtom<S>>(count),
+  *sorted = scratch.take<MeshAtom<S>>(count);
   auto places = map_ranges(count, kAtomsPerTask, [&](Range atoms) {
     std::vector<int32_t> counts(mesh.x * blocks);
     for (int64_t index = atoms.begin; index < atoms.end; ++index) {
@@ -58,12 +60,19 @@ class PackedStencil {
   using Row = Like<S, Lanes>;
 
   TORCHFF_INLINE PackedStencil(const MeshAtom<S>& atom, int order)
-      : x_(weight(atom.fraction.x, order)),
-        y_(weight(atom.fraction.y, order)),
-        z_(weight(atom.fraction.z, order)) {}
+      : z_(weight(atom.fraction.z, order)) {
+    const Weight x = weight(atom.fraction.x, order), y = weight(atom.fraction.y, order);
+    TORCHFF_UNROLL
+    for (int times = 0; times <= kDepth; ++times) {
+      for (int part = 0; part < kParts<S>; ++part) {
+        part_of(x.derivatives[times], part).store(x_[times][part]);
+        part_of(y.derivatives[times], part).store(y_[times][part]);
+      }
+    }
+  }
 
-  TORCHFF_INLINE Row x(int times, int i) const { return Row(x_.derivatives[times][i]); }
-  TORCHFF_INLINE Row y(int times, int j) const { return Row(y_.derivatives[times][j]); }
+  TORCHFF_INLINE Row x(int times, int i) const { return repeated(x_[times], i); }
+  TORCHFF_INLINE Row y(int times, int j) const { return repeated(y_[times], j); }
   TORCHFF_INLINE Row z(int times) const { return z_.derivatives[times]; }
   static TORCHFF_INLINE S total(const Row& row) { return sum(row); }
 
@@ -75,7 +84,15 @@ class PackedStencil {
  private:
   using Weight = SplineWeight<Row, kDepth>;
 
-  const Weight x_, y_, z_;
+  // In memory, from where a lane is the cheapest to repeat.
+  using Stored = T[kParts<S>][Lanes::kLanes];
+
+  const Weight z_;
+  Stored x_[kDepth + 1], y_[kDepth + 1];
+
+  static TORCHFF_INLINE Row repeated(const Stored& weights, int point) {
+    return from_parts<S>([&](int part) TORCHFF_LAMBDA { return Lanes(weights[part][point]); });
+  }
 
   static TORCHFF_INLINE Weight weight(const S& fraction, int order) {
     const Spline<T>& spline = kSplines<T>[point_count<kOrder>(order) - kLeastOrder];
@@ -92,7 +109,7 @@ class Stencils {
  public:
   // `axes` are the mesh's, and `atoms` are sorted.
   Stencils(const SourceInputs<S>& inputs, const MeshAtom<S>* atoms, const MeshShape& shape,
-           const Mat3<S>& axes)
+           const Mat3<S>& axes, Scratch& scratch)
       : inputs_(inputs),
         atoms_(atoms),
         axes_(axes),
@@ -106,13 +123,15 @@ class Stencils {
       const Range own = slabs_[task].atoms = share_of(count, int(task), int(slabs_.size()));
       if (own.size())
         slabs_[task].planes = {atoms[own.begin].cell.x, atoms[own.end - 1].cell.x + order_};
+      for (T*& values : slabs_[task].values)
+        values = scratch.take<T>(slabs_[task].planes.size() * plane_);
     }
   }
 
-  void spread(const Reals<S, T>& grid) {
+  void spread(const Reals<S, T>& grid) const {
     run_tasks(int(slabs_.size()), [&](int task) {
-      Slab& slab = slabs_[task];
-      for (Buffer<T>& values : slab.values) values = Buffer<T>::zeros(slab.planes.size() * plane_);
+      const Slab& slab = slabs_[task];
+      for (T* values : slab.values) std::fill_n(values, slab.planes.size() * plane_, T(0));
       inputs_.with_rank([&](auto rank) {
         constexpr int kRank = decltype(rank)::value;
         with_order<S, kRank>(order_, [&](auto order) { spread_atoms<order, kRank>(slab); });
@@ -156,7 +175,7 @@ class Stencils {
 
   struct Slab {
     Range atoms, planes;
-    Buffer<T> values[kParts<S>];
+    T* values[kParts<S>];
   };
 
   const SourceInputs<S>& inputs_;
@@ -172,8 +191,7 @@ class Stencils {
     const int64_t offset =
         (atom.cell.x - slab.planes.begin) * plane_ + atom.cell.y * row_ + atom.cell.z;
     Reals<S, T> points;
-    for (int part = 0; part < kParts<S>; ++part)
-      points.parts[part] = slab.values[part].data() + offset;
+    for (int part = 0; part < kParts<S>; ++part) points.parts[part] = slab.values[part] + offset;
     return points;
   }
 
@@ -183,8 +201,7 @@ class Stencils {
     for (int part = 0; part < kParts<S>; ++part) {
       T* plane = grid.parts[part] + x % mesh_.x * mesh_.y * mesh_.z;
       for (int64_t y = 0, wrapped_y = 0; y < mesh_.y + order_ - 1; ++y) {
-        T* __restrict padded =
-            slab.values[part].data() + (x - slab.planes.begin) * plane_ + y * row_;
+        T* __restrict padded = slab.values[part] + (x - slab.planes.begin) * plane_ + y * row_;
         T* __restrict wrapped = plane + wrapped_y * mesh_.z;
         for (int64_t left = mesh_.z + order_ - 1; left > 0; left -= mesh_.z, padded += mesh_.z) {
           const int64_t count = std::min(left, mesh_.z);

@@ -38,7 +38,7 @@ __global__ void prepare_mesh(MeshSort<S> sort, const __grid_constant__ Spline<do
 // E = ½·Σ G(m²)·|S(m)|² / V over the waves m, and the spectrum becomes that of dE/d(mesh). The sums
 // over the sources ride along, to save a launch.
 template <class S, class LatticeSum, class T = Real<S>>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, 1)
     convolve(MeshSort<S> sort, LatticeSum lattice_sum, const T* moduli, Reals<S, T> spectrum,
              Adder<double> adder) {
   const Vec3<int32_t> mesh = sort.mesh.template as<int32_t>();

@@ -135,8 +135,9 @@ struct StencilLane {
   }
 };
 
+// For multipoles, the second bound keeps ptxas from spilling registers to fit more blocks.
 template <class S, int kOrder, int kRank>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kRank > 0)
     spread_sources(MeshSort<S> sort, const __grid_constant__ Spline<Real<S>> spline, int part,
                    Adder<Real<S>> grid) {
   using Lane = StencilLane<S, kOrder, kRank>;

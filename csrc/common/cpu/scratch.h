@@ -1,0 +1,46 @@
+// Memory for the large arrays of one call.
+#pragma once
+
+#include "common/cpu/threads.h"
+
+namespace torchff::TORCHFF_ISA {
+
+// The calling thread keeps the memory for its next call, since the allocator would return it to the
+// system, and fresh pages can cost a quarter of a mesh's time. A thread may have one at a time.
+class Scratch {
+ public:
+  Scratch() : kept_(kept()) {
+    if (kept_.wanted <= kept_.size) return;
+    const int64_t size = kept_.wanted + kept_.wanted / 8;
+    kept_ = {Buffer<char>(size), size, 0};
+  }
+
+  // Uninitialised, on a cache line. It lasts as long as this object.
+  template <class T>
+  T* take(int64_t count) {
+    const int64_t start = used_, bytes = (count * int64_t(sizeof(T)) / kLine + 1) * kLine;
+    used_ += bytes;
+    if (used_ <= kept_.size) return reinterpret_cast<T*>(&kept_.memory[start]);
+    if (used_ <= kMostKept) kept_.wanted = used_;
+    return reinterpret_cast<T*>(others_.emplace_back(bytes).data());
+  }
+
+ private:
+  static constexpr int64_t kLine = 64, kMostKept = 1 << 26;
+
+  struct Kept {
+    Buffer<char> memory;
+    int64_t size = 0, wanted = 0;
+  };
+
+  static Kept& kept() {
+    thread_local Kept own;
+    return own;
+  }
+
+  Kept& kept_;
+  int64_t used_ = 0;
+  std::vector<Buffer<char>> others_;
+};
+
+}  // namespace torchff::TORCHFF_ISA
