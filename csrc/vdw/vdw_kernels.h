@@ -22,9 +22,10 @@ void register_kernels(Library& library) {
     listed_pairs<decltype(real)>(call, results, Buffered147(), {typed("radius"), typed("epsilon")});
   });
   implement(library, kBuffered147Clusters, [](auto real, const Call& call, Results& results) {
-    clustered<decltype(real)>(
-        call, results,
-        interaction<Source::kTable, Source::kTable>(Buffered147(), {"radius", "epsilon"}));
+    using T = decltype(real);
+    const Switched<T, Buffered147> formula{{}, checked_switch<T>(call)};
+    clustered<T>(call, results,
+                 interaction<Source::kTable, Source::kTable>(formula, {"radius", "epsilon"}));
   });
   implement(library, kLennardJonesTail, [](auto real, const Call& call, Results& results) {
     tail_of_call<decltype(real)>(call, results);

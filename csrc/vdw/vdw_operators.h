@@ -18,7 +18,7 @@ inline constexpr EnergyOperator kBuffered147{
 inline constexpr EnergyOperator kBuffered147Clusters{
     "compute_vdw_14_7_energy_from_clusters",
     "Tensor coords, Tensor clusters, Tensor? box, Tensor radius, Tensor epsilon, float cutoff, "
-    "Tensor atom_types"};
+    "Tensor atom_types, float? switch_distance=None"};
 
 inline constexpr EnergyOperator kLennardJonesTail{
     "compute_lennard_jones_tail_energy",

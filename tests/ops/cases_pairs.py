@@ -98,7 +98,9 @@ CASES = [
         LENNARD_JONES,
         clusters=False,
     ),
-    *_isotropic("compute_vdw_14_7_energy", reference.buffered_14_7_energy, BUFFERED),
+    *_isotropic(
+        "compute_vdw_14_7_energy", reference.buffered_14_7_energy, BUFFERED, clusters=False
+    ),
     *_isotropic(
         "compute_tang_tonnies_dispersion_energy", reference.tang_toennies_energy, DISPERSION
     ),
@@ -110,6 +112,12 @@ CASES = [
         "compute_lennard_jones_12_6_4_energy_from_clusters",
         vdw.lennard_jones_12_6_4_energy,
         lambda inputs: inputs.clusters() | inputs.tables(**INVERSE_POWERS),
+        constants={"switch_distance": 0.5},
+    ),
+    _OnNeighbors(
+        "compute_vdw_14_7_energy_from_clusters",
+        vdw.switched_14_7_energy,
+        lambda inputs: inputs.clusters() | inputs.tables(**BUFFERED),
         constants={"switch_distance": 0.5},
     ),
     Case(

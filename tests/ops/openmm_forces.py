@@ -31,6 +31,7 @@ FORMULAS = {
     ),
     "nonbonded_exception_energy": f"coul_constant*charge_products/r + {LENNARD_JONES}",
 }
+FORMULAS["switched_14_7_energy"] = FORMULAS["buffered_14_7_energy"]
 BUILT_IN = {
     "harmonic_bond_energy": (openmm.HarmonicBondForce, ["b0", "k"]),
     "harmonic_angle_energy": (openmm.HarmonicAngleForce, ["theta0", "k"]),

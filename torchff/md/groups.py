@@ -48,7 +48,8 @@ class TermGroup:
 
         def list_for(search: list[Any]) -> NeighborList:
             own = next_list()
-            own.search, own.readers = search, []
+            assert isinstance(stand_in, PairTerm)
+            own.search, own.readers, own.sites = search, [], stand_in.interaction_sites
             self._lists.append(own)
             return own
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,16 +21,18 @@ class NeighborList:
             self.origin = [each.clone() for each in self.place]
         self.clusters: Tensor | None = None
         self.search: list[Any] = []
+        self.sites: Callable[[Tensor], Tensor] = lambda coords: coords  # where the term acts
         self.readers: list[list[Any]] = []  # the arguments of each call that takes the list
 
     def refresh(self) -> None:
+        self.search[0] = self.sites(self.place[0])
         self.search[_PREVIOUS] = kept = self.clusters
         fresh = _search(*self.search)
         if kept is not None and fresh.is_cuda and fresh.shape == kept.shape:
             kept.copy_(fresh)  # a graph reads it where it is
         elif fresh.numel():
             self._keep(fresh)
-            for origin, now in zip(self.origin, self.place, strict=True):
+            for origin, now in zip(self.origin, self.search, strict=False):
                 origin.copy_(now)
         for arguments in self.readers:
             arguments[1] = self.clusters

@@ -11,15 +11,12 @@ from torch import Tensor
 from .. import reference
 from ..reference import vdw
 from ._rules import load_extension, register_energy
-from .nblist import on_clusters
 
 load_extension("vdw")
 register_energy("compute_lennard_jones_energy", reference.lennard_jones_energy)
 register_energy("compute_lennard_jones_tail_energy", reference.lennard_jones_tail_energy)
 register_energy("compute_vdw_14_7_energy", reference.buffered_14_7_energy)
-register_energy(
-    "compute_vdw_14_7_energy_from_clusters", on_clusters(reference.buffered_14_7_energy)
-)
+register_energy("compute_vdw_14_7_energy_from_clusters", vdw.switched_14_7_energy)
 register_energy(
     "compute_lennard_jones_12_6_4_energy_from_clusters", vdw.lennard_jones_12_6_4_energy
 )

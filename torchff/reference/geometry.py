@@ -44,7 +44,8 @@ def inverse(box: Tensor) -> Tensor:
 
 def cell_volume(box: Tensor) -> Tensor:
     """A triple product, since `det` has wrong higher derivatives in forward mode."""
-    signed = (box[0] * torch.linalg.cross(box[1], box[2])).sum()
+    a, b, c = box.unbind(-2)
+    signed = (a * torch.linalg.cross(b, c)).sum(-1)
     # Not abs(), whose second derivative needs a kind of tensor that some devices lack.
     return torch.where(signed < 0, -signed, signed)
 

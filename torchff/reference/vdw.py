@@ -50,6 +50,10 @@ def switch(distance: Tensor, start: float, cutoff: float) -> Tensor:
     return 1 - z**3 * (10 - 15 * z + 6 * z**2)
 
 
+def switched(energies: Tensor, distance: Tensor, start: float | None, cutoff: float) -> Tensor:
+    return energies if start is None else energies * switch(distance, start, cutoff)
+
+
 def lennard_jones_energy(
     coords: Tensor,
     pairs: Tensor,
@@ -95,9 +99,23 @@ def lennard_jones_12_6_4_energy(
     near = select_pairs(coords, neighbors[0], box, cutoff, neighbors[1])
     values = (near.parameter(symmetric(table), atom_types) for table in (c12, c6, c4))
     energies = lennard_jones_12_6_4(near.distance, *values)
-    if switch_distance is not None:
-        energies = energies * switch(near.distance, switch_distance, cutoff)
-    return total(energies)
+    return total(switched(energies, near.distance, switch_distance, cutoff))
+
+
+def switched_14_7_energy(
+    coords: Tensor,
+    neighbors: tuple[Tensor, Tensor],
+    box: Tensor | None,
+    radius: Tensor,
+    epsilon: Tensor,
+    cutoff: float,
+    atom_types: Tensor,
+    switch_distance: float | None = None,
+) -> Tensor:
+    near = select_pairs(coords, neighbors[0], box, cutoff, neighbors[1])
+    values = (near.parameter(symmetric(table), atom_types) for table in (radius, epsilon))
+    energies = buffered_14_7(near.distance, *values)
+    return total(switched(energies, near.distance, switch_distance, cutoff))
 
 
 def _missing_integral(power: int, cutoff: float, switch_distance: float | None) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..reference.vdw import lennard_jones_12_6_4, switch
+from ..reference.vdw import lennard_jones_12_6_4, switched
 from .arrays import Array
 from .nonbonded_options import check_options
 from .systems import Interactions, Systems
@@ -73,9 +73,7 @@ class LennardJones1264(TypedPairTerm):
 
     def _pair_energies(self, distance: Tensor, of_pairs: Callable[[Tensor], Tensor]) -> Tensor:
         energies = lennard_jones_12_6_4(distance, *map(of_pairs, (self.c12, self.c6, self.c4)))
-        if self.switch_distance is None:
-            return energies
-        return energies * switch(distance, self.switch_distance, self.cutoff)
+        return switched(energies, distance, self.switch_distance, self.cutoff)
 
     def _interactions(self, systems: Systems) -> dict[str, Interactions]:  # type: ignore[override]
         parts = {"pairs": super()._interactions(systems)}

@@ -55,11 +55,7 @@ class PairTerm(Term):
         offsets: Tensor | None = None,
     ) -> Tensor:
         """A list that fits, made from the one that the last call left."""
-        if coords.shape[-2] != self.num_atoms:
-            frames = "B, " if coords.dim() == 3 else ""
-            raise ValueError(
-                f"coords must have shape ({frames}{self.num_atoms}, 3), got {shape_text(coords)}"
-            )
+        self._check_size(coords)
         if box is not None and self.cutoff == math.inf:
             raise ValueError(
                 f"box must be None, since {self._class_name} has no cutoff, got a box:"
@@ -72,6 +68,17 @@ class PairTerm(Term):
             )  # fmt: skip
         else:
             return self._kept_clusters(coords, box, leading, offsets)
+
+    def interaction_sites(self, coords: Tensor) -> Tensor:
+        """The points between which the term acts, and on which its list is built."""
+        return coords
+
+    def _check_size(self, coords: Tensor) -> None:
+        if coords.shape[-2] != self.num_atoms:
+            frames = "B, " if coords.dim() == 3 else ""
+            raise ValueError(
+                f"coords must have shape ({frames}{self.num_atoms}, 3), got {shape_text(coords)}"
+            )
 
     def _kept_clusters(
         self, coords: Tensor, box: Tensor | None, leading: Tensor | None, offsets: Tensor | None

@@ -112,6 +112,7 @@ class Buffered147(TypedPairTerm):
             self.epsilon,
             self.cutoff,
             self.atom_types,
+            None,
             offsets,
         )
 

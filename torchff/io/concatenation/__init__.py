@@ -84,7 +84,8 @@ class _Joiner:
         joined = kind.build(**given, dtype=self.dtype)
         for each in (each for each in kind.parameters if each in given):
             parameter = joined.get_parameter(each)
-            parameter.requires_grad_(any(getattr(t, each).requires_grad for t in terms.values()))
+            sources = (getattr(term, each) for term in terms.values())
+            parameter.requires_grad_(any(p is not None and p.requires_grad for p in sources))
             if all(each in term.types for term in terms.values()):
                 types = _join_types([term.types[each] for term in terms.values()])
                 if types is not None and types.index.shape == parameter.shape:

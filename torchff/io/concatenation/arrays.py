@@ -10,14 +10,18 @@ from torch import Tensor
 from ...model import Model
 from ...reference.vdw import lorentz_berthelot
 from ...terms import CustomTerm, GeneralizedBorn, Nonbonded, PolarizableMultipoles, Term
+from ...terms.amoeba_vdw import AmoebaVdw
+from ...terms.cmm import CMMWater
 from ...terms.pairs import PairTerm
 from ...terms.solved import SolvedTerm
 from ..saving.kinds import Kind
+from .amoeba_vdw import join_amoeba_vdw
+from .cmm import join_cmm_water
 from .options import agreed
 
 _ATOM_TABLES = (
     "atoms", "exclusions", "excluded_pairs", "scaled_pairs", "exception_pairs", "constraint_pairs",
-    "site_atoms", "site_links",
+    "site_atoms", "site_links", "parents",
 )  # fmt: skip
 _PER_ATOM = ("atom_types", "charges", "sigma", "epsilon")
 # What switches a pair term off. Its other parameters are then 1, which no formula divides by zero.
@@ -27,8 +31,12 @@ Arrays = dict[str, Tensor]
 
 
 def join_arrays(kind: Kind, terms: dict[int, Term], sizes: list[int]) -> Arrays:
+    if kind.cls is CMMWater:
+        return join_cmm_water(kind, terms, len(sizes))
     starts = [0, *itertools.accumulate(sizes)]
     own = {i: _read(kind, term, i, starts[i], sizes[i]) for i, term in terms.items()}
+    if kind.cls is AmoebaVdw:
+        return join_amoeba_vdw(own, starts)
     if kind.cls is Model:
         if len(own) < len(sizes) or any("masses" not in each for each in own.values()):
             own = {i: {k: v for k, v in each.items() if k != "masses"} for i, each in own.items()}

@@ -80,7 +80,21 @@ _NONBONDED = Kind(
     derived=("has_lennard_jones",),
 )
 
+_AMOEBA_OPTIONS = (
+    dict.fromkeys(("potential", "sigma_rule", "epsilon_rule"), TEXT) | _SWITCH_AND_TAIL
+)
+
 KINDS = {
+    "AmoebaVdw": Kind(
+        terms.AmoebaVdw,
+        terms.AmoebaVdw,
+        _reader(*_AMOEBA_OPTIONS),
+        _PAIR_OPTIONS | _AMOEBA_OPTIONS,
+        indices=("atom_types", "parents", "type_pairs", "exclusions"),
+        parameters=("sigma", "epsilon", "reductions", "pair_sigma", "pair_epsilon", "scale"),
+        optional=("scale",),
+        derived=("tail_quadrature",),
+    ),
     "Buffered147": _typed_pair(terms.Buffered147, "radius", "epsilon"),
     "TangToennies": _typed_pair(terms.TangToennies, "c6", "b"),
     "Slater": _typed_pair(terms.Slater, "A", "B"),
