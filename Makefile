@@ -68,6 +68,7 @@ format: $(VENV)/.installed
 benchmark: build
 	$(BIN)/python benchmarks/forces.py
 	$(BIN)/python benchmarks/force_fields.py
+	$(BIN)/python benchmarks/polarizable.py
 	$(BIN)/python benchmarks/dynamics.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/training.py

@@ -17,6 +17,7 @@ nav:
   - bonded.md
   - nonbonded.md
   - solvent.md
+  - polarization.md
   - sites.md
   - custom.md
   - matching.md

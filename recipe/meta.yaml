@@ -65,6 +65,7 @@ requirements:
 test:
   imports:
     - torchff
+    - torchff_amoeba
     - torchff_angle
     - torchff_bond
     - torchff_born
@@ -75,6 +76,7 @@ test:
     - torchff_ewald
     - torchff_frames
     - torchff_md
+    - torchff_multipoles
     - torchff_nblist
     - torchff_nonbonded
     - torchff_pme

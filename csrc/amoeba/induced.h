@@ -37,12 +37,11 @@ struct InducedDipoles {
     const Radials<N> bare = bare_radials(s, N(smooth.potential.constant));
 
     const N volumes = first[kVolume] * second[kVolume];
-    const auto if_damped = [&](const N& x) TORCHFF_LAMBDA {
-      return select(abs(volumes) <= N(0), N(0), x);
-    };
+    const auto if_damped = [&](const N& x)
+                               TORCHFF_LAMBDA { return select(abs(volumes) <= N(0), N(0), x); };
     // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
-    const N share = select(first[kThole] < second[kThole], N(1),
-                           keep(first[kThole] <= second[kThole], N(0.5)));
+    const N share =
+        select(first[kThole] < second[kThole], N(1), keep(first[kThole] <= second[kThole], N(0.5)));
     const N reach = if_damped(s.r2 * s.r * inverse_sqrt(volumes));
     const N y = reach * (share * first[kThole] + (N(1) - share) * second[kThole]);
     const Decaying<N> lost = decaying<Thole>(bare, y, if_damped(exp(-y)));

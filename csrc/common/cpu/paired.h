@@ -23,7 +23,7 @@ struct alignas(64) PairLanes {
   Mask<T, kLanes> counts;
   N d_atoms[2][kColumns], d_row[kMostRowValues], energy;
   RecordStarts<kLanes> records[2];
-  int64_t rows[kLanes], system;
+  int64_t rows[kLanes], system;  // the rows are in the order of the records
   int count;
 };
 
@@ -101,7 +101,7 @@ class PairedDriver {
   }
 
  private:
-  static constexpr int64_t kRowsPerTask = 2048, kAtomsAtOnce = 128;
+  static constexpr int64_t kRowsPerTask = 2048, kAtomsAtOnce = 128, kRowsAhead = 128;
   static constexpr int kPacksAtOnce = 4;  // their long chains of arithmetic then overlap
 
   struct Sums {
@@ -158,6 +158,7 @@ class PairedDriver {
     const int64_t base = frame * in_.system.frame_atoms;
     const int64_t* given = in_.pairs + 2 * (rows.begin - frame * in_.frame_rows);
     int64_t found[2 * kLanes];
+    for (int n = 0; n < 2 * kLanes; n += 8) __builtin_prefetch(given + 2 * kRowsAhead + n);
     if (rows.size() >= kLanes && all_within(given, place.atoms.begin - base, place.atoms.size())) {
       for (int n = 0; n < kLanes; ++n) pack.rows[n] = rows.begin + n;
       pack.count = kLanes, rows.begin += kLanes;
@@ -168,15 +169,17 @@ class PairedDriver {
     }
     pack.system = place.system;
     int64_t differences = 0;
-    TORCHFF_UNROLL
+    const uint32_t width = width_;
     for (int n = 0; n < kLanes; ++n) {
-      pack.records[0][n] = (base + given[2 * n]) * width_;
-      pack.records[1][n] = (base + given[2 * n + 1]) * width_;
+      pack.records[0].starts[n] = uint64_t(uint32_t(base + given[2 * n])) * width;
+      pack.records[1].starts[n] = uint64_t(uint32_t(base + given[2 * n + 1])) * width;
       differences |= given[2 * n] ^ given[0];
     }
     pack.records[0].same = differences == 0;
     return true;
   }
+
+  static constexpr int record_of(int lane) { return RecordStarts<kLanes>::record_of(lane); }
 
   static TORCHFF_INLINE bool all_within(const int64_t* atoms, int64_t first, int64_t count) {
     uint64_t signs = 0;
@@ -216,12 +219,16 @@ class PairedDriver {
 
   // The parts of a dual number are neighbors, both in a record and among the packs.
   TORCHFF_INLINE void gather(Lanes& pack) const {
-    static constexpr T kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    static constexpr auto kRecords = [] {
+      std::array<T, kLanes> records{};
+      for (int lane = 0; lane < kLanes; ++lane) records[lane] = T(record_of(lane));
+      return records;
+    }();
     for (int side = 0; side < 2; ++side) {
       RecordStarts<kLanes> doubled;
       if constexpr (kIsDual<S>) {
         doubled = pack.records[side];
-        for (int n = 0; n < kLanes; ++n) doubled[n] *= 2;
+        for (int64_t& start : doubled.starts) start *= 2;
       }
       const RecordStarts<kLanes>& starts = kIsDual<S> ? doubled : pack.records[side];
       const T* values = reinterpret_cast<const T*>(records_.data());
@@ -232,7 +239,7 @@ class PairedDriver {
       const Column<S>& column = in_.of_row[k];
       if (!column.stride) continue;
       int64_t places[kLanes];
-      for (int n = 0; n < kLanes; ++n) places[n] = pack.rows[n] * column.stride;
+      for (int n = 0; n < kLanes; ++n) places[n] = pack.rows[record_of(n)] * column.stride;
       pack.row[k] =
           from_parts<S>([&](int part) { return N::gather(column.values.parts[part], places); });
     }
@@ -244,7 +251,7 @@ class PairedDriver {
         T given[3][kLanes];
         for (int n = 0; n < kLanes; ++n) {
           for (int axis = 0; axis < 3; ++axis)
-            given[axis][n] = T(in_.shifts[3 * pack.rows[n] + axis]);
+            given[axis][n] = T(in_.shifts[3 * pack.rows[record_of(n)] + axis]);
         }
         steps = {N::load(given[0]), N::load(given[1]), N::load(given[2])};
       }
@@ -252,8 +259,8 @@ class PairedDriver {
       pack.steps = steps;
     }
     pack.r = r;
-    pack.counts =
-        (squared_norm(value_of(r)) <= N(in_.cutoff2)) & (N::load(kLaneNumbers) < N(T(pack.count)));
+    pack.counts = (squared_norm(value_of(r)) <= N(in_.cutoff2)) &
+                  (N::load(kRecords.data()) < N(T(pack.count)));
   }
 
   TORCHFF_INLINE void scatter(const Lanes& pack, Sums& sums) const {
@@ -269,8 +276,10 @@ class PairedDriver {
     }
     for (int k = 0; k < kMostRowValues; ++k) {
       const Column<S>& column = in_.of_row[k];
-      for (int n = 0; column.gradient && n < pack.count; ++n)
-        column.gradient[pack.rows[n] * column.stride] = pack.d_row[k][n];
+      for (int n = 0; column.gradient && n < kLanes; ++n) {
+        if (record_of(n) < pack.count)
+          column.gradient[pack.rows[record_of(n)] * column.stride] = pack.d_row[k][n];
+      }
     }
   }
 

@@ -38,23 +38,23 @@ TORCHFF_INLINE void transpose_quads(Pack<T, L> (&p)[4]) {
   }
 }
 
-// Where each of L lanes has its record.
+// Where each of L records starts. The transposition deals them out to the lanes in its own order.
 template <int L>
 struct RecordStarts {
-  int64_t starts[4][L / 4];
+  int64_t starts[L];
   bool same;
 
-  TORCHFF_INLINE int64_t& operator[](int lane) { return starts[lane % 4][lane / 4]; }
+  static constexpr int record_of(int lane) { return lane % 4 * (L / 4) + lane / 4; }
 
   template <class T>
   TORCHFF_INLINE void load(const T* base, Pack<T, L>* columns) const {
     Pack<T, L> quads[4];
     if (same) {
       TORCHFF_UNROLL
-      for (int k = 0; k < 4; ++k) quads[k] = Pack<T, L>(base[starts[0][0] + k]);
+      for (int k = 0; k < 4; ++k) quads[k] = Pack<T, L>(base[starts[0] + k]);
     } else {
       TORCHFF_UNROLL
-      for (int k = 0; k < 4; ++k) quads[k] = load_quads<L>(base, starts[k]);
+      for (int k = 0; k < 4; ++k) quads[k] = load_quads<L>(base, starts + k * L / 4);
       transpose_quads(quads);
     }
     TORCHFF_UNROLL
@@ -65,9 +65,9 @@ struct RecordStarts {
   TORCHFF_INLINE void add(T* base, const Pack<T, L>* columns) const {
     Pack<T, L> quads[4] = {columns[0], columns[1], columns[2], columns[3]};
     transpose_quads(quads);
-    if (same) return add_quads(base, starts[0], (quads[0] + quads[1]) + (quads[2] + quads[3]));
+    if (same) return add_quads(base, starts, (quads[0] + quads[1]) + (quads[2] + quads[3]));
     TORCHFF_UNROLL
-    for (int k = 0; k < 4; ++k) add_quads(base, starts[k], quads[k]);
+    for (int k = 0; k < 4; ++k) add_quads(base, starts + k * L / 4, quads[k]);
   }
 };
 
