@@ -75,7 +75,7 @@ def _cmm():
     waves |= {"switch_width": 0.2, "tolerance": 1e-7, "max_iterations": 30, "skin": 0.1}
     cluster = {"num_molecules": 2, "periodic": False}
     return {
-        "cmm_cluster": (torchff.CMMWater, cluster | {"b0": 0.16, "c6": [2e-3, 1e-4]}),
+        "cmm_cluster": (torchff.CMMWater, cluster | {"parameters": {"b0": 0.16}}),
         "cmm_box": (torchff.CMMWater, waves | {"num_molecules": 2}),
     }
 

@@ -119,6 +119,8 @@ def test_a_model_as_its_atoms_move(water):
 def test_every_kind_of_term(name):
     def results(term, coords, box):
         energy, forces = term.energy_and_forces(coords, box)
+        if isinstance(term, torchff.CMMWater):  # which has no shares
+            return energy, forces
         return energy, forces, term.atom_energies(coords, box).detach()
 
     kind, arguments = sample_arguments()[name]

@@ -12,6 +12,7 @@ from torchff import ops
 CELLS = ("triclinic", "orthorhombic", "unreduced")
 WHOLE = ("pairs", "angles", "torsions", "torsion_pairs", "clusters")
 PER_ATOM = ("moments", "induced", "scales", "local", "weights")  # two-dimensional, but no tables
+PER_ATOM += ("partners", "shells", "probes")
 
 
 @dataclass

@@ -92,7 +92,7 @@ class Case:
 
     @property
     def allows_padding(self):
-        return self.rows_name == "pairs" and not self.name.endswith("_bond_energy")
+        return self.rows_name == "pairs" and not self.name.endswith(("_bond_energy", "length_sum"))
 
     @property
     def rows_name(self):

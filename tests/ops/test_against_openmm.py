@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from ops import cases_multipoles, cases_valence
+from ops import cases_cmm, cases_multipoles, cases_valence
 from ops.cases import CASE, CASES, each_case, fused_clusters
 from ops.compare import assert_agree, assert_near, evaluate
 from ops.systems import COULOMB, CUTOFF, index, make_system
@@ -19,6 +19,8 @@ TOLERANCE = 1e-10
 QUADRATURE_TOLERANCE = 1e-5
 # In a smaller triclinic cell, the Reference platform's own neighbor search misses pairs.
 SIDE = 6
+# OpenMM has no CMM: test_cmm.py compares that with its authors' package.
+COMPARED_ELSEWHERE = cases_valence.CASES + cases_multipoles.CASES + cases_cmm.CASES
 each_cell = pytest.mark.parametrize("cell", ["open", "orthorhombic", "triclinic"])
 each_periodic_cell = pytest.mark.parametrize("cell", ["orthorhombic", "triclinic"])
 
@@ -53,7 +55,7 @@ def test_no_operator_is_left_out():
 
 
 @each_cell
-@each_case(lambda case: case.rows_name and case not in cases_valence.CASES + cases_multipoles.CASES)
+@each_case(lambda case: case.rows_name and case not in COMPARED_ELSEWHERE)
 def test_listed_operators(case, cell):
     arguments = case.arguments(cell)
     check(case.operator, arguments, [restated.listed_force(case, arguments)])

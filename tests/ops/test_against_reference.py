@@ -42,6 +42,9 @@ def test_the_table_has_every_operator():
     registered -= LONG_RANGE | FROM_ATOM_PAIRS | {"pairs_within"}
     # These solve for induced moments, and are tested through their terms.
     registered -= {name for name in registered if name.startswith("_polarizable_")}
+    registered -= {name for name in registered if name.startswith("_cmm_water_")}
+    registered -= {name for name in registered if name.startswith("cmm_")}  # see test_cmm.py
+    registered -= {"compute_cmm_polarization_real_space", "compute_lengths"}
     assert registered - searches - LATE_ERRORS - DYNAMICS - SITES == listed | MEASURES
 
 

@@ -1,5 +1,6 @@
 """Models from OpenMM systems, from files and to files. Extras are imported on first use."""
 
+from .cmm import cmm_water
 from .concatenation import Concatenation, concatenate
 from .convert import Route, explain, from_openmm
 from .loader import load
@@ -14,6 +15,7 @@ __all__ = [
     "Frame",
     "MolecularSystem",
     "Route",
+    "cmm_water",
     "concatenate",
     "explain",
     "from_openmm",

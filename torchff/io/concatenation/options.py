@@ -42,7 +42,7 @@ def join_options(kind: Kind, terms: dict[int, Term]) -> dict[str, Any]:
             options[name] = agreed(name, used) if used else next(iter(values.values()))
         elif name in ("electrostatics", "dispersion_pme"):
             options[name] = _long_range(name, values)
-        elif name in ("skin", "num_atoms"):
+        elif name in ("skin", "num_atoms", "num_molecules"):
             options[name] = (max if name == "skin" else sum)(values.values())
         else:  # as a file would hold them, since that is what a kind builds from
             plain = agreed(name, {i: option.to_json(each) for i, each in values.items()})

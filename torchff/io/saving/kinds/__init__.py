@@ -13,11 +13,11 @@ from torch import nn
 from .... import terms
 from ....model import Model
 from ....terms import Term
-from . import bonded, custom, mapped, model, pairs, polarizable, solvent
+from . import bonded, cmm, custom, mapped, model, pairs, polarizable, solvent
 from .base import Kind
 
 KINDS = model.KINDS | bonded.KINDS | pairs.KINDS | solvent.KINDS | custom.KINDS | mapped.KINDS
-KINDS |= polarizable.KINDS
+KINDS |= polarizable.KINDS | cmm.KINDS
 
 _KIND_NAMES = {kind.cls: name for name, kind in KINDS.items()}
 

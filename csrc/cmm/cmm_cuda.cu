@@ -1,0 +1,3 @@
+#include "common/cuda/paired.h"
+// The drivers come first.
+#include "cmm/cmm_kernels.h"
