@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import time
+from typing import Any
 
 import numpy as np
 import openmm
@@ -35,7 +36,7 @@ SETTINGS = {
     "mutualInducedTargetEpsilon": 1e-5,
     "rigidWater": False,
 }
-TILES = [(1, 1, 1), (1, 2, 2), (2, 2, 3), (3, 3, 3), (2, 4, 5)]
+TILES = [(1, 1, 1), (1, 2, 2), (2, 2, 3), (2, 4, 5)]
 FRAMES, ROUNDS = 20, 3
 
 
@@ -70,7 +71,9 @@ def race(system: openmm.System, frames: list[torch.Tensor]) -> None:
     for force in system.getForces():  # the same mesh for both
         if isinstance(force, openmm.AmoebaMultipoleForce):
             force.setPMEParameters(*force.getPMEParametersInContext(context))
-    racers = {"OpenMM": (openmm_calculator(context), [x.double().numpy() for x in frames[:2]])}
+    racers: dict[str, tuple[Any, list[Any]]] = {
+        "OpenMM": (openmm_calculator(context), [x.double().numpy() for x in frames[:2]])
+    }
     for name in ("float32", "float64"):
         dtype = getattr(torch, name)
         model = torchff.from_openmm(system, dtype=dtype)
@@ -89,7 +92,7 @@ def print_growth(frames: list[torch.Tensor]) -> None:
     print(f"\n{'atoms':>10}{'ms':>9}{'µs/atom':>10}")
     for tiles in TILES:
         corners = torch.tensor(np.array(list(itertools.product(*map(range, tiles)))) * EDGES)
-        tiled = [(corners[:, None] + frame).flatten(0, 1).float() for frame in frames]
+        tiled = [(corners[:, None] + frame).flatten(0, 1).float() for frame in frames[:6]]
         calculator = torchff_calculator(torchff.from_openmm(water_system(tiles)), box_of(tiles))
         seconds = min(seconds_per_frame(calculator, tiled) for _ in range(ROUNDS))
         atoms = len(tiled[0])

@@ -7,7 +7,7 @@
 
 namespace torchff::TORCHFF_ISA {
 
-void register_kernels(Library& library) {
+inline void register_induced_pairs(Library& library) {
   implement(library, kInducedPairs, [](auto real, const Call& call, Results& results) {
     using T = decltype(real);
     const int sets = checked_width(call, "induced", {3, 6}) / 3;

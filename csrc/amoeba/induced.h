@@ -18,6 +18,24 @@ struct Thole {
 // The atom values. Those that the solver's iterations need come first, and fill few quads.
 enum InducedValues { kVolume, kThole, kInduced, kPermanent = kInduced + 6 };
 
+template <class N>
+struct TholeDamping {
+  N volumes, share, reach, y;  // `share` is the first atom's, of the factor
+  Decaying<N> lost;
+
+  TORCHFF_INLINE TholeDamping(const Separation<N>& s, const Radials<N>& bare, const N* first,
+                              const N* second)
+      : volumes(first[kVolume] * second[kVolume]),
+        // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
+        share(select(first[kThole] < second[kThole], N(1),
+                     keep(first[kThole] <= second[kThole], N(0.5)))),
+        reach(if_damped(s.r2 * s.r * inverse_sqrt(volumes))),
+        y(reach * (share * first[kThole] + (N(1) - share) * second[kThole])),
+        lost(decaying<Thole>(bare, y, if_damped(exp(-y)))) {}
+
+  TORCHFF_INLINE N if_damped(const N& x) const { return select(abs(volumes) <= N(0), N(0), x); }
+};
+
 // With kFieldsOnly, the derivatives are zero but for the induced dipoles.
 template <class T, bool kFieldsOnly>
 struct InducedDipoles {
@@ -35,16 +53,8 @@ struct InducedDipoles {
     const Radials<N> in_reciprocal = smooth(s);
     if (scaled) s = away_from_zero(s, abs(row[0]) + abs(row[1]));
     const Radials<N> bare = bare_radials(s, N(smooth.potential.constant));
-
-    const N volumes = first[kVolume] * second[kVolume];
-    const auto if_damped = [&](const N& x)
-                               TORCHFF_LAMBDA { return select(abs(volumes) <= N(0), N(0), x); };
-    // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
-    const N share =
-        select(first[kThole] < second[kThole], N(1), keep(first[kThole] <= second[kThole], N(0.5)));
-    const N reach = if_damped(s.r2 * s.r * inverse_sqrt(volumes));
-    const N y = reach * (share * first[kThole] + (N(1) - share) * second[kThole]);
-    const Decaying<N> lost = decaying<Thole>(bare, y, if_damped(exp(-y)));
+    const TholeDamping<N> damping(s, bare, first, second);
+    const auto& [volumes, share, reach, y, lost] = damping;
     const Radials<N> whole = bare - lost.values;
 
     N energy(0), d_y(0);
@@ -95,7 +105,7 @@ struct InducedDipoles {
       d_r = gradient;
       store_gradient(d_permanent[0], d_first + kPermanent);
       store_gradient(d_permanent[1], d_second + kPermanent);
-      const N d_volumes = if_damped(d_y * y * N(-0.5) / volumes), d_thole = d_y * reach;
+      const N d_volumes = damping.if_damped(d_y * y * N(-0.5) / volumes), d_thole = d_y * reach;
       d_first[kVolume] = d_volumes * second[kVolume],
       d_second[kVolume] = d_volumes * first[kVolume];
       d_first[kThole] = d_thole * share, d_second[kThole] = d_thole * (N(1) - share);

@@ -39,7 +39,9 @@ def test_the_table_has_every_operator():
     listed |= {f"{name}_{form}" for name in listed for form in ("and_gradients", "tangents")}
     listed |= {case.forces for case in CASES if case.forces}
     listed |= {f"_{case.name}_add_gradient" for case in CASES if case.schema_names[0] == "coords"}
-    registered -= LONG_RANGE | FROM_ATOM_PAIRS | {"pairs_within"}
+    registered -= (
+        LONG_RANGE | FROM_ATOM_PAIRS | {"pairs_within", "_dipole_tensors", "_dipole_fields"}
+    )
     # These solve for induced moments, and are tested through their terms.
     registered -= {name for name in registered if name.startswith("_polarizable_")}
     registered -= {name for name in registered if name.startswith("_cmm_water_")}

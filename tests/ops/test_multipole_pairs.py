@@ -146,3 +146,39 @@ def test_moments_of_another_width_are_refused():
     arguments = case.arguments()
     with pytest.raises(ValueError, match=r"K = 1, 4 or 10, got \(64, 9\)"):
         case.operator(**arguments | {"moments": arguments["moments"][:, :9]})
+
+
+@pytest.fixture
+def stored_on_the_cpu(backend):
+    if backend != "cpu":
+        pytest.skip("only the CPU stores dipole tensors")
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+@pytest.mark.parametrize(("sets", "rows"), [(1, 0), (1, 3), (2, 77), (1, 40001)])
+def test_stored_tensors_give_the_references_fields(
+    stored_on_the_cpu, rng, dtype, error, sets, rows
+):
+    coords, box = real(rng.uniform(0, 2, (60, 3))), real([[1.7, 0, 0], [0.3, 1.8, 0], [0, 0.4, 2]])
+    first = np.sort(rng.integers(0, 60, rows))
+    pairs = index(np.stack([first, (first + rng.integers(1, 60, rows)) % 60], 1))
+    volumes, thole = real(rng.uniform(0.002, 0.02, 60)), real(rng.uniform(0.2, 0.5, 60))
+    induced = real(rng.normal(0, 0.1, (60, 3 * sets))).requires_grad_()
+    energy = reference.induced_pair_energy(
+        coords, pairs, box, induced, None, volumes, thole, -sets, 0.8, 3.1
+    )
+    (expected,) = torch.autograd.grad(energy, induced)
+    coords, box, volumes, thole, induced = (
+        each.detach().to(dtype) for each in (coords, box, volumes, thole, induced)
+    )
+    tensors = OPS._dipole_tensors(coords, pairs, box, volumes, thole, 0.8, 3.1, False, None, None)
+    assert_near(OPS._dipole_fields(induced, pairs, tensors).double(), expected.roll(3, 1), error)
+
+
+@pytest.mark.parametrize("bad", [-1, ATOMS])
+def test_stored_tensors_refuse_an_index_out_of_range(stored_on_the_cpu, sites, bad):
+    coords, pairs, ones = sites[0], index([*PAIRS, [0, bad]]), real([1.0] * ATOMS)
+    with pytest.raises(ValueError, match=f"from 0 to 4, got {bad} in row 10"):
+        OPS._dipole_tensors(coords, pairs, None, ones, ones, 1.0, 0.0, False, None, None)
+    with pytest.raises(ValueError, match=f"from 0 to 4, got {bad} in row 10"):
+        OPS._dipole_fields(coords, pairs, coords.new_zeros(5, 11))

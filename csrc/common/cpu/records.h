@@ -45,6 +45,15 @@ struct RecordStarts {
   bool same;
 
   static constexpr int record_of(int lane) { return lane % 4 * (L / 4) + lane / 4; }
+  static constexpr int lane_of(int record) { return record % (L / 4) * 4 + record / (L / 4); }
+
+  template <class T>
+  static TORCHFF_INLINE Pack<T, L> in_record_order(const Pack<T, L>& pack) {
+    T values[L];
+    TORCHFF_UNROLL
+    for (int n = 0; n < L; ++n) values[n] = pack[lane_of(n)];
+    return Pack<T, L>::load(values);
+  }
 
   template <class T>
   TORCHFF_INLINE void load(const T* base, Pack<T, L>* columns) const {

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -77,10 +78,12 @@ class Couplings:
     def fields(self, induced: Tensor, moments: Tensor | None, mutual: bool) -> Tensor:
         """On each set: from the `moments` under its own scales and, if `mutual`, from itself."""
         sets = induced.shape[1] // 3
-        first, *others = (
-            self._pairs(0b1000, table, induced, moments, mutual, -sets)[1] for table in self.tables
-        )
-        fields = swapped(sum(others, first))
+        if moments is None and self._tensors:
+            parts = [_ops._dipole_fields.default(induced, *each) for each in self._tensors]
+        else:
+            given = induced, moments, mutual, -sets
+            parts = [swapped(self._pairs(0b1000, table, *given)[1]) for table in self.tables]
+        fields = sum(parts[1:], parts[0])
         if self.lattice.alpha:
             sources = [moments]
             if mutual:
@@ -88,6 +91,21 @@ class Couplings:
             gradients = [self._waves(0b100, each)[1][:, 1:4] for each in sources]
             fields.view(-1, sets, 3).sub_(torch.stack(gradients, 1))
         return fields
+
+    @cached_property
+    def _tensors(self) -> list[tuple[Tensor, Tensor]]:
+        """Each table's pairs, and how their dipoles interact. A GPU works that out each time."""
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        if not (self.coords.is_cpu and has_kernel("torchff::_dipole_tensors", "CPU")):
+            return []
+
+        def tensors(table: PairTable) -> Tensor:
+            return _ops._dipole_tensors.default(
+                self.coords, table.pairs, self.box, self.volumes, self.thole, table.cutoff,
+                self.lattice.alpha, table.induction_scales is not None, table.shifts, self.offsets,
+            )  # fmt: skip
+
+        return [(table.pairs, tensors(table)) for table in self.tables]
 
     def _pairs(
         self, wanted: int, table: PairTable, induced: Tensor, moments: Tensor | None, mutual: bool,
