@@ -8,7 +8,7 @@ import torch
 from md.systems import array, assert_same_state
 from numpy.testing import assert_allclose
 
-from torchff import LangevinMiddle, MonteCarloBarostat, VelocityVerlet
+from torchff import ConvergenceError, LangevinMiddle, MonteCarloBarostat, VelocityVerlet
 from torchff.md.predictor import coefficients
 from torchff.terms.solved import SolvedTerm
 
@@ -134,6 +134,24 @@ def test_a_state_may_lack_solutions_or_hold_another_models(mixture):
     with pytest.raises(ValueError, match=r"solutions\.shells must be finite, got nan"):
         simulation.load_state_dict(state | {"solutions.shells": own * np.nan})
     mixture.simulation(LANGEVIN).load_state_dict(state | {"solutions.shells": own})
+
+
+def test_minimisation_backs_away_from_where_there_is_no_solution(mixture):
+    first = torch.tensor(mixture.coords)
+
+    class Fragile(Shells):
+        failures = 0
+
+        def evaluate_from(self, coords, *rest):
+            if (coords - first).abs().max() > 0.002 * (1 + 10 * self.failures):
+                self.failures += 1
+                raise ConvergenceError("no shells")
+            return super().evaluate_from(coords, *rest)
+
+    simulation = mixture.simulation(LANGEVIN, model=mixture.model().with_terms({"s": Fragile(54)}))
+    before = simulation.potential_energy
+    assert simulation.minimize(max_iterations=5).energy < before - 1
+    assert simulation.model.terms["s"].failures > 0
 
 
 def test_a_graph_is_refused(mixture):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from ops.compare import assert_near
-from ops.systems import as_numpy, grid, make_system, real
+from ops.systems import as_numpy, grid, index, make_system, real
 
 ALPHA, SIZE, K_MAX = 3.1, 30, 4
 native = torch.ops.torchff
@@ -18,8 +18,9 @@ def moduli(size, dtype=torch.float32):
     return values, values, values[: size // 2 + 1]
 
 
-def options(name, size=SIZE):
-    return (K_MAX, ALPHA) if name.startswith("ewald") else (size, ALPHA, *moduli(size))
+def options(name, coarse=False):
+    k_max, size = (1, 7) if coarse else (K_MAX, SIZE)
+    return (k_max, ALPHA) if name.startswith("ewald") else (size, ALPHA, *moduli(size))
 
 
 def sites(rank):
@@ -68,7 +69,7 @@ def test_all_results_have_second_derivatives(name):
     arguments = [each.clone().requires_grad_() for each in sites(2)]
 
     def results(*given):
-        return getattr(native, f"{name}_all")(*given, *options(name, 7))
+        return getattr(native, f"{name}_all")(*given, *options(name, coarse=True))
 
     settings = {"fast_mode": True, "nondet_tol": 1e-9}
     assert torch.autograd.gradcheck(results, arguments, check_forward_ad=True, **settings)
@@ -78,7 +79,7 @@ def test_all_results_have_second_derivatives(name):
 @each_name
 def test_frames_by_vmap_and_in_a_compiled_graph(name):
     coords, *rest = sites(1)
-    frames, rest = torch.stack([coords, coords.flip(0)]), (*rest, *options(name, 7))
+    frames, rest = torch.stack([coords, coords.flip(0)]), (*rest, *options(name, coarse=True))
 
     def field(each):
         return getattr(native, f"{name}_all")(each, *rest)[2]
@@ -87,6 +88,16 @@ def test_frames_by_vmap_and_in_a_compiled_graph(name):
     compiled = torch.compile(field, backend="aot_eager", fullgraph=True)
     for function in (field, torch.vmap(field), compiled):
         assert_near(function(frames), expected, 1e-11)
+
+
+@each_name
+def test_concatenated_systems(name):
+    coords, box, *moments = sites(2)
+    operator, rest = getattr(native, f"{name}_all"), options(name, coarse=True)
+    together = operator(coords, box, *moments, *rest, offsets=index([0, 3, 8]))
+    alone = operator(coords[3:], box, *(each[3:] for each in moments), *rest)
+    for both, expected, place in zip(together, alone, (1, slice(3, 8), slice(3, 8)), strict=True):
+        assert_near(both[place], expected, 1e-11)
 
 
 @pytest.mark.parametrize("axis", range(3))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops import ConvergenceError
 from .atoms import Atoms
 from .forces import Forces
 
@@ -65,7 +66,11 @@ def minimize(
             if failure := atoms.take_failure():
                 share[failure[0]] *= _BACKTRACK
                 continue
-            new_energy, new_gradient = _evaluate(atoms, forces, mobile)
+            try:
+                new_energy, new_gradient = _evaluate(atoms, forces, mobile)
+            except ConvergenceError:  # the move has brought polarizable atoms too close
+                share *= _BACKTRACK
+                continue
             step, change = atoms.positions - positions, new_gradient - gradient
             blurred = new_energy - energy <= _BLUR * energy.abs()
             downhill = blurred & (_dot(gradient + new_gradient, step) < 0)
@@ -92,6 +97,8 @@ def _evaluate(atoms: Atoms, forces: Forces, mobile: Tensor) -> tuple[Tensor, Ten
     """The energy is infinite, and the gradient zero, in a replica where either is not finite."""
     energy = forces.energy(with_gradient=True)[:, None, None]
     finite = energy.isfinite() & atoms.gradient.abs().amax((1, 2), keepdim=True).isfinite()
+    if not finite.all():
+        forces.forget_solutions()  # or the next evaluation would start from NaN
     gradient = atoms.constrained(atoms.gradient.where(finite, 0), mobile)
     return energy.where(finite, torch.inf), gradient
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..model import Model
-from ..ops import check_device
+from ..ops import ConvergenceError, check_device
 from ..terms import arrays
 from ..terms.arrays import checked_positive
 from . import state as states
@@ -134,8 +134,19 @@ class Simulation(Observables):
         self._barostat = barostat
 
     def step(self, steps: int = 1) -> None:
-        """How the steps are divided among calls makes no difference. Raises `BlowUpError`."""
-        steps, atoms = checked_count("steps", steps), self._atoms
+        """How the steps are divided among calls makes no difference. Raises `BlowUpError`, or
+        `ConvergenceError` from a term's solver."""
+        try:
+            self._step(checked_count("steps", steps))
+        except ConvergenceError as error:
+            if failure := self._atoms.take_failure():  # the solver met what was left of that move
+                self._blow_up(*failure)
+            raise ConvergenceError(
+                f"the simulation stopped after step {self.step_count}: {error}"
+            ) from error
+
+    def _step(self, steps: int) -> None:
+        atoms = self._atoms
         self._update()
         if self._cuda_graph and (solved := next(iter(self._forces.predictors), None)):
             raise ValueError(f"cuda_graph must not be true, since {solved!r} waits for its solver")

@@ -10,6 +10,7 @@ from itertools import islice
 from ...io.labels import describe_atom
 from ...io.topologies import write_pdb
 from ...md import BlowUpError
+from ...ops import ConvergenceError
 from ..outputs import describe_os_error, report
 from .folder import RunFolder
 from .plot import write_plot
@@ -47,6 +48,8 @@ def drive(
             return _SIGNAL_STATUS + stopped.signal
         except BlowUpError as error:
             raise RuntimeError(_blow_up_text(error, run, recorder)) from error
+        except ConvergenceError as error:
+            raise RuntimeError(f"{error}. {_way_on(recorder)}") from error
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -108,8 +111,12 @@ def _advance(run: Run, recorder: Recorder, stop: StopRequest, say: Printer) -> N
 
 def _blow_up_text(error: BlowUpError, run: Run, recorder: Recorder) -> str:
     atom = next(islice(run.topology.atoms(), error.atom, None))
+    return f"the run blew up in step {error.step}, at {describe_atom(atom)}. {_way_on(recorder)}"
+
+
+def _way_on(recorder: Recorder) -> str:
     return (
-        f"the run blew up in step {error.step}, at {describe_atom(atom)}. The last good"
-        f" checkpoint, at step {recorder.saved_step}, is kept: go on from it with --start-from"
-        f" {shlex.quote(str(recorder.folder.path))}, another --output and a shorter --timestep"
+        f"The last good checkpoint, at step {recorder.saved_step}, is kept: go on from it with"
+        f" --start-from {shlex.quote(str(recorder.folder.path))}, another --output and a shorter"
+        " --timestep"
     )
