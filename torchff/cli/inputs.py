@@ -17,12 +17,16 @@ from ..io.coordinates import COORDINATE_FORMATS, read_coordinates
 from ..io.formats import file_format
 from ..io.loader import build_system, open_source
 from ..io.options import (
+    AMOEBA_CUTOFF,
+    AMOEBA_VDW_CUTOFF,
     CONSTRAINTS,
     DEFAULT_CUTOFF,
+    DEFAULT_POLARIZATION_TOLERANCE,
     DEFAULT_SOLVENT_DIELECTRIC,
     DEFAULT_TOLERANCE,
     IMPLICIT_SOLVENTS,
     NONBONDED_METHODS,
+    POLARIZATIONS,
     Options,
 )
 from .quantities import concentration, length, number, positive
@@ -54,14 +58,25 @@ def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="a PDB or mmCIF file, or coordinates with a prmtop, a psf, a GROMACS top or a"
-        " serialised System (default: a built-in water box)",
+        help="a PDB, mmCIF or Tinker xyz file, or coordinates with a prmtop, a psf, a GROMACS top"
+        " or a serialised System (default: a built-in water box)",
     )
     group = parser.add_argument_group("system")
     add = group.add_argument
-    add("--forcefield", nargs="+", action="extend", metavar="FILE", help="XML, or CHARMM's")
+    add(
+        "--forcefield",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="XML, or CHARMM's or Tinker's",
+    )
     add("--nonbonded", choices=NONBONDED_METHODS, help="default: pme with a box, else no-cutoff")
-    add("--cutoff", type=length, metavar="NM", help=f"default: {DEFAULT_CUTOFF}")
+    add(
+        "--cutoff",
+        type=length,
+        metavar="NM",
+        help=f"default: {DEFAULT_CUTOFF}; AMOEBA: {AMOEBA_CUTOFF}",
+    )
     add("--switch-distance", type=length, metavar="NM", help="where Lennard-Jones starts to fade")
     add("--tolerance", type=float, help=f"of Ewald sums, relative (default: {DEFAULT_TOLERANCE})")
     add(
@@ -82,6 +97,11 @@ def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         metavar="X",
         help=f"default: {DEFAULT_SOLVENT_DIELECTRIC}",
     )
+    add("--polarization", type=str.lower, choices=POLARIZATIONS, help="of AMOEBA (default: mutual)")
+    dipoles = f"of mutual dipoles (default: {DEFAULT_POLARIZATION_TOLERANCE})"
+    add("--polarization-tolerance", type=number, metavar="DEBYE", help=dipoles)
+    reach = f"of AMOEBA (default: --cutoff if given, else {AMOEBA_VDW_CUTOFF})"
+    add("--vdw-cutoff", type=length, metavar="NM", help=reach)
     repeated: dict[str, Any] = {"action": "append", "help": "for a GROMACS top; may be repeated"}
     add("--include-dir", dest="include_dirs", type=Path, metavar="FOLDER", **repeated)
     add("--define", "-D", dest="defines", metavar="NAME[=VALUE]", **repeated)

@@ -8,6 +8,7 @@ from .charmm.coordinates import read_card, read_restart
 from .gromacs.coordinates import read_gro
 from .listings import Listing, check_count
 from .structures import list_mmcif, list_pdb
+from .tinker.coordinates import list_structure
 from .trajectory import first_frame
 
 _READERS = {
@@ -16,6 +17,7 @@ _READERS = {
     "gro": read_gro,
     "CHARMM crd": read_card,
     "CHARMM restart": read_restart,
+    "Tinker xyz": list_structure,
 }
 COORDINATE_FORMATS = (*_READERS, "trajectory")
 

@@ -8,15 +8,16 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 FilePath = str | os.PathLike[str]
 _XML_CHUNK = 4096
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def suffix(path: Path) -> str:
@@ -31,6 +32,18 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     return decode(path, read_bytes(path))
+
+
+def stream_lines(path: Path) -> Generator[str, None, None]:
+    """For a file that may be too large for memory, and of which only the ASCII counts."""
+    with _open(path) as stream:
+        is_wide = stream.peek(2).startswith(_UTF16_MARKS)  # type: ignore[attr-defined]
+        encoding = "utf-16" if is_wide else "utf-8-sig"
+        with TextIOWrapper(stream, encoding, errors="replace") as text:  # type: ignore[type-var]
+            for line in text:
+                if "\0" in line:
+                    raise ValueError(f"{path}: expected a text file, got binary data")
+                yield line
 
 
 def read_xml(path: Path) -> ElementTree.Element:
@@ -60,7 +73,7 @@ def _parsing_xml(path: Path) -> Iterator[None]:
 
 def decode(path: Path, content: bytes) -> str:
     """Text with no byte-order mark, and with "\\n" at the end of each line."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if content.startswith(_UTF16_MARKS):
         text = content.decode("utf-16", errors="replace")
     else:
         content = content.removeprefix(codecs.BOM_UTF8)

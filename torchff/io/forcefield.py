@@ -7,6 +7,8 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..terms import ScaledPairs
@@ -16,6 +18,7 @@ from .files import FilePath
 from .forcefield_files import installed_file, read_forcefield
 from .forcefield_types import TypeRecorder
 from .labels import describe_atom, describe_residue
+from .options import Options
 from .preparation import Preparation, add_hydrogens, remove_residues, solvate
 from .source import Frame, Source
 from .topologies import water_topology
@@ -37,6 +40,10 @@ class ForceFieldSource(Source):
         self.topology, self.frame = topology, frame
         self.names = ", ".join(map(str, names))
         self.forcefield = read_forcefield(names)
+        kinds = (type(each).__name__ for each in self.forcefield.getGenerators())
+        self.is_amoeba = "AmoebaMultipoleGenerator" in kinds
+        # The file cannot say that this model was fitted for direct polarization.
+        self.is_direct = any(Path(name).name == "iamoeba.xml" for name in names)
         self.has_implicit_solvent = bool(_solvents(self.forcefield))
         if implicit_solvent:
             self.forcefield.loadFile(installed_file(f"implicit/{implicit_solvent}.xml"))
@@ -44,6 +51,10 @@ class ForceFieldSource(Source):
             given = f" and implicit_solvent {implicit_solvent}" if implicit_solvent else ""
             raise ValueError(f"there must be only one implicit solvent, got {self.names}{given}")
         self.recorder = TypeRecorder(self.forcefield)
+
+    def complete(self, options: Options) -> Options:
+        is_open = self.is_direct and not options.polarization
+        return replace(options, polarization="direct") if is_open else options
 
     def prepare(self, preparation: Preparation, seed: int) -> None:
         if names := preparation.remove:

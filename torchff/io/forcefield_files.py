@@ -16,6 +16,16 @@ from .files import FilePath
 _SCRIPTS = ("Script", "InitializationScript")
 _CHARMM_SUFFIXES = (".prm", ".par", ".rtf", ".str")
 _BOOLEANS = ("True", "False", "1", "0")
+_AMOEBA_SCALES = {
+    f"{kind}1{place}Scale": scale
+    for kind, first, scales in (
+        ("mpole", 2, (0, 0, 0.4, 0.8)),
+        ("polar", 2, (0, 0, 1, 1)),
+        ("direct", 1, (0, 1, 1, 1)),
+        ("mutual", 1, (1, 1, 1, 1)),
+    )
+    for place, scale in enumerate(scales, first)
+} | {"polar14Intra": 0.5}
 
 
 def read_forcefield(names: Sequence[FilePath]) -> Any:
@@ -66,7 +76,10 @@ def _locate(name: Path, included_by: Path | None) -> Path:
 
 def _parse(path: Path) -> ElementTree.Element:
     if files.suffix(path) in _CHARMM_SUFFIXES:
-        raise ValueError(f"{path}: expected force-field XML: CHARMM's own files need a psf")
+        raise ValueError(
+            f"{path}: expected force-field XML: CHARMM's own files need a psf, and"
+            " Tinker's an xyz file"
+        )
     root = files.read_xml(path)
     if root.tag != "ForceField":
         hint = ": name it beside the coordinates, not as a forcefield" * (root.tag == "System")
@@ -87,6 +100,10 @@ def _check_element(path: Path, element: ElementTree.Element) -> None:
     if (value := element.get("useDispersionCorrection", "True")) not in _BOOLEANS:
         raise ValueError(f"{path}: useDispersionCorrection must be True or False, got {value!r}")
     # OpenMM skips these in silence.
+    for name, fixed in _AMOEBA_SCALES.items() if element.tag == "AmoebaMultipoleForce" else ():
+        with files.blame(f"{path}: {name}"):
+            if float(value := element.get(name, str(fixed))) != fixed:
+                raise ValueError(f"expected {fixed}, the only scale that OpenMM has, got {value}")
     if (
         element.tag.endswith("Force")
         and element.tag not in require("openmm.app.forcefield").parsers

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from . import files
 from .charmm.coordinates import is_card, is_restart
+from .tinker.coordinates import has_tinker_suffix
+from .tinker.parameters import is_tinker_parameters
 
 _SUFFIXES = {
     "PDB": (".pdb", ".ent"),
@@ -15,10 +17,12 @@ _SUFFIXES = {
     "inpcrd": (".inpcrd", ".rst7", ".restrt", ".ncrst"),
     "trajectory": (".dcd", ".xtc"),
     "psf": (".psf",),
-    "CHARMM parameters": (".prm", ".par", ".rtf", ".str", ".inp"),
+    "CHARMM parameters": (".par", ".rtf", ".str", ".inp"),
     "CHARMM crd": (".cor",),
     "CHARMM restart": (".res",),
     "gro": (".gro",),
+    "Tinker xyz": (".xyz", ".txyz", ".arc"),
+    "Tinker key": (".key",),
 }
 _GROMACS_LINE = re.compile(r"^[ \t]*(\[[ \t]*\w+[ \t]*\]|#[ \t]*include\b)", re.MULTILINE)
 _AMBER_HEAD = re.compile(r".*\n[ \t]*\d+\s")
@@ -29,6 +33,8 @@ def file_format(path: Path) -> str:
     suffix = files.suffix(path)
     if suffix in _BY_CONTENT:
         return _BY_CONTENT[suffix](path)
+    if has_tinker_suffix(path):
+        return "Tinker xyz"
     for name, suffixes in _SUFFIXES.items():
         if suffix in suffixes:
             return name
@@ -68,6 +74,10 @@ def _coordinates(path: Path) -> str:
     return "inpcrd"
 
 
+def _parameters(path: Path) -> str:
+    return "Tinker parameters" if is_tinker_parameters(path) else "CHARMM parameters"
+
+
 def _xml(path: Path) -> str:
     root = files.read_xml_root(path)
     if root == "ForceField":
@@ -80,4 +90,10 @@ def _xml(path: Path) -> str:
     return root
 
 
-_BY_CONTENT = {".top": _topology, ".crd": _coordinates, ".rst": _coordinates, ".xml": _xml}
+_BY_CONTENT = {
+    ".top": _topology,
+    ".crd": _coordinates,
+    ".rst": _coordinates,
+    ".xml": _xml,
+    ".prm": _parameters,
+}

@@ -41,6 +41,9 @@ def load(
     salt: float | None = None,
     solute_dielectric: float | None = None,
     solvent_dielectric: float | None = None,
+    polarization: str | None = None,
+    polarization_tolerance: float | None = None,
+    vdw_cutoff: float | None = None,
     box: float | arrays.Array | None = None,
     include_dirs: FilePath | Sequence[FilePath] = (),
     defines: str | Sequence[str] | Mapping[str, object] = (),
@@ -61,6 +64,11 @@ def load(
     replace it with a constraint. `implicit_solvent` is "hct", "obc1", "obc2", "gbn" or "gbn2", with
     `salt` in mol/L, `solute_dielectric` (1) and `solvent_dielectric` (78.5). A serialised System
     has fixed all of these.
+
+    AMOEBA comes from XML files, or from a Tinker xyz file with its parameter files as `forcefield`
+    and any key file beside it. It takes `polarization` ("mutual", "direct" or "extrapolated"), the
+    `polarization_tolerance` of mutual dipoles (1e-5 debye), and a `vdw_cutoff` (`cutoff` if that is
+    given, or else 0.9). Its `cutoff` is 0.7 and its `tolerance` 1e-4.
     """
     options = Options(
         nonbonded=nonbonded,
@@ -73,6 +81,9 @@ def load(
         salt=salt,
         solute_dielectric=solute_dielectric,
         solvent_dielectric=solvent_dielectric,
+        polarization=polarization,
+        polarization_tolerance=polarization_tolerance,
+        vdw_cutoff=vdw_cutoff,
         box=box,
         include_dirs=include_dirs,
         defines=defines,
@@ -135,8 +146,11 @@ def _create_system(source: Source, options: Options) -> Any:
         if options.box is not None and not system.usesPeriodicBoundaryConditions():
             raise ValueError("box does not apply, since the System is not periodic")
         return system
+    options = source.complete(options)
+    options.check_force_field(source.is_amoeba)
     method = options.method(box is not None, source.has_implicit_solvent)
-    system = source.create_system(**options.for_openmm(method))
+    arguments = options.for_amoeba(method) if source.is_amoeba else options.for_openmm(method)
+    system = source.create_system(**arguments)
     if method in PERIODIC_METHODS:
         _use_nearest_images(system)
     return system

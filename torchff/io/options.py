@@ -28,15 +28,19 @@ _EWALD_METHODS = ("pme", "ewald", "ljpme")
 PERIODIC_METHODS = (*_EWALD_METHODS, "cutoff-periodic")
 CONSTRAINTS = {"h-bonds": "HBonds", "all-bonds": "AllBonds"}
 IMPLICIT_SOLVENTS = {"hct": "HCT", "obc1": "OBC1", "obc2": "OBC2", "gbn": "GBn", "gbn2": "GBn2"}
+POLARIZATIONS = ("mutual", "direct", "extrapolated")
 
 DEFAULT_CUTOFF = 1.0
 DEFAULT_TOLERANCE = 5e-4
 DEFAULT_SOLVENT_DIELECTRIC = 78.5
+AMOEBA_CUTOFF, AMOEBA_VDW_CUTOFF, AMOEBA_TOLERANCE = 0.7, 0.9, 1e-4
+DEFAULT_POLARIZATION_TOLERANCE = 1e-5
 
+_OF_AMOEBA = ("polarization", "polarization_tolerance", "vdw_cutoff")
 _SOLVENT = ("salt", "solute_dielectric", "solvent_dielectric")
 _FIXED_BY_A_SYSTEM = (
     *("nonbonded", "cutoff", "switch_distance", "tolerance", "constraints", "rigid_water"),
-    *("implicit_solvent", *_SOLVENT),
+    *("implicit_solvent", *_SOLVENT, *_OF_AMOEBA),
 )
 # AMBER's, in 1/nm for a concentration over a dielectric at 298.15 K. It allows for the ions' size.
 _DEBYE_FACTOR = 7.3 * 50.33355 / math.sqrt(298.15)
@@ -56,6 +60,9 @@ class Options:
     salt: float | None = None
     solute_dielectric: float | None = None
     solvent_dielectric: float | None = None
+    polarization: str | None = None
+    polarization_tolerance: float | None = None
+    vdw_cutoff: float | None = None
     box: Any = None
     include_dirs: FilePath | Sequence[FilePath] = ()
     defines: str | Sequence[str] | Mapping[str, object] = ()
@@ -65,11 +72,12 @@ class Options:
             ("nonbonded", NONBONDED_METHODS),
             ("constraints", CONSTRAINTS),
             ("implicit_solvent", IMPLICIT_SOLVENTS),
+            ("polarization", POLARIZATIONS),
         ):
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
         limits = {
-            "cutoff": math.inf,
+            **dict.fromkeys(["cutoff", "vdw_cutoff", "polarization_tolerance"], math.inf),
             "switch_distance": self.cutoff or DEFAULT_CUTOFF,
             "tolerance": 0.5,
             **dict.fromkeys(_SOLVENT[self.salt == 0 :], math.inf),
@@ -115,6 +123,17 @@ class Options:
             name = "defines" if self.macros() else "include_dirs"
             raise ValueError(f"{name} applies only to a GROMACS topology")
 
+    def check_force_field(self, is_amoeba: bool) -> None:
+        if not is_amoeba:
+            self._refuse(_OF_AMOEBA, "applies only to AMOEBA")
+            return
+        self._refuse(["switch_distance", "implicit_solvent"], "does not apply to AMOEBA")
+        if self.nonbonded not in (None, "pme", "no-cutoff"):
+            raise ValueError(f"nonbonded must be pme or no-cutoff for AMOEBA, got {self.nonbonded}")
+        if self.polarization not in (None, "mutual"):
+            complaint = f"does not apply to {self.polarization} polarization"
+            self._refuse(["polarization_tolerance"], complaint)
+
     def method(self, has_box: bool, has_implicit_solvent: bool) -> str:
         """The nonbonded method. An option that it would ignore is refused."""
         is_implicit = has_implicit_solvent or self.implicit_solvent is not None
@@ -126,7 +145,7 @@ class Options:
         if not is_implicit:
             self._refuse(_SOLVENT, "needs implicit_solvent")
         ignored = [] if method in _EWALD_METHODS else ["tolerance"]
-        ignored += ["cutoff", "switch_distance"] if method == "no-cutoff" else []
+        ignored += ["cutoff", "switch_distance", "vdw_cutoff"] if method == "no-cutoff" else []
         ignored += ["switch_distance"] if method == "ljpme" else []
         ignored += [] if method in PERIODIC_METHODS else ["box"]
         default = "with implicit solvent" if is_implicit else "where there is no box"
@@ -159,6 +178,17 @@ class Options:
             "solventDielectric": self.solvent_dielectric,
         }
         return arguments | {name: value for name, value in optional.items() if value}
+
+    def for_amoeba(self, method: str) -> dict[str, Any]:
+        nanometer = require("openmm.unit").nanometer
+        epsilon = self.polarization_tolerance or DEFAULT_POLARIZATION_TOLERANCE
+        return self.for_openmm(method) | {
+            "nonbondedCutoff": (self.cutoff or AMOEBA_CUTOFF) * nanometer,
+            "vdwCutoff": (self.vdw_cutoff or self.cutoff or AMOEBA_VDW_CUTOFF) * nanometer,
+            "ewaldErrorTolerance": self.tolerance or AMOEBA_TOLERANCE,
+            "polarization": self.polarization or "mutual",
+            "mutualInducedTargetEpsilon": epsilon,
+        }
 
 
 def box_vectors(box: Any) -> np.ndarray:

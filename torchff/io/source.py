@@ -12,6 +12,7 @@ import numpy as np
 
 from ..terms import ScaledPairs
 from .convert import Converted
+from .options import Options
 from .tables import plain
 
 # Entries from NMR and electron microscopy carry a 1 Å cube to say that there is no cell.
@@ -57,8 +58,13 @@ class Source(ABC):
     takes_options = True  # or else the files have fixed the nonbonded method and the constraints
     knows_its_box = True  # or else the files may lack the box of a periodic system
     has_implicit_solvent = False  # whatever the options say
+    is_amoeba = False
     added: Sequence[int] = ()  # the virtual sites that the coordinates lacked
     global_values: Mapping[str, float] = MappingProxyType({})  # in place of the System's defaults
+
+    def complete(self, options: Options) -> Options:
+        """With what the files choose where the options leave it open."""
+        return options
 
     @abstractmethod
     def create_system(self, **arguments: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import files
 from .amber import AmberSource
 from .charmm.source import CharmmSource
 from .coordinates import COORDINATE_FORMATS
@@ -17,9 +18,11 @@ from .options import Options
 from .serialized import SerializedSource
 from .source import Source
 from .structures import read_mmcif, read_pdb
+from .tinker.source import TinkerSource, companions
 
 _STRUCTURE_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
 _PARAMETERS = "CHARMM parameters"
+_TINKER = "Tinker xyz"
 _NAMELESS = ("State", "trajectory")
 # Each kind of topology: the formats of its coordinates, and how a message names the set.
 _TOPOLOGIES = {
@@ -41,6 +44,8 @@ def read_source(paths: list[Path], forcefield: Sequence[FilePath], options: Opti
     topologies = [each for each in named if each[1] in _TOPOLOGIES]
     path, kind = topologies[0] if topologies else (None, "")
     options.check_input(kind)
+    if path is None and any(other == _TINKER for _, other in named):
+        return TinkerSource(*_tinker_files(paths, forcefield))
     if path is None:
         return _structure_source(named, forcefield, options)
     parameters = [each for each, other in named if other == _PARAMETERS and kind == "psf"]
@@ -85,7 +90,34 @@ def files_read(
         return [*paths, *reader.opened]
     if kinds.keys() & _TOPOLOGIES.keys():
         return [*paths, *map(Path, forcefield)]
+    if _TINKER in kinds:
+        parameters, key = companions(*_tinker_files(paths, forcefield))
+        return [*paths, *parameters, *filter(None, [key])]
     return [*paths, *read_documents(forcefield)]
+
+
+def is_amoeba(paths: Sequence[Path], forcefield: Sequence[FilePath]) -> bool:
+    """Without building anything. A serialised System does not count."""
+    kinds = set(map(file_format, paths))
+    if not kinds or kinds & _TOPOLOGIES.keys():
+        return False
+    if _TINKER in kinds:
+        return True
+    roots = read_documents(forcefield).values()
+    return any(root.find("AmoebaMultipoleForce") is not None for root in roots)
+
+
+def _tinker_files(paths: Sequence[Path], forcefield: Sequence[FilePath]) -> tuple[Path, list[Path]]:
+    """The structure, and its parameter and key files."""
+    structure = next(path for path in paths if file_format(path) == _TINKER)
+    others = [*(path for path in paths if path is not structure), *map(Path, forcefield)]
+    for path in others:
+        if files.suffix(path) not in (".prm", ".key"):
+            raise ValueError(
+                f"{structure}: a Tinker structure takes only Tinker's .prm and .key files,"
+                f" got {path}"
+            )
+    return structure, others
 
 
 def _structure_source(
@@ -94,7 +126,7 @@ def _structure_source(
     if len(named) != 1 or named[0][1] not in _STRUCTURE_READERS:
         raise _mismatch(
             "one PDB or mmCIF file, or coordinates with a prmtop, psf, GROMACS top or serialised"
-            " System",
+            " System, or a Tinker xyz file",
             named,
         )
     ((path, kind),) = named

@@ -1,4 +1,4 @@
-"""Streams the frames of DCD and XTC files, through MDTraj's readers."""
+"""Streams the frames of Tinker's archives, and of DCD and XTC files through MDTraj's readers."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from . import files
 from .extras import require
 from .files import FilePath
 from .source import Frame, checked_values
+from .tinker.coordinates import has_tinker_suffix, read_archive
 from .trajectory_layout import dcd_layout, xtc_layout
 
 _NM_PER_ANGSTROM = 0.1
@@ -24,13 +25,16 @@ _NM_PER_ANGSTROM = 0.1
 def read_frames(
     path: FilePath, num_atoms: int, sites: Sequence[int] = ()
 ) -> Generator[Frame, None, None]:
-    """Each frame with its own box, in nm. The whole file's layout is checked before the first.
+    """Each frame with its own box, in nm. A binary file's layout is checked before the first.
 
-    The file may lack the virtual sites that `sites` lists. Their rows are then zero.
+    Such a file may lack the virtual sites that `sites` lists. Their rows are then zero.
     """
     path = Path(path)
+    if has_tinker_suffix(path):
+        yield from read_archive(path, num_atoms)
+        return
     if not is_trajectory(path):
-        raise ValueError(f"{path}: expected a name that ends in one of {' '.join(_FORMATS)}")
+        raise ValueError(f"{path}: expected a name that ends in one of {' '.join(_FORMATS)} .arc")
     reader_name, find_layout, read_frame = _FORMATS[files.suffix(path)]
     open_reader = getattr(require("mdtraj.formats"), reader_name)
     missing = sorted(set(map(int, sites)))

@@ -18,6 +18,7 @@ from ...io.options import Options
 from ...io.preparation import Preparation
 from ...io.serialized import SerializedSource
 from ...io.source import Source
+from ...io.sources import is_amoeba
 from ...io.topologies import standard_frame
 from ...masses import HEAVIEST_HYDROGEN, repartition_hydrogen_mass
 from ...model import Model, all_terms
@@ -29,6 +30,7 @@ from .options import PREPARATION, SYSTEM
 
 _DEFAULTS = {"precision": "single"}
 _CONSTRAINTS = {"constraints": "h-bonds", "rigid_water": True}
+_FLEXIBLE = {"constraints": "none", "rigid_water": False}  # as AMOEBA was fitted
 _FILES = {"files", "forcefield", "include_dirs"}
 _NEEDS = {
     "ph": "add_hydrogens",
@@ -38,7 +40,9 @@ _NEEDS = {
 
 def system_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """As a checkpoint keeps them."""
-    constraints = {} if is_serialized(arguments) else _CONSTRAINTS
+    constraints: dict[str, Any] = {} if is_serialized(arguments) else _CONSTRAINTS
+    if is_amoeba(arguments.files, arguments.forcefield or ()):
+        constraints = _FLEXIBLE
     return _DEFAULTS | constraints | _plain(given(arguments, SYSTEM))
 
 

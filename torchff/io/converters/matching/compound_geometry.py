@@ -111,7 +111,7 @@ class _Points:
         ]
         require(len(pair) == 2)
         offset = _difference(self._expanded(place), self._at[own])
-        factors = set(map(ratio, offset, self._normal(*pair, other)))
+        factors = set(map(ratio, offset, self._normal(pair[0], pair[1], other)))
         require(len(factors) == 1 and factors.pop())
         return pair
 

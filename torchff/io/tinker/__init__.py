@@ -1,0 +1,1 @@
+"""Tinker's coordinate, parameter and key files, for AMOEBA."""
