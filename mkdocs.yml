@@ -18,6 +18,8 @@ nav:
   - nonbonded.md
   - solvent.md
   - polarization.md
+  - cmm.md
+  - tinker.md
   - sites.md
   - custom.md
   - matching.md

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from importlib import resources
 from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -67,6 +68,10 @@ class CMMWater(SolvedTerm):
     """
 
     _script_method: Method
+
+    if TYPE_CHECKING:  # the parameters are registered by name
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __init__(
         self,

@@ -49,6 +49,9 @@ class PolarizableMultipoles(SolvedTerm):
     permanent_scales: Tensor
     induction_scales: Tensor
     volumes: Tensor | None
+    polarization: str
+    tolerance: float
+    max_iterations: int
     _script_method: Method
 
     def __init__(
