@@ -22,18 +22,23 @@ template <class N>
 struct TholeDamping {
   N volumes, share, reach, y;  // `share` is the first atom's, of the factor
   Decaying<N> lost;
+  decltype(N() < N()) undamped;
 
   TORCHFF_INLINE TholeDamping(const Separation<N>& s, const Radials<N>& bare, const N* first,
-                              const N* second)
-      : volumes(first[kVolume] * second[kVolume]),
-        // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
-        share(select(first[kThole] < second[kThole], N(1),
-                     keep(first[kThole] <= second[kThole], N(0.5)))),
-        reach(if_damped(s.r2 * s.r * inverse_sqrt(volumes))),
-        y(reach * (share * first[kThole] + (N(1) - share) * second[kThole])),
-        lost(decaying<Thole>(bare, y, if_damped(exp(-y)))) {}
+                              const N* second) {
+    volumes = first[kVolume] * second[kVolume];
+    // The lesser factor counts. Equal ones share the derivative, as in torch.minimum.
+    share =
+        select(first[kThole] < second[kThole], N(1), keep(first[kThole] <= second[kThole], N(0.5)));
+    reach = s.r2 * s.r * inverse_sqrt(volumes);
+    y = reach * (share * first[kThole] + (N(1) - share) * second[kThole]);
+    // With tiny volumes, a polynomial would overflow where the exponential is zero.
+    undamped = (abs(volumes) <= N(Real<N>(2e-38))) | (N(80) < y);
+    reach = if_damped(reach), y = if_damped(y);
+    lost = decaying<Thole>(bare, y, if_damped(exp(-y)));
+  }
 
-  TORCHFF_INLINE N if_damped(const N& x) const { return select(abs(volumes) <= N(0), N(0), x); }
+  TORCHFF_INLINE N if_damped(const N& x) const { return select(undamped, N(0), x); }
 };
 
 // With kFieldsOnly, the derivatives are zero but for the induced dipoles.
@@ -54,7 +59,7 @@ struct InducedDipoles {
     if (scaled) s = away_from_zero(s, abs(row[0]) + abs(row[1]));
     const Radials<N> bare = bare_radials(s, N(smooth.potential.constant));
     const TholeDamping<N> damping(s, bare, first, second);
-    const auto& [volumes, share, reach, y, lost] = damping;
+    const Decaying<N>& lost = damping.lost;
     const Radials<N> whole = bare - lost.values;
 
     N energy(0), d_y(0);
@@ -105,10 +110,12 @@ struct InducedDipoles {
       d_r = gradient;
       store_gradient(d_permanent[0], d_first + kPermanent);
       store_gradient(d_permanent[1], d_second + kPermanent);
-      const N d_volumes = damping.if_damped(d_y * y * N(-0.5) / volumes), d_thole = d_y * reach;
-      d_first[kVolume] = d_volumes * second[kVolume],
+      const N d_volumes = damping.if_damped(d_y * damping.y * N(-0.5) / damping.volumes);
+      const N d_thole = d_y * damping.reach;
+      d_first[kVolume] = d_volumes * second[kVolume];
       d_second[kVolume] = d_volumes * first[kVolume];
-      d_first[kThole] = d_thole * share, d_second[kThole] = d_thole * (N(1) - share);
+      d_first[kThole] = d_thole * damping.share;
+      d_second[kThole] = d_thole * (N(1) - damping.share);
     }
     return energy;
   }

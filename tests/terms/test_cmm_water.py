@@ -210,3 +210,19 @@ def test_bad_options(options, message):
 def test_a_batch_must_keep_molecules_whole(dimer):
     with pytest.raises(ValueError, match="system"):
         torchff.cmm_water(2, **FLOAT64)(dimer, batch=torch.tensor([0, 0, 1, 1, 1, 1]))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("molecules", [2, 6])
+def test_a_cluster_runs_in_float32_with_a_tolerance_below_its_rounding(molecules):
+    coords = torchff.water_box(1)[1][: 3 * molecules].to(torch.get_default_device())
+    model = torchff.cmm_water(molecules, tolerance=1e-12, device=coords.device)
+    simulation = torchff.Simulation(model, coords, None, torchff.VelocityVerlet(0.0002))
+    start = simulation.potential_energy
+    simulation.step(60)
+    assert abs(simulation.potential_energy + simulation.kinetic_energy - start) < 0.5
+
+
+def test_dipole_derivatives_can_be_trained(dimer):
+    term = torchff.CMMWater(2, tolerance=1e-12, **FLOAT64)
+    assert torch.autograd.gradgradcheck(term.total_dipole, dimer.requires_grad_(), fast_mode=True)

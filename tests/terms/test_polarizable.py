@@ -278,3 +278,30 @@ def test_it_works_in_inference_mode():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         atoms([1e-3] * 2, **options)
+
+
+@pytest.mark.parametrize("alpha", [[1e-14, 1e-14], [1e-30, 1e-3], [1e-20, 1e-20]])
+@pytest.mark.parametrize("polarization", ["direct", "mutual"])
+def test_tiny_polarizabilities_are_undamped_in_float32(alpha, polarization):
+    term = atoms(alpha, [1.0, 0.5], polarization=polarization, dtype=torch.float32)
+    energy, forces = term.energy_and_forces(torch.tensor([[0, 0, 0], [0.9, 0, 0]]), None)
+    induction = 0.5 * (alpha[0] * 0.25 + alpha[1]) / 0.9**4
+    expected = 0.5 / 0.9 - induction, 0.5 / 0.9**2 - 4 * induction / 0.9
+    found = energy.item() / term.coulomb_constant, forces[1, 0].item() / term.coulomb_constant
+    assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_each_frames_dipoles_have_a_gradient_at_any_scale_of_the_loss():
+    term = atoms([1.2e-4, 1.6e-3], [1.0, 0.0], dtype=torch.float32)
+    frames = torch.tensor([[0, 0, 0], [0.3, 0, 0]]).repeat(3, 1, 1).requires_grad_()
+    scales = torch.tensor([1.0, 1e-28, 1e20])[:, None, None]
+    (expected,) = torch.autograd.grad(term.induced_dipoles(frames).sum(), frames)
+    loss = (scales * term.induced_dipoles(frames)).sum()
+    assert_near(torch.autograd.grad(loss, frames, create_graph=True)[0] / scales, expected, 1e-4)
+
+
+def test_a_polarization_that_is_mistyped_later_is_refused():
+    term = atoms([1e-3])
+    term.polarization = "Direct"
+    with pytest.raises(ValueError, match=r"polarization must be .* got Direct"):
+        term(torch.zeros(1, 3, dtype=term.charges.dtype))

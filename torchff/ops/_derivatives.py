@@ -154,16 +154,27 @@ class Rules:
         self, wanted: int, position: int, tangent: Tensor, args: list[Any]
     ) -> list[Tensor]:
         """Exact for a quadratic. It is made of twins, so that a field's second derivatives come
-        from kernels too. A step of the argument's own size loses the fewest digits."""
-        value = args[position]
-        size, length = (torch.linalg.vector_norm(each.detach()) for each in (value, tangent))
-        ratio = torch.where(size > 0, size, value.numel() ** 0.5) / length
-        step = torch.where(ratio.isfinite(), ratio, 1.0)
+        from kernels too. A step of each system's own size loses the fewest digits."""
+        value, layout = args[position], self.layout
+        by_system = bool(layout.energy_shape(args)) and not layout.is_shared(position, args)
+
+        def total(values: Tensor) -> Tensor:
+            return layout.total(values, position, args) if by_system else values.sum()
+
+        def spread(values: Tensor, place: int = position) -> Tensor:
+            return layout.spread(values, place, args) if by_system else values
+
+        # A loss may have any scale, so nothing is squared.
+        size, length = (total(each.detach().abs()) for each in (value, tangent))
+        size = torch.where(size > 0, size, total(torch.ones_like(value)).clamp(min=1))
+        length = torch.where(length > 0, length, 1.0)
+        step = tangent / spread(length) * spread(size)
         ahead, behind = (
-            self.twin(wanted, *args[:position], value + each * tangent, *args[position + 1 :])[1:]
+            self.twin(wanted, *args[:position], value + each, *args[position + 1 :])[1:]
             for each in (step, -step)
         )
-        return [(a - b) / (2 * step) for a, b in zip(ahead, behind, strict=True)]
+        differences = zip(positions(wanted), ahead, behind, strict=True)
+        return [(a - b) / spread(2 * size, i) * spread(length, i) for i, a, b in differences]
 
     def energy_tangents(
         self, wanted: int, varied: int, tangents: list[Tensor], *args: Any

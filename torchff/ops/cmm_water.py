@@ -300,8 +300,9 @@ class _Problem:
                 start = water.turned_back(self.guess) / self.units
             start = _balanced(start, transferred * _ARM)
             outside = water.turned_back(potentials + self.probes[:, :4] / self.settings.constant)
-            residual = -outside * self.units - self._product(start)
-            return start + self._relax(residual, self.settings.tolerance * DEBYE)
+            load = _relative(outside * self.units)
+            tolerance = self._floor(load).clamp(min=self.settings.tolerance * DEBYE)
+            return start + self._relax(-load - self._product(start), tolerance)
 
     def respond(self, load: Tensor) -> Tensor:
         if "polarization" not in self.parts:
@@ -309,7 +310,7 @@ class _Problem:
         groups = self.water.groups
         # A loss may have any scale, and the solver's sums of squares must not underflow.
         size = groups.spread(groups.sum(load.abs()))
-        residual = -load / torch.where(size > 0, size, 1.0)
+        residual = _relative(-load / torch.where(size > 0, size, 1.0))
         tolerance = self.settings.tolerance * groups.rms(self._precondition(residual))
         with torch._C._AutoDispatchBelowAutograd():
             return size / self.settings.constant * self._relax(residual, tolerance)
@@ -330,31 +331,39 @@ class _Problem:
 
     def _product(self, local: Tensor) -> Tensor:
         potentials = self._couplings(self.water.turned(local * self.units), True)[1]
-        return torch.addcmul(self.stiffness * local, self.water.turned_back(potentials), self.units)
+        potentials = self.water.turned_back(potentials)
+        return _relative(torch.addcmul(self.stiffness * local, potentials, self.units))
 
     def _precondition(self, residual: Tensor) -> Tensor:
         """A hydrogen draws on its oxygen, whose own hardness is nearly zero."""
-        drawn = residual.clone()
-        charges = drawn.view(-1, 3, 4)[..., 0]
-        charges[:, 1:] -= charges[:, :1]
-        step = drawn / self.stiffness
+        step = residual / self.stiffness
         charges = step.view(-1, 3, 4)[..., 0]
         charges[:, 0] = -charges[:, 1:].sum(1)
         return step
 
-    def _relax(self, residual: Tensor, tolerance: Tensor | float) -> Tensor:
-        groups = self.water.groups
-        rounding = 4 * torch.finfo(residual.dtype).eps * groups.rms(self._precondition(residual))
+    def _floor(self, residual: Tensor) -> Tensor:
+        """The rounding error of the moments that it induces."""
+        size = self.water.groups.rms(self._precondition(residual))
+        return 4 * torch.finfo(residual.dtype).eps * size
+
+    def _relax(self, residual: Tensor, tolerance: Tensor) -> Tensor:
         solution = conjugate_gradients(
             lambda _, step: self._product(step),
             self._precondition,
             residual,
-            groups,
-            rounding.clamp(min=tolerance),
+            self.water.groups,
+            tolerance.maximum(self._floor(residual)),
             self.settings.max_iterations,
             "induced charges and dipoles",
         )
         return self._precondition(solution.total)
+
+
+def _relative(potentials: Tensor) -> Tensor:
+    """To each molecule's oxygen. What its atoms share moves no charge, and would cost digits."""
+    relative = potentials.clone()
+    relative.view(-1, 3, 4)[..., 0] -= potentials[::3, :1]
+    return relative
 
 
 def _balanced(variables: Tensor, totals: Tensor) -> Tensor:
@@ -372,4 +381,5 @@ register_stationary(
     " int max_iterations",
     _Problem,
     per_atom={"parameters": 2, "probes": 2, "guess": 2},
+    quadratic_in="probes",
 )

@@ -237,6 +237,10 @@ class PolarizableMultipoles(SolvedTerm):
             coefficients = [1.0]
         elif self.polarization == "extrapolated":
             coefficients, scales = self.extrapolation, scales.expand(-1, 2)
+        elif self.polarization != "mutual":
+            raise ValueError(
+                f"polarization must be mutual, direct or extrapolated, got {self.polarization}"
+            )
         fields = torch.zeros_like(coords) if field is None else field.expand_as(coords)
         return torch.ops.torchff._polarizable_multipole_energy_and_gradients(
             wanted, coords, clusters, box, moments, torch.cat([fields] * scales.shape[1], -1),
