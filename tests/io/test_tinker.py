@@ -110,6 +110,7 @@ def test_the_model_is_openmms(write, cell):
 
 def test_atoms_may_be_wrapped_one_by_one(write):
     model, coords, box, _ = load(write(structure(CELL)), polarization="direct")
+    assert {"in_plane_angle", "out_of_plane_bend", "pi_torsion"} <= set(model.terms)
     steps = torch.randint(-2, 3, coords.shape, generator=torch.Generator().manual_seed(1))
     wrapped = model(coords + steps.double() @ box, box)
     assert wrapped.item() == pytest.approx(model(coords, box).item(), abs=1e-7)

@@ -55,14 +55,17 @@ def explain(system: Any) -> list[Route]:
 
 
 def convert_system(
-    system: Any, dtype: torch.dtype, one_four: ScaledPairs | None = None
+    system: Any,
+    dtype: torch.dtype,
+    one_four: ScaledPairs | None = None,
+    is_force_field: bool = False,
 ) -> Converted:
     if not isinstance(system, require("openmm").System):
         raise TypeError(f"system must be an openmm.System, got {type(system).__name__}")
     if unsupported := dict.fromkeys(_unsupported(system)):
         raise ValueError(f"torchff does not support {', '.join(unsupported)}")
 
-    conversion = Conversion(system, arrays.choose_dtype(dtype), one_four)
+    conversion = Conversion(system, arrays.choose_dtype(dtype), one_four, is_force_field)
     terms, routes = _convert_forces(conversion)
     terms, taken_in = fuse(terms)
     constraints = table(system, "getConstraintParameters", system.getNumConstraints(), 3)

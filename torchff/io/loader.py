@@ -117,7 +117,9 @@ def build_system(
         system = _create_system(source, options)
         # In float64 first, so that the names of types do not depend on the precision.
         with torch.device("cpu"):  # the default device may have no float64
-            converted = convert_system(system, torch.float64, source.one_four())
+            converted = convert_system(
+                system, torch.float64, source.one_four(), source.takes_options
+            )
             coords = torch.tensor(source.frame.coords)
             is_periodic = system.usesPeriodicBoundaryConditions()
             box = torch.tensor(source.frame.box) if is_periodic else None

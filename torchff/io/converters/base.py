@@ -20,6 +20,7 @@ class Conversion:
     system: Any
     dtype: torch.dtype
     one_four: ScaledPairs | None  # as the force field declares them, if that is known
+    is_force_field: bool = False  # so a periodic force is meant to see whole molecules
     _globals: dict[str, nn.Parameter] = field(default_factory=dict)
 
     def particle_count(self, force: Any) -> int:

@@ -39,7 +39,8 @@ def match_compound(force: Any, conversion: Conversion) -> Match:
 
     calls = [n for n in walk(tree) if isinstance(n, Call) and n.function in measures]
     # A formula of x1, y1, … takes no nearest images between them, but a periodic term would.
-    require(not (periodic and any(each.function in POINT_MEASURES for each in calls)))
+    if periodic and not conversion.is_force_field:
+        require(not any(each.function in POINT_MEASURES for each in calls))
     geometry = recognise(calls, width)
     tree = rewrite(tree, lambda n: Name(geometry.names[n]) if n in geometry.names else n)
     require(set(names(tree)) <= {*geometry.names.values(), *source.columns, *source.globals})
