@@ -8,7 +8,7 @@ import pytest
 import sample_files as samples
 import torch
 from openmm import app
-from sample_tinker import CELL, parameters, structure
+from sample_tinker import CELL, HEADER, parameters, structure
 
 import torchff
 from torchff.io import loader, read_frames
@@ -174,6 +174,13 @@ def test_torsions_with_wildcards_and_other_periodicities(write):
 def test_a_file_from_before_anglep(write):
     expected = energies(write())
     assert energies(write(prm=PARAMETERS.replace("anglep", "angle "))) == pytest.approx(expected)
+
+
+def test_a_ligands_angles_do_not_depend_on_the_force_field_that_it_adds_to(write):
+    ligand = PARAMETERS.removeprefix(HEADER).replace("anglep", "angle ")
+    found = energies(write(prm=HEADER, key=KEY + ligand))
+    assert "AmoebaInPlaneAngleForce" not in found
+    assert found == energies(write(prm=HEADER + "anglep 1 2 3 50.0 120.0", key=KEY + ligand))
 
 
 def test_radii_may_be_sigmas_and_go_by_type(write):

@@ -83,10 +83,12 @@ class Parameters:
         self.entries: dict[str, list[Entry]] = defaultdict(list)  # those that prevail come first
         self.settings: dict[str, Setting] = {}
         self.mesh: list[int] = []
+        self.predates_anglep = False
         for path in paths:
             self._read(path, is_key=False)
         if key:
             self._read(key, is_key=True)
+        self.predates_anglep &= not self.entries["anglep"]
 
     def number(self, name: str) -> float:
         return float(self._value(name))
@@ -136,6 +138,7 @@ class Parameters:
 
     def _read(self, path: Path, is_key: bool) -> None:
         own: dict[str, list[Entry]] = defaultdict(list)
+        form = self.settings.get("opbendtype")
         for line in (lines := _lines(path)):
             name, rest = line.words[0].lower(), line.words[1:]
             name = keywords.ALIASES.get(name, name)
@@ -154,6 +157,8 @@ class Parameters:
                 self.settings[name] = Setting("", line.where)
             elif is_key or name in keywords.UNSUPPORTED_SWITCHES:
                 self._add_key_setting(name, line)
+        # Only a whole force field tells its age. A ligand's file may lack anglep by choice.
+        self.predates_anglep |= "opbend" in own and self.settings.get("opbendtype") != form
         for name, entries in own.items():
             # Tinker searches most of a parameter file from the top, and overwrites the rest.
             last_prevails = name != "multipole" and (is_key or _RECORDS[name].atoms == 1)

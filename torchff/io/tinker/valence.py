@@ -97,7 +97,8 @@ class Valence:
             self.parameters.table, ("angle", "anglep", "strbnd", "ureybrad")
         )
         # Files from before the keyword anglep imply it wherever there is an out-of-plane bend.
-        implied = set() if planar else {each.atoms[1] for each in self.parameters.entries["opbend"]}
+        bends = self.parameters.entries["opbend"] if self.parameters.predates_anglep else []
+        implied = {each.atoms[1] for each in bends}
         for b, own in enumerate(self.neighbors):
             for a, c in combinations(own, 2):
                 key, others = self._key((a, b, c)), [atom for atom in own if atom not in (a, c)]
