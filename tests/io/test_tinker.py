@@ -220,6 +220,22 @@ def test_a_key_file_sets_the_box_and_the_methods(write):
     assert vdw.getUseDispersionCorrection()
 
 
+def test_a_key_file_may_keep_a_citation_and_the_keywords_of_a_fit(write):
+    key = KEY + "RESP-WEIGHT 1\nDoe, J.; Roe, R.; A study\nof some small molecules.\n"
+    assert energies(write(key=key)) == energies(write())
+    for line in ("solvate GK as in there", "vdwterm none for this test", "ligand 1 2 3"):
+        with pytest.raises(ValueError, match="does not support the keyword"):
+            load(write(key=key + line))
+
+
+@pytest.mark.parametrize("where", ["prm", "key"])
+def test_a_remark_may_follow_a_choice(write, where):
+    text = {"prm": PARAMETERS, "key": KEY}[where] + "polarization direct for speed\n"
+    force = force_of(system_of(write(**{where: text})), mm.AmoebaMultipoleForce)
+    assert force.getPolarizationType() == force.Direct
+    assert energies(write(prm=PARAMETERS + "Polarization is by Thole")) == energies(write())
+
+
 def test_an_archive(write, tmp_path):
     path = tmp_path / "run.arc_2.gz"
     larger = (20.0, *CELL[1:])
@@ -258,6 +274,9 @@ def test_an_archive(write, tmp_path):
         ({"prm": PARAMETERS + "polarize 21 0.9 0.39 0.7 22"}, "unlike AMOEBA"),
         ({"prm": PARAMETERS + "bond 31 32 500,5 1,2"}, "numbers such as -1.5, unlike 500,5"),
         ({"prm": PARAMETERS + "vdwterm none"}, "does not support the keyword vdwterm"),
+        ({"prm": PARAMETERS + "nonbondterm none"}, "does not support the keyword nonbondterm"),
+        ({"prm": PARAMETERS + "solvateterm only"}, "does not support the keyword solvateterm"),
+        ({"prm": PARAMETERS + "polarize 21 -0.9 0.39"}, "line .* that are not negative"),
         ({"key": KEY + "SOLVATE GK"}, "key: line 2: torchff does not support the keyword SOLVATE"),
         ({"key": KEY + "dielectric 2"}, "dielectric must be 1.0 for torchff, got 2.0"),
         ({"key": KEY + "polarize -3 1.0 0.39"}, "polarize for single atoms"),

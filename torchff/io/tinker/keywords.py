@@ -53,7 +53,7 @@ OPBEND_SERIES = [f"opbend-{power}" for power in _POWERS]
 
 Value = float | str
 
-# The settings of a force field, with Tinker's defaults.
+# The settings of a force field, with Tinker's defaults but for polar-eps, where it has 1e-6.
 FREE: dict[str, Value] = {
     **dict.fromkeys(["bond-cubic", "bond-quartic", *ANGLE_SERIES, *OPBEND_SERIES], 0.0),
     **dict.fromkeys(["torsionunit", "pitorsunit"], 1.0),
@@ -104,6 +104,7 @@ UNSUPPORTED_SWITCHES = frozenset(
         *(f"{term}term" for term in ("bond", "angle", "strbnd", "urey", "opbend", "torsion")),
         *(f"{term}term" for term in ("pitors", "strtor", "angtor", "tortor", "vdw")),
         *(f"{term}term" for term in ("mpole", "multipole", "polarize")),
+        *(f"{term}term" for term in ("ureybrad", "valence", "nonbond")),
         *("d-equals-p", "external-field", "reactionfield"),
     ]
 )
@@ -117,7 +118,7 @@ KEY_CHOICES: dict[str, tuple[Value, ...]] = {
     "vdw-taper": (0.9,),
 }
 
-# They bear on speed, output, dynamics or minimization, or on terms that AMOEBA lacks.
+# They bear on speed, output, dynamics, minimization or fitting, or on terms that AMOEBA lacks.
 WITHOUT_EFFECT = frozenset(
     """
     forcefield biotype solute verbose debug digits echo printout writeout overwrite archive
@@ -131,6 +132,10 @@ WITHOUT_EFFECT = frozenset(
     beeman-mixing randomseed remove-inertia degrees-freedom rattle-eps maxiter steepest-descent
     lbfgs-vectors stepmax stepmin fctmin cappa slopemax angmax intmax hguess nextiter newhess
     hessian-cutoff hess-cutoff enforce-chirality nosymmetry spacegroup charge-cutoff chg-cutoff
-    dipole-cutoff disp-cutoff repuls-cutoff chgtrn-cutoff
+    dipole-cutoff disp-cutoff repuls-cutoff chgtrn-cutoff dpl-cutoff no-symmetry nocoord nodyn
+    wrap-coords exc-moment save-only save-defield save-tefield save-ucharge save-udirect
+    save-ustatic save-usystem save-vsystem isoratio resp-weight resptype fix-monopole fix-dipole
+    fix-quadrupole fix-atom-dipole target-dipole target-quadrupole potential-atoms potential-factor
+    potential-fit potential-offset potential-shells potential-spacing
     """.split()  # noqa: SIM905
 )

@@ -17,6 +17,8 @@ from .keywords import Value
 
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMENT = re.compile(r"[#!].*")
+_AUTHOR = re.compile(r"[^\W\d_]+[,.]")
+_POLARIZATION = re.compile(r"mutual|direct|opt\d?|tcg\d?", re.IGNORECASE)
 _OWN_LINE = re.compile(
     r'^[ \t]*(atom\s+\d+\s[^\n]*"|(vdw|multipole|polarize|bond|angle|torsion)[ \t]+\d+[ \t])',
     re.MULTILINE | re.IGNORECASE,
@@ -30,6 +32,7 @@ class Line(NamedTuple):
     where: str
     words: list[str]
     text: str
+    number: int
 
 
 class AtomType(NamedTuple):
@@ -138,7 +141,7 @@ class Parameters:
 
     def _read(self, path: Path, is_key: bool) -> None:
         own: dict[str, list[Entry]] = defaultdict(list)
-        form = self.settings.get("opbendtype")
+        form, citation = self.settings.get("opbendtype"), None
         for line in (lines := _lines(path)):
             name, rest = line.words[0].lower(), line.words[1:]
             name = keywords.ALIASES.get(name, name)
@@ -151,11 +154,13 @@ class Parameters:
             elif name in _DEFAULTS:
                 if isinstance(_DEFAULTS[name], float) and not is_prose:
                     self.settings[name] = Setting(_numbers(line, rest, (1,))[0], line.where)
-                elif isinstance(_DEFAULTS[name], str) and (len(rest) == 1 or is_key):
-                    self.settings[name] = Setting(" ".join(rest).upper(), line.where)
+                elif isinstance(_DEFAULTS[name], str) and (is_key or _makes_choice(name, rest)):
+                    self.settings[name] = Setting("".join(rest[:1]).upper(), line.where)
             elif name == "vdw-correction":
                 self.settings[name] = Setting("", line.where)
-            elif is_key or name in keywords.UNSUPPORTED_SWITCHES:
+            elif is_key and _is_citation(line, after=citation):
+                citation = line
+            elif is_key or _is_switch(name, rest):
                 self._add_key_setting(name, line)
         # Only a whole force field tells its age. A ligand's file may lack anglep by choice.
         self.predates_anglep |= "opbend" in own and self.settings.get("opbendtype") != form
@@ -196,7 +201,29 @@ class Parameters:
 def _lines(path: Path) -> Iterator[Line]:
     for number, text in enumerate(files.stream_lines(path), 1):
         if words := _COMMENT.sub("", _QUOTED.sub(' "" ', text)).split():
-            yield Line(f"{path}: line {number}", words, text.strip())
+            yield Line(f"{path}: line {number}", words, text.strip(), number)
+
+
+def _is_citation(line: Line, after: Line | None) -> bool:
+    """Poltype leaves one in its key files, with no # before it."""
+    if after and line.number == after.number + 1:
+        name = line.words[0].lower()
+        is_words = all(word.rstrip(",.").isalpha() for word in line.words[:4])
+        if len(line.words) >= 4 and is_words and not _is_switch(name, line.words[1:]):
+            return name not in ("ewald", "solvate", "rattle", "freeze")
+    return len(line.words) >= 4 and bool(_AUTHOR.fullmatch(line.words[0]))
+
+
+def _makes_choice(name: str, rest: list[str]) -> bool:
+    """A remark may follow the choice, but a sentence may start with two of these keywords."""
+    if name in ("polarization", "penetration") and len(rest) > 1:
+        return bool(_POLARIZATION.fullmatch(rest[0]))
+    return bool(rest)
+
+
+def _is_switch(name: str, rest: list[str]) -> bool:
+    is_only = name.endswith("term") and "".join(rest[:1]).lower() == "only"
+    return is_only or name in keywords.UNSUPPORTED_SWITCHES
 
 
 def _looks_numeric(word: str) -> bool:
@@ -241,6 +268,8 @@ def _entry(name: str, line: Line, lines: Iterator[Line]) -> Entry:
     elif name == "polarize":
         if is_integer(words[1]) or not all(map(is_integer, words[2 : len(values)])):
             raise _malformed(line, "a polarizability and one Thole factor, unlike AMOEBA+'s two")
+        if min(values[:2]) < 0:
+            raise _malformed(line, "a polarizability and a Thole factor that are not negative")
     elif name == "tortors":
         while len(values) < 2 + 3 * values[0] * values[1]:
             values += next_row((3, 6, 9, 12))
