@@ -33,7 +33,7 @@ struct TholeDamping {
     reach = s.r2 * s.r * inverse_sqrt(volumes);
     y = reach * (share * first[kThole] + (N(1) - share) * second[kThole]);
     // With tiny volumes, a polynomial would overflow where the exponential is zero.
-    undamped = (abs(volumes) <= N(Real<N>(2e-38))) | (N(80) < y);
+    undamped = N(80) < select(abs(volumes) <= N(Real<N>(2e-38)), N(100), y);
     reach = if_damped(reach), y = if_damped(y);
     lost = decaying<Thole>(bare, y, if_damped(exp(-y)));
   }

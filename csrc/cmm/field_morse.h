@@ -33,7 +33,7 @@ struct FieldMorseBond {
     dp[0] = d_morse[0];
     dp[1] = d_softened - N(1.5) * d_free * rate * shift + N(kSoftest) * d_floor;
     dp[2] = d_morse[2] + d_free * loss / (N(2) * depth);
-    dp[3] = d_shift * along * compliance;
+    dp[3] = d_shift * (along * compliance);
     dp[4] = -d_softened * along;
     (axis * d_along).store(dp + 5);
     d_links[0] =

@@ -106,7 +106,9 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     common = [compiled(source, native) for source in setup.common_sources(csrc)]
     for name, sources in modules.items():
         wrapping = (f"-Wl,--wrap={function}" for function in WRAPPED)
-        link(f"{name}.so", sources, " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping]), common)
+        extra = " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping])
+        has_operators = any(source.name.endswith("_interface.cpp") for source in sources)
+        link(f"{name}.so", sources, extra, common if has_operators else ())
 
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:

@@ -44,8 +44,6 @@ def test_no_operator_is_left_out():
         "compute_rotated_moment_sum",  # see test_frames.py
         "compute_multipole_pme_energy",  # see test_multipole_sums.py
         "compute_multipole_ewald_energy",
-        "compute_multipole_pair_energy",  # see test_multipole_pairs.py
-        "compute_induced_pair_energy",
         # tests/io compares these with OpenMM, as parts of whole forces.
         "compute_born_integral_sum",
         "compute_born_pair_energy",

@@ -56,9 +56,11 @@ def line(case, rng):
 
 @pytest.mark.parametrize("case", CASES + REGISTERED, ids=str)
 @pytest.mark.usefixtures("reproducible")
-def test_gradcheck_and_gradgradcheck(line, case):
-    # Every element of the table's cases is moved in turn, and the others along one direction.
-    options = {"eps": 1e-7, "atol": 1e-5, "rtol": 1e-5, "fast_mode": case in REGISTERED}
+def test_gradcheck_and_gradgradcheck(line, case, backend):
+    # Every element of the table's cases is moved in turn. The others move along one direction, as
+    # do all on the slow emulator, where test_against_reference.py still checks each element.
+    fast = case in REGISTERED or backend == "emulated"
+    options = {"eps": 1e-7, "atol": 1e-5, "rtol": 1e-5, "fast_mode": fast}
     assert torch.autograd.gradcheck(line.energy, line.leaves(), **options)
     assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)
 

@@ -127,6 +127,7 @@ def test_moments_and_matrices_in_a_batch(make):
         assert_near(found, batch.join["coords"](parts), 1e-12)
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_derivatives_of_moments_and_matrices():
     arguments = SUM.arguments(side=3)
     rows = arguments["frames"]

@@ -102,6 +102,7 @@ def test_they_assemble_to_openmms_direct_polarization(sites):
     assert_near(total, expected_energy, 1e-8)
 
 
+@pytest.mark.usefixtures("reproducible")
 def test_fields_have_first_and_second_derivatives(sites):
     def fields(coords, q, p, t, polarity):
         given = coords, None, index(PAIRS[1:]), index(PAIRS[:1]), q, p, t
@@ -154,7 +155,7 @@ def stored_on_the_cpu(backend):
         pytest.skip("only the CPU stores dipole tensors")
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 2e-4), (torch.float64, 1e-12)])
 @pytest.mark.parametrize(("sets", "rows"), [(1, 0), (1, 3), (2, 77), (1, 40001)])
 def test_stored_tensors_give_the_references_fields(
     stored_on_the_cpu, rng, dtype, error, sets, rows

@@ -87,7 +87,7 @@ def test_batches_number_their_atoms_through(sizes, rng):
         assert_array_equal(own, pairs_within(coords[starts[s] : starts[s + 1]], box, CUTOFF))
 
 
-def test_the_order_is_the_same_for_any_number_of_threads(threads, rng):
+def test_the_order_is_the_same_for_any_number_of_threads(threads, rng, backend):
     coords, box = tensors(torch.float32, 4 * rng.random((2000, 3)), 4 * np.eye(3))
     clusters = ops.cluster_list(coords, box, 0.5, 0.1)
     found = []
@@ -96,7 +96,7 @@ def test_the_order_is_the_same_for_any_number_of_threads(threads, rng):
             found.append(ops.pairs_within(coords, box, clusters, 0.5)[0])
     assert torch.equal(*found)
     assert len(found[0]) == pytest.approx(len(ops.neighbor_list(coords, box, 0.5)[0]), abs=2)
-    if coords.is_cpu:
+    if backend == "cpu":
         assert len(found[0][:, 0].unique_consecutive()) == len(found[0][:, 0].unique())
 
 

@@ -9,6 +9,7 @@ import torchff
 
 REFUSED = ("centroid", "hbond", "triples", "offsets")
 IN_ALL_OR_NONE = ("hct", "gbn", "custom_pairs", "custom_gb", "mutual", "extrapolated")
+IN_ALL_OR_NONE += ("cmm_cluster", "cmm_box")
 
 
 def alone(model, *names):
@@ -27,7 +28,7 @@ def test_each_system_keeps_its_own_values(model, coords, box):
     first = alone(model, *(name for name in model.terms if name not in REFUSED))
     second = copy.deepcopy(first)
     for name, parameter in second.named_parameters():
-        if ".globals." not in name and ".functions." not in name:
+        if not any(shared in name for shared in (".globals.", ".functions.", ".cmm_")):
             parameter.data *= 1.05
     assert_joins([first, second], coords, box)
 

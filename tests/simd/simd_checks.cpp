@@ -125,7 +125,8 @@ struct Suite {
 
 template <class T>
 void run_widths() {
-  Suite<T, 4>::run(), Suite<T, 8>::run(), Suite<T, 16>::run(), Suite<T, 32>::run();
+  Suite<T, 4>::run(), Suite<T, 8>::run(), Suite<T, 16>::run();
+  if constexpr (8 * kNativeLanes<T> >= 32) Suite<T, 32>::run();  // at most eight registers
 }
 
 }  // namespace

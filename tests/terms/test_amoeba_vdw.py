@@ -118,7 +118,20 @@ def test_systems_with_different_types_are_concatenated(coords, box, assert_same)
     assert_same(joined(*arguments), torch.stack([each.sum() for each in expected]))
 
 
-def test_dynamics_searches_among_the_sites_and_resumes(coords, box, tmp_path, assert_same):
+def test_atoms_may_lie_in_other_images_than_their_parents(coords, box, rng, assert_same):
+    term, steps = make(), torch.tensor(rng.integers(-2, 3, coords.shape), dtype=coords.dtype)
+    unreduced = box.new_tensor([[1, 0, 0], [9, 1, 0], [0, -7, 1]]) @ box
+    expected = term.energy_forces_and_stress(coords, box)
+    for cell in (box, unreduced):
+        assert_same(term.energy_forces_and_stress(coords + steps @ box, cell), expected)
+    frames, boxes = torch.stack([coords, 1.1 * coords]), torch.stack([box, 1.1 * box])
+    assert_same(term(frames + steps @ boxes, boxes), term(frames, boxes))
+    joined, batch = torchff.concatenate([torchff.Model({"vdw": term})] * 2)
+    split = (frames + steps @ boxes).flatten(0, 1)
+    assert_same(joined(split, boxes, batch=batch), term(frames, boxes))
+
+
+def test_dynamics_searches_among_the_sites_and_resumes(coords, box, tmp_path, assert_same, backend):
     """No bond holds an atom to its parent, and the skin is thin, so that lists are rebuilt."""
     model = torchff.Model({"vdw": make(skin=0.02)}, masses=np.full(ATOMS, 12.0))
     integrator = torchff.LangevinMiddle(300, 1, 0.004)
@@ -126,7 +139,7 @@ def test_dynamics_searches_among_the_sites_and_resumes(coords, box, tmp_path, as
     first, second = (torchff.Simulation(model, shifted, box, integrator, seed) for seed in (1, 2))
     first.step(13)
     assert_same(first.forces, model.energy_and_forces(first.coords, box)[1])
-    if coords.is_cpu:
+    if backend == "cpu":
         pytest.importorskip("safetensors")
         save_checkpoint(first, tmp_path / "state")
         load_checkpoint(second, tmp_path / "state")

@@ -225,4 +225,5 @@ def test_a_cluster_runs_in_float32_with_a_tolerance_below_its_rounding(molecules
 
 def test_dipole_derivatives_can_be_trained(dimer):
     term = torchff.CMMWater(2, tolerance=1e-12, **FLOAT64)
-    assert torch.autograd.gradgradcheck(term.total_dipole, dimer.requires_grad_(), fast_mode=True)
+    options = {"fast_mode": True, "nondet_tol": 1e-9}
+    assert torch.autograd.gradgradcheck(term.total_dipole, dimer.requires_grad_(), **options)

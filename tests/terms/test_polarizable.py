@@ -99,6 +99,7 @@ def test_the_dipoles_derivatives_can_be_trained_on():
     assert_slopes(term, slope, coords, None)
 
 
+@pytest.mark.large
 def test_a_force_loss_on_water_passes_gradcheck():
     model, coords, box = amoeba_water()
     module = Method(model, lambda own: own.energy_and_forces(coords, box, create_graph=True)[1])
@@ -115,7 +116,7 @@ def test_a_force_loss_on_water_passes_gradcheck():
         return 1e-4 * (forces - 100 * coords.sin()).square().mean()
 
     factors = [own.new_ones(2, *own.shape[1:]).requires_grad_() for own in start.values()]
-    assert torch.autograd.gradcheck(loss, factors, eps=1e-5, atol=1e-8, rtol=1e-6)
+    assert torch.autograd.gradcheck(loss, factors, eps=1e-5, atol=1e-8, rtol=1e-6, nondet_tol=1e-9)
 
 
 def test_double_backward_agrees_with_the_fused_forces():

@@ -20,6 +20,7 @@ from ..io.atomic import atomic_writer
 from ..io.files import blame
 from ..terms import PME, Nonbonded, ReactionField
 from ..terms.electrostatics import Ewald
+from ..terms.solved import SolvedTerm
 from ..terms.solvent import GeneralizedBorn
 from . import explanation, inputs
 from .evaluation import evaluate
@@ -35,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--explain", action="store_true", help="show the path that each force took")
     add("--forces", type=Path, metavar="FILE", help="write the forces: .npy, .csv, or else text")
-    add(
-        "--trajectory", type=Path, metavar="FILE", help="a DCD or XTC file: give CSV, a row a frame"
-    )
+    add("--trajectory", type=Path, metavar="FILE", help="DCD, XTC or arc: give CSV, a row a frame")
     add("--output", type=Path, metavar="FILE", help="write the table, JSON or CSV here")
 
 
@@ -96,6 +95,8 @@ def describe_method(system: MolecularSystem) -> str:
     if term := next((each for each in terms if isinstance(each, Nonbonded)), None):
         name = "LJPME" if term.dispersion_pme else _METHODS.get(type(term.electrostatics), "")
         cutoff = term.cutoff
+    elif solved := next((each for each in terms if isinstance(each, SolvedTerm)), None):
+        name, cutoff = _METHODS.get(type(solved.electrostatics), ""), solved.cutoff
     else:
         cutoff = min((getattr(term, "cutoff", None) or math.inf for term in terms), default=cutoff)
     name = "generalized Born" if has_solvent else name

@@ -37,7 +37,7 @@ def _axes(coords: Tensor, frames: Tensor, box: Tensor | None) -> Tensor:
     z, x, y = _unit(links(coords, rows, box).reshape(-1, 3, 3)).unbind(1)
 
     shortest = 1e-12 if coords.dtype == torch.float64 else 1e-5
-    fixed = torch.eye(3, dtype=coords.dtype, device=coords.device)
+    fixed = coords.new_tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1]])
     e_z = _unit(z + (x + y) * ((kind == BISECTOR) | (kind == THREE_FOLD)), shortest)
     e_z = torch.where(_dot(e_z, e_z) > 0, e_z, fixed[2])
     normal = cross(e_z, x + y * (kind == Z_BISECT))

@@ -17,6 +17,7 @@ from .amoeba_vdw_rules import (
     tail_quadrature,
 )
 from .arrays import Array
+from .images import to_nearest_images
 from .near_pairs import from_table, near_pairs
 from .nonbonded_options import check_options
 from .pairs import PairTerm
@@ -32,7 +33,7 @@ class AmoebaVdw(PairTerm):
     for the rows of `type_pairs` (M, 2), in which system b's types start at b·T. A pair's energy is
     then multiplied by both its scales, but the dispersion correction is not.
 
-    An atom's site is at parent + reduction·(atom − parent), with the coordinates as they are given.
+    An atom's site is at parent + reduction·(atom − parent), with the parent's nearest image.
     """
 
     atom_types: Tensor
@@ -124,8 +125,14 @@ class AmoebaVdw(PairTerm):
         return self.cutoff if start is None else start, self.cutoff
 
     def interaction_sites(self, coords: Tensor) -> Tensor:
+        """For whole molecules."""
+        return self._sites(coords, None, None)
+
+    def _sites(self, coords: Tensor, box: Tensor | None, offsets: Tensor | None) -> Tensor:
         self._check_size(coords)
         parents = coords.index_select(-2, self.parents)
+        if box is not None:
+            parents = parents + to_nearest_images(coords, parents, box, offsets)
         return torch.lerp(parents, coords, self.reductions.unsqueeze(-1))
 
     def links(self) -> Tensor:
@@ -149,7 +156,8 @@ class AmoebaVdw(PairTerm):
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
     ) -> list[Tensor]:
-        box, sites = self.own_box(box), self.interaction_sites(coords)
+        box = self.own_box(box)
+        sites = self._sites(coords, box, offsets)
         clusters = self.clusters(sites, box, None, offsets)
         sigma, epsilon = self.pair_parameters()
         pairs = self._pairs(int(gradient), sites, clusters, box, sigma, epsilon, offsets)
@@ -210,7 +218,8 @@ class AmoebaVdw(PairTerm):
         return outer_product(counts.view(shape)) * epsilon * integrals / volume[..., None, None]
 
     def _near(self, systems: Systems, sigma: Tensor, epsilon: Tensor) -> Interactions:
-        sites, box = self.interaction_sites(systems.coords), self.own_box(systems.box)
+        box = self.own_box(systems.box)
+        sites = self._sites(systems.coords, box, systems.offsets)
         clusters = self.clusters(sites, box, None, systems.offsets)
         near = near_pairs(Systems(sites, box, systems.offsets), clusters, self.cutoff)
         tables = sigma, self._scaled(epsilon)

@@ -113,6 +113,8 @@ struct Status {
       }
       prepare(system);
     }
+    // Bad offsets are then reported ahead of what follows from them.
+    if (batch.offsets && blockIdx.x == 0) __syncthreads();
   }
 
   template <class T>
