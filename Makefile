@@ -27,9 +27,9 @@ demo: build
 test: build
 	$(BIN)/pytest -q
 
-# Needs nvcc, but no GPU.
+# Needs nvcc, but no GPU. With OPTIONS=--quick it optimises only the hottest kernels.
 cuda-check: $(VENV)/.installed
-	$(BIN)/python tools/check_cuda.py
+	$(BIN)/python tools/check_cuda.py $(OPTIONS)
 
 # The same with conda-forge's nvcc of that version, as in `make cuda-check-12.6`.
 cuda-check-%: $(VENV)/.installed

@@ -27,11 +27,12 @@ import torchff
 
 WATER = app.PDBFile(str(VILLIN_IN_WATER.with_name("tip3p.pdb")))
 EDGES = np.array(WATER.topology.getUnitCellDimensions()._value)
+CUTOFF, TOLERANCE = 0.7, 7.5e-4
 SETTINGS = {
     "nonbondedMethod": app.PME,
-    "nonbondedCutoff": 0.7,
+    "nonbondedCutoff": CUTOFF,
     "vdwCutoff": 0.9,
-    "ewaldErrorTolerance": 7.5e-4,
+    "ewaldErrorTolerance": TOLERANCE,
     "polarization": "mutual",
     "mutualInducedTargetEpsilon": 1e-5,
     "rigidWater": False,
@@ -40,12 +41,21 @@ TILES = [(1, 1, 1), (1, 2, 2), (2, 2, 3), (2, 4, 5)]
 FRAMES, ROUNDS = 20, 3
 
 
-def water_system(tiles: tuple[int, int, int]) -> openmm.System:
-    modeller = app.Modeller(WATER.topology, WATER.positions)
-    for _ in range(np.prod(tiles) - 1):
-        modeller.add(WATER.topology, WATER.positions)
-    modeller.topology.setPeriodicBoxVectors(np.diag(EDGES * tiles))
-    return app.ForceField("amoeba2018.xml").createSystem(modeller.topology, **SETTINGS)
+def tiled_model(model: torchff.Model, tiles: tuple[int, int, int]) -> torchff.Model:
+    """From the small one, since OpenMM's time to set up AMOEBA grows with the square of the size."""
+    copies = int(np.prod(tiles))
+    terms: dict[str, Any] = dict(torchff.concatenate([model] * copies).model.terms)
+    small: Any = model.terms["vdw"]
+    by_atom = {
+        name: getattr(terms["vdw"], name) for name in ("parents", "reductions", "exclusions")
+    }
+    names = "sigma", "epsilon", "cutoff", "switch_distance", "dispersion_correction"
+    shared = {name: getattr(small, name) for name in names}
+    terms["vdw"] = torchff.AmoebaVdw(small.atom_types.repeat(copies), **by_atom, **shared)
+    terms["multipoles"].electrostatics = torchff.PME.for_multipoles(
+        box_of(tiles), CUTOFF, TOLERANCE
+    )
+    return torchff.Model(terms)
 
 
 def box_of(tiles: tuple[int, int, int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -88,24 +98,58 @@ def race(system: openmm.System, frames: list[torch.Tensor]) -> None:
         print(f"{name:10}{1e3 * seconds:9.1f}{best[0] / seconds:7.1f}x{error:12.1e}", flush=True)
 
 
-def print_growth(frames: list[torch.Tensor]) -> None:
-    print(f"\n{'atoms':>10}{'ms':>9}{'µs/atom':>10}")
+def print_growth(model: torchff.Model, frames: list[torch.Tensor]) -> None:
+    print(f"\n{'atoms':>10}{'ms':>9}{'µs/atom':>10}{'kJ/mol/atom':>13}")
     for tiles in TILES:
         corners = torch.tensor(np.array(list(itertools.product(*map(range, tiles)))) * EDGES)
         tiled = [(corners[:, None] + frame).flatten(0, 1).float() for frame in frames[:6]]
-        calculator = torchff_calculator(torchff.from_openmm(water_system(tiles)), box_of(tiles))
+        large = tiled_model(model, tiles)
+        calculator = torchff_calculator(large, box_of(tiles))
         seconds = min(seconds_per_frame(calculator, tiled) for _ in range(ROUNDS))
-        atoms = len(tiled[0])
-        print(f"{atoms:10,}{1e3 * seconds:9.1f}{1e6 * seconds / atoms:10.2f}", flush=True)
+        atoms, energy = len(tiled[0]), large.energy_and_forces(tiled[0], box_of(tiles))[0]
+        each = f"{1e6 * seconds / atoms:10.2f}{energy / atoms:13.3f}"
+        print(f"{atoms:10,}{1e3 * seconds:9.1f}{each}", flush=True)
+
+
+def print_cmm(frames: list[torch.Tensor]) -> None:
+    box = box_of(TILES[0])
+    calculator = torchff_calculator(torchff.cmm_water(len(frames[0]) // 3, box), box)
+    seconds = min(seconds_per_frame(calculator, frames[:6]) for _ in range(ROUNDS))
+    print(f"CMM water, with its cutoff of 0.9 nm, takes {1e3 * seconds:.0f} ms a frame")
+
+
+def print_conservation(model: torchff.Model, start: torch.Tensor) -> None:
+    """Over 5 ps of NVE, after 2 ps with a thermostat."""
+    box = box_of(TILES[0])
+    warm = torchff.LangevinMiddle(300.0, 10.0, 0.002, inner_steps=4)
+    before = torchff.Simulation(model, start, box, warm, seed=1)
+    before.step(1000)
+    integrator = torchff.VelocityVerlet(0.001, inner_steps=4)
+    simulation = torchff.Simulation(model, before.coords, box, integrator)
+    simulation.set_velocities(before.velocities)
+    energies = []
+    for _ in range(500):
+        simulation.step(10)
+        kinetic = float(simulation.kinetic_energy)
+        energies.append([kinetic, kinetic + float(simulation.potential_energy)])
+    kinetic_spread, total_spread = np.std(energies, axis=0)
+    slope = np.polyfit(0.01 * np.arange(len(energies)), np.array(energies)[:, 1], 1)[0]
+    print(
+        f"\nIn NVE the total energy varies by {total_spread:.2f} kJ/mol and the kinetic by"
+        f" {kinetic_spread:.0f}. The drift is {slope:.2f} kJ/mol/ps"
+    )
 
 
 def main() -> None:
-    system = water_system(TILES[0])
-    frames, step = run_dynamics(torchff.from_openmm(system))
+    system = app.ForceField("amoeba2018.xml").createSystem(WATER.topology, **SETTINGS)
+    model = torchff.from_openmm(system)
+    frames, step = run_dynamics(model)
     print(f"AMOEBA water, {system.getNumParticles():,} atoms\n{describe_machine()}\n")
     race(system, frames)
     print(f"\nA step of 2 fs takes {1e3 * step:.1f} ms: {0.1728 / step:.1f} ns/day")
-    print_growth(frames)
+    print_cmm(frames)
+    print_growth(model, frames)
+    print_conservation(model, frames[-1])
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ struct FieldMorseBond {
     const N along = dot(field, axis), softened = k0 - along * second, compliance = N(1) / softened;
     const N shift = along * first * compliance;
     const N rate = N(3) * sqrt(k0 / (N(2) * depth)), loss = rate * k0 * shift;
-    const N floor = N(kSoftest) * k0;
+    const N floor = N(Real<N>(kSoftest)) * k0;
     const auto floored = softened - loss < floor;
 
     const N morse[] = {p[0] + shift, select(floored, floor, softened - loss), depth};
@@ -31,7 +31,7 @@ struct FieldMorseBond {
     const N d_softened = d_free - d_shift * shift * compliance;
     const N d_along = d_shift * first * compliance - d_softened * second;
     dp[0] = d_morse[0];
-    dp[1] = d_softened - N(1.5) * d_free * rate * shift + N(kSoftest) * d_floor;
+    dp[1] = d_softened - N(1.5) * d_free * rate * shift + N(Real<N>(kSoftest)) * d_floor;
     dp[2] = d_morse[2] + d_free * loss / (N(2) * depth);
     dp[3] = d_shift * (along * compliance);
     dp[4] = -d_softened * along;

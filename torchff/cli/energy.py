@@ -20,7 +20,7 @@ from ..io.atomic import atomic_writer
 from ..io.files import blame
 from ..terms import PME, Nonbonded, ReactionField
 from ..terms.electrostatics import Ewald
-from ..terms.solved import SolvedTerm
+from ..terms.solved import InducedTerm
 from ..terms.solvent import GeneralizedBorn
 from . import explanation, inputs
 from .evaluation import evaluate
@@ -95,7 +95,7 @@ def describe_method(system: MolecularSystem) -> str:
     if term := next((each for each in terms if isinstance(each, Nonbonded)), None):
         name = "LJPME" if term.dispersion_pme else _METHODS.get(type(term.electrostatics), "")
         cutoff = term.cutoff
-    elif solved := next((each for each in terms if isinstance(each, SolvedTerm)), None):
+    elif solved := next((each for each in terms if isinstance(each, InducedTerm)), None):
         name, cutoff = _METHODS.get(type(solved.electrostatics), ""), solved.cutoff
     else:
         cutoff = min((getattr(term, "cutoff", None) or math.inf for term in terms), default=cutoff)

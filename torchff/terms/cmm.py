@@ -4,7 +4,6 @@ import functools
 import json
 from collections.abc import Mapping
 from importlib import resources
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +14,9 @@ from ..ops.cmm_water import PARTS
 from ..reference.moments import pack_moments
 from . import arrays
 from .arrays import Array
-from .base import Term
 from .electrostatics import COULOMB_CONSTANT, PME, Ewald
-from .meshes import Method, choose_method
-from .solved import SolvedTerm
+from .meshes import Method
+from .solved import InducedTerm, check_electrostatics, checked_count
 from .systems import Interactions, Systems
 
 BOHR = 0.0529177210903  # nm, CODATA 2018
@@ -51,13 +49,7 @@ def _published() -> dict[str, np.ndarray]:
     return {name: np.asarray(np.multiply(values[name], unit)) for name, unit in UNITS.items()}
 
 
-def _count(name: str, value: int, least: int) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
-    return int(value)
-
-
-class CMMWater(SolvedTerm):
+class CMMWater(InducedTerm):
     """The whole energy of flexible water, whose atoms run O, H, H. The model is by Heindel, Sami
     and Head-Gordon, J. Chem. Theory Comput. 20, 8594 (2024).
 
@@ -88,8 +80,7 @@ class CMMWater(SolvedTerm):
         periodic: bool | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        if not isinstance(electrostatics, PME | Ewald | None):
-            raise ValueError(f"electrostatics must be PME, Ewald or None, got {electrostatics!r}")
+        check_electrostatics(electrostatics)
         if (electrostatics is None) != (cutoff is None):
             raise ValueError("cutoff and electrostatics must be given together, got only one")
         if electrostatics is not None and periodic is False:
@@ -102,7 +93,7 @@ class CMMWater(SolvedTerm):
         parameters = parameters or {}
         if unknown := [name for name in parameters if name not in UNITS]:
             raise ValueError(f"parameters must be among {', '.join(UNITS)}, got {unknown[0]!r}")
-        molecules = _count("num_molecules", num_molecules, 1)
+        molecules = checked_count("num_molecules", num_molecules)
         within = 3 * np.arange(molecules)[:, None, None] + [[0, 1], [0, 2], [1, 2]]
         periodic = True if electrostatics else periodic
         super().__init__(3 * molecules, cutoff, within.reshape(-1, 2), skin, periodic)
@@ -115,7 +106,7 @@ class CMMWater(SolvedTerm):
                 arrays.check_sign(name, own, allow_zero=False)
             self.register_parameter(name, own)
 
-        self.num_molecules, self.electrostatics = molecules, electrostatics
+        self.num_molecules = molecules
         self.short_cutoff = self.cutoff
         if short_cutoff is not None:
             self.short_cutoff = arrays.checked_positive("short_cutoff", short_cutoff)
@@ -128,8 +119,7 @@ class CMMWater(SolvedTerm):
             raise ValueError(f"switch_width must be within both cutoffs, got {switch_width}")
         if tolerance is None:
             tolerance = 1e-8 if cutoff is None else 1e-5
-        self.tolerance = arrays.checked_positive("tolerance", tolerance)
-        self.max_iterations = _count("max_iterations", max_iterations, 1)
+        self._set_iteration(electrostatics, tolerance, max_iterations)
         # A script reads no globals.
         self._coulomb_constant, self._least_coupling = COULOMB_CONSTANT, -0.002 * HARTREE
         self._all_parts = (1 << len(PARTS)) - 1
@@ -247,16 +237,3 @@ class CMMWater(SolvedTerm):
             self.switch_width, 0.0 if alpha is None else alpha, method.mesh, method.order,
             method.max_spacing, self.tolerance, self.max_iterations, offsets,
         )  # fmt: skip
-
-    def _method(self, box: Tensor | None) -> Method:
-        if torch.jit.is_scripting():
-            return self._script_method
-        else:
-            return choose_method(self.electrostatics, box)
-
-    def __prepare_scriptable__(self) -> Term:
-        self._script_method = self._method(None)
-        return super().__prepare_scriptable__()
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, electrostatics={self.electrostatics}"

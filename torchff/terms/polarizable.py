@@ -1,7 +1,6 @@
 """AMOEBA's electrostatics: permanent multipoles in local frames, and the dipoles they induce."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import NamedTuple
 
 import torch
@@ -11,11 +10,10 @@ from ..ops.frames import frame_gradient, rotate_moments
 from ..reference.moments import pack_quadrupoles
 from . import arrays
 from .arrays import Array
-from .base import Term
 from .electrostatics import COULOMB_CONSTANT, PME, Ewald
-from .meshes import Method, choose_method
+from .meshes import Method
 from .nonbonded_options import check_kind
-from .solved import SolvedTerm
+from .solved import InducedTerm, check_electrostatics
 from .systems import Interactions, Systems
 
 POLARIZATIONS = ("mutual", "direct", "extrapolated")
@@ -36,7 +34,7 @@ class CovalentScales(NamedTuple):
     polarization: Array = 0.0
 
 
-class PolarizableMultipoles(SolvedTerm):
+class PolarizableMultipoles(InducedTerm):
     """As in OpenMM's AmoebaMultipoleForce, and in its units.
 
     `dipoles` (N, 3) and `quadrupoles` (N, 3, 3) are in each atom's frame, and a row of `frames`
@@ -50,8 +48,6 @@ class PolarizableMultipoles(SolvedTerm):
     induction_scales: Tensor
     volumes: Tensor | None
     polarization: str
-    tolerance: float
-    max_iterations: int
     _script_method: Method
 
     def __init__(
@@ -77,8 +73,7 @@ class PolarizableMultipoles(SolvedTerm):
         dtype: torch.dtype | None = None,
     ) -> None:
         check_kind("scales", scales, CovalentScales)
-        if not isinstance(electrostatics, PME | Ewald | None):
-            raise ValueError(f"electrostatics must be PME, Ewald or None, got {electrostatics!r}")
+        check_electrostatics(electrostatics)
         if electrostatics is not None and (cutoff is None or periodic is False):
             raise ValueError("PME and Ewald need a cutoff and a box, got None or periodic=False")
         dtype = arrays.choose_dtype(dtype, charges, dipoles, quadrupoles, polarizabilities)
@@ -104,25 +99,19 @@ class PolarizableMultipoles(SolvedTerm):
                 torch.zeros(atoms, 3).cpu(), self.frames.cpu(), torch.zeros(atoms, 4).cpu()
             )
 
-        self._set_solver(polarization, tolerance, max_iterations, extrapolation)
+        self._set_polarization(polarization, extrapolation)
         self._set_scales(pairs, scales, dtype)
-        self.electrostatics = electrostatics
+        self._set_iteration(electrostatics, tolerance, max_iterations)
         self.coulomb_constant = arrays.checked_positive("coulomb_constant", coulomb_constant)
         self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
-    def _set_solver(
-        self, polarization: str, tolerance: float, max_iterations: int, extrapolation: Array
-    ) -> None:
+    def _set_polarization(self, polarization: str, extrapolation: Array) -> None:
         if polarization not in POLARIZATIONS:
             raise ValueError(f"polarization must be one of {POLARIZATIONS}, got {polarization!r}")
-        if not isinstance(max_iterations, Integral) or max_iterations < 1:
-            raise ValueError(f"max_iterations must be a positive integer, got {max_iterations!r}")
         given = arrays.reals_on_cpu("extrapolation", extrapolation, None, dtype=torch.float64)
         if len(given) == 0:
             raise ValueError("extrapolation must hold at least one coefficient, got none")
         self.polarization = polarization
-        self.tolerance = arrays.checked_positive("tolerance", tolerance)
-        self.max_iterations = int(max_iterations)
         self.extrapolation: list[float] = given.tolist()
 
     def _set_scales(self, pairs: Tensor, scales: CovalentScales, dtype: torch.dtype) -> None:
@@ -251,12 +240,6 @@ class PolarizableMultipoles(SolvedTerm):
             offsets,
         )  # fmt: skip
 
-    def _method(self, box: Tensor | None) -> Method:
-        if torch.jit.is_scripting():
-            return self._script_method
-        else:
-            return choose_method(self.electrostatics, box)
-
     def _interactions(self, systems: Systems) -> Interactions:
         """Induction joins all the atoms, so the rows are single atoms."""
         atoms = torch.arange(self.num_atoms, device=systems.coords.device)[:, None]
@@ -269,9 +252,5 @@ class PolarizableMultipoles(SolvedTerm):
             moments * self._solve(0b1000, coords, box, moments, None, None, offsets)[1]
         ).sum(-1)
 
-    def __prepare_scriptable__(self) -> Term:
-        self._script_method = self._method(None)
-        return super().__prepare_scriptable__()
-
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, {self.polarization}, electrostatics={self.electrostatics}"
+        return f"{super().extra_repr()}, {self.polarization}"

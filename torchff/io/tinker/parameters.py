@@ -176,7 +176,9 @@ class Parameters:
         if place not in (2, 3) or not all(map(is_integer, words[: place - 1])):
             raise _malformed(line, "a type, a class, a name and a description in quotes")
         atomic_number, mass, _ = _numbers(line, words[place + 1 :], (3,))
-        if int(words[0]) < 1 or not (atomic_number.is_integer() and atomic_number >= 0 <= mass):
+        if int(words[0]) < 1 or not (
+            atomic_number.is_integer() and 0 <= atomic_number <= 116 and mass >= 0
+        ):
             raise _malformed(line, "a positive type, an atomic number and a mass")
         self.types[int(words[0])] = AtomType(int(words[place - 2]), int(atomic_number), mass)
 
@@ -227,7 +229,8 @@ def _is_switch(name: str, rest: list[str]) -> bool:
 
 
 def _looks_numeric(word: str) -> bool:
-    return any(map(str.isdigit, word[:3])) and not word[0].isalpha()
+    """With a letter O for a zero, too."""
+    return any(map(str.isdigit, word[:3])) and (not word[0].isalpha() or word[:2] in ("O.", "o."))
 
 
 def _malformed(line: Line, expected: str) -> ValueError:
