@@ -1,0 +1,70 @@
+"""Checks on coordinates that need no knowledge of the elements, and molecules made whole."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from ..md.molecules import Links, Molecules
+
+if TYPE_CHECKING:
+    from .molecule import Molecule
+
+_SHORTEST_BOND, _LONGEST_BOND = 0.05, 0.5  # nm
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    """In float64. It may hold NaN, and share its memory with `values`."""
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+
+
+def bonds_of(molecule: Molecule) -> np.ndarray:
+    return np.array(molecule.bonds, dtype=np.int64).reshape(-1, 2)
+
+
+def made_whole(coords: np.ndarray, box: np.ndarray | None, bonds: np.ndarray) -> np.ndarray:
+    """With each atom at the image that is nearest to those it is bonded to."""
+    if box is None or not len(bonds):
+        return coords
+    with torch.device("cpu"):
+        is_atom = torch.ones(len(coords), dtype=torch.bool)
+        parts = Molecules(Links(bonds[:0], bonds[:0], bonds), is_atom)
+        shifts = parts.joining_shifts(torch.tensor(coords[None]), torch.tensor(box[None]))
+    return coords + shifts[0].numpy() @ box
+
+
+def check_finite(coords: np.ndarray, box: np.ndarray | None) -> None:
+    if not (finite := np.isfinite(coords).all(1)).all():
+        atom = int(finite.argmin())
+        raise ValueError(f"coordinates must be finite, got {coords[atom]} for atom {atom}")
+    if box is None:
+        return
+    edges = np.linalg.norm(box, axis=1)
+    if not np.isfinite(box).all() or abs(np.linalg.det(box)) <= 1e-6 * edges.prod():
+        raise ValueError(f"a periodic frame needs a cell with a volume, got {box.tolist()}")
+
+
+def checked_geometry(
+    molecule: Molecule, bonds: np.ndarray, coords: np.ndarray, box: np.ndarray | None
+) -> np.ndarray:
+    """Whole coordinates, from a frame that should be in nm and in the molecule's order."""
+    if (box is None) != (molecule.box is None):
+        cause = "is periodic, but the frame has no" if box is None else "is in vacuum, but got a"
+        raise ValueError(f"{molecule.name} {cause} box")
+    check_finite(coords, box)
+    coords = made_whole(coords, box, bonds)
+    lengths = np.linalg.norm(coords[bonds[:, 0]] - coords[bonds[:, 1]], axis=1)
+    if len(odd := np.flatnonzero((lengths < _SHORTEST_BOND) | (lengths > _LONGEST_BOND))):
+        first, second = bonds[odd[0]]
+        raise ValueError(
+            f"the bond of atoms {first} and {second} is {lengths[odd[0]]:.3g} nm long:"
+            f" coordinates must be in nm, and in the order of {molecule.name}"
+        )
+    return coords
