@@ -192,7 +192,7 @@ class Stress(FrameTarget):
     """The six components of the stress, without a kinetic part. `scale` is in bar."""
 
     _unit = "bar"
-    _ROWS, _COLUMNS = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]  # noqa: RUF012
+    _ROWS, _COLUMNS = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]
 
     def __init__(
         self, data: Dataset, *, weight: float = 1.0, scale: float = 1000.0, name: str | None = None
