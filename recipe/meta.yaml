@@ -80,6 +80,7 @@ test:
     - torchff_nblist
     - torchff_nonbonded
     - torchff_pme
+    - torchff_screened
     - torchff_sites
     - torchff_slater
     - torchff_torsion

@@ -1,9 +1,11 @@
 """Long-range physics for machine-learned potentials."""
 
+from .electrostatics import Electrostatics
 from .embedding import cut_bonds, replace_region
 from .neighbors import Neighbors, neighbor_list
 
 __all__ = [
+    "Electrostatics",
     "Neighbors",
     "cut_bonds",
     "neighbor_list",

@@ -37,6 +37,7 @@ from .multipoles import multipole_pair_energy
 from .nblist import cluster_list, expand_cluster_list, neighbor_list, pairs_within
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
 from .pme import dispersion_pme_energy, multipole_pme_energy, pme_energy
+from .screened import gaussian_multipole_energy, screened_charge_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
 from .valence import (
@@ -86,6 +87,7 @@ __all__ = [
     "ewald_exclusion_energy",
     "expand_cluster_list",
     "frame_gradient",
+    "gaussian_multipole_energy",
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
@@ -117,6 +119,7 @@ __all__ = [
     "rotation_matrices",
     "simd_level",
     "simd_levels",
+    "screened_charge_energy",
     "slater_energy",
     "stretch_bend_energy",
     "stretch_torsion_energy",

@@ -22,6 +22,7 @@ from .multipoles import multipole_pair_energy
 from .nblist import neighbor_list
 from .nonbonded import nonbonded_energy, nonbonded_exception_energy, nonbonded_pair_energy
 from .pme import dispersion_pme_energy, multipole_pme_energy, pme_energy
+from .screened import gaussian_multipole_energy, screened_charge_energy
 from .slater import slater_energy
 from .torsion import harmonic_torsion_energy, periodic_torsion_energy, rb_torsion_energy, torsions
 from .valence import (
@@ -56,6 +57,7 @@ __all__ = [
     "dispersion_pme_energy",
     "ewald_energy",
     "ewald_exclusion_energy",
+    "gaussian_multipole_energy",
     "harmonic_angle_energy",
     "harmonic_bond_energy",
     "harmonic_torsion_energy",
@@ -82,6 +84,7 @@ __all__ = [
     "rotate_moments",
     "rotated_moment_sum",
     "rotation_matrices",
+    "screened_charge_energy",
     "slater_energy",
     "stretch_bend_energy",
     "stretch_torsion_energy",

@@ -48,7 +48,7 @@ def pair_energy(r: Tensor, a: Tensor, b: Tensor, damping: Sequence[Tensor | floa
     return radial_energy(r, a, b, [f * factor for f, factor in zip(bare, damping, strict=False)])
 
 
-def smooth_radial(r: Tensor, alpha: float) -> list[Tensor]:
+def smooth_radial(r: Tensor, alpha: float | Tensor) -> list[Tensor]:
     """Those of erf(αr)/r, which reciprocal space accounts for. They are Boys functions of α²r²."""
     x = alpha**2 * r.square().sum(-1)
     near = x < 1

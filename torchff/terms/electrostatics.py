@@ -256,11 +256,12 @@ def _check_points(vectors: Vectors, sizes: Sequence[float], most: int) -> None:
         )
 
 
-def _mesh_error(alpha: float, spacing: float, order: int) -> float:
+def _mesh_error(alpha: float, spacing: float, order: int, rank: int = 0) -> float:
     """The squared force error from aliasing, for randomly placed charges on a cubic mesh.
 
     A spline passes a share (k / (k − G))^order of each wave k along an axis to its alias k − G.
     That spoils the source, and the force on the probe, which goes with the alias's wave number.
+    Multipoles of a `rank` bring that power of each one's wave number.
     """
     period = math.tau / spacing
     steps = (np.arange(64) + 0.5) / 64
@@ -268,7 +269,9 @@ def _mesh_error(alpha: float, spacing: float, order: int) -> float:
     squared = along**2 + across**2
     green = 4 * math.pi / squared * np.exp(-squared / (4 * alpha**2))
     aliases = sum(
-        (along / alias) ** (2 * order) * (squared + alias**2 + across**2)
+        (along / alias) ** (2 * order)
+        * (squared + alias**2 + across**2)
+        * (squared * (alias**2 + across**2)) ** rank
         for alias in (along - period, along + period)
     )
     volume = period * 10 * alpha * math.tau * across

@@ -1,0 +1,7 @@
+#include "common/module.h"
+#include "screened/screened_operators.h"
+
+TORCHFF_MODULE(screened) {
+  define(library, kScreenedCharges);
+  define(library, kGaussianMultipoles);
+}
