@@ -36,10 +36,11 @@ class ForceFieldSource(Source):
         frame: Frame,
         names: Sequence[FilePath],
         implicit_solvent: str | None = None,
+        forcefield: Any = None,  # in place of what the files hold
     ) -> None:
         self.topology, self.frame = topology, frame
         self.names = ", ".join(map(str, names))
-        self.forcefield = read_forcefield(names)
+        self.forcefield = forcefield or read_forcefield(names)
         kinds = (type(each).__name__ for each in self.forcefield.getGenerators())
         self.is_amoeba = "AmoebaMultipoleGenerator" in kinds
         # The file cannot say that this model was fitted for direct polarization.

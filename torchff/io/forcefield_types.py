@@ -40,7 +40,7 @@ class TypeRecorder:
         forcefield.registerGenerator(self)
 
     def createForce(self, system: Any, data: Any, method: Any, cutoff: Any, args: Any) -> None:
-        self.data, self.args = data, args
+        self.system, self.data, self.args = system, data, args
 
     def one_four(self) -> ScaledPairs | None:
         generator, data = self.generators.get("NonbondedGenerator"), self.data
@@ -49,7 +49,19 @@ class TypeRecorder:
         # In a ring, the ends of a torsion may also be the ends of an angle or a bond.
         closer = [(bond.atom1, bond.atom2) for bond in data.bonds] + data.angles
         pairs = _ends(data.propers) - _ends(closer)
+        if data.virtualSites:
+            pairs = self._one_four_with_sites()
         return ScaledPairs(list(pairs), generator.coulomb14scale, generator.lj14scale)
+
+    def _one_four_with_sites(self) -> set[tuple[int, int]]:
+        """A site is in no torsion, but shares the 1-4 pairs of its parent."""
+        bonds = require("openmm.app.forcefield")._findBondsForExclusions(self.data, self.system)
+        force = require("openmm").NonbondedForce()
+        for _ in self.data.atoms:
+            force.addParticle(1, 1, 0)
+        force.createExceptionsFromBonds(bonds, 1, 1)
+        rows = table(force, "getExceptionParameters", force.getNumExceptions(), 5)
+        return _ends(rows[rows[:, 2] != 0, :2].astype(np.int64).tolist())
 
     def name_parameters(self, converted: Converted) -> None:
         finders = {
