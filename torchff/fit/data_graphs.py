@@ -10,7 +10,8 @@ import numpy as np
 
 from ..connected import connected_labels
 
-_WEIGHT_OF_HANDEDNESS = 10.0  # beside squared differences of distances, in nm²
+_COST_OF_A_MIRROR_IMAGE = 10.0  # beside squared differences of distances, in nm²
+_PLANAR = 0.1  # a product of two handednesses, each ±0.77 for a tetrahedral atom
 
 
 class Graph:
@@ -98,10 +99,20 @@ def _pair_part(model: Graph, frame: Graph, part: list[int], other: list[int]) ->
         chosen.append(choice)
         pairs.update(choice)
         if len(chosen) > len(walk):
-            return pairs
+            return _with_ends_again(model, frame, pairs, root)
         atom = walk[len(chosen) - 1]
         options.append(iter(_pairings_around(model, frame, pairs, atom, parents[atom])))
     return {}
+
+
+def _with_ends_again(
+    model: Graph, frame: Graph, pairs: dict[int, int], root: int
+) -> dict[int, int]:
+    """The root's end atoms were paired first, with nothing yet to be cis or trans to."""
+    ends = {each for each in model.neighbors[root] if len(model.neighbors[each]) == 1}
+    inner = next((each for each in model.neighbors[root] if each not in ends), root)
+    rest = {atom: partner for atom, partner in pairs.items() if atom not in ends}
+    return rest | _pairings_around(model, frame, rest, root, inner)[0]
 
 
 def _pairings_around(
@@ -127,7 +138,7 @@ def _pairings_around(
         if len(arms) >= 3:
             images = [way[each] if each in way else pairs[each] for each in arms]
             hands = model.handedness(centre, arms) * frame.handedness(pairs[centre], images)
-            total -= _WEIGHT_OF_HANDEDNESS * hands * (abs(hands) > 0.1)  # or else it is planar
+            total += _COST_OF_A_MIRROR_IMAGE * (hands < -_PLANAR)
         for atom in behind:
             theirs = frame.distances(pairs[atom], list(way.values()))
             total += float(np.square(model.distances(atom, new) - theirs).sum())

@@ -36,7 +36,9 @@ class _Template:
         self.numbers = np.array(molecule.atomic_numbers)
         self.formula = formula(self.numbers)
         box = None if molecule.box is None else as_array("box", molecule.box)
-        coords = made_whole(as_array("coords", molecule.coords), box, self.bonds)
+        coords = np.zeros((len(self.numbers), 3))
+        if molecule.coords is not None:
+            coords = made_whole(as_array("coords", molecule.coords), box, self.bonds)
         self.graph = Graph(self.numbers, self.bonds, coords)
         self._kinds = np.unique(_codes(self.numbers[self.bonds]))
         ends = self.bonds.ravel()

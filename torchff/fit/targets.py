@@ -235,9 +235,8 @@ def checked_pieces(target: Target, pieces: Sequence[int]) -> list[int]:
 def predict(
     molecule: Molecule, coords: np.ndarray, box: np.ndarray | None, **wanted: bool
 ) -> Prediction:
-    like = molecule.coords
-    cells = None if box is None else like.new_tensor(box)
-    return molecule.predict(like.new_tensor(coords), cells, **wanted)
+    cells = None if box is None else torch.from_numpy(box)
+    return molecule.predict(torch.from_numpy(coords), cells, **wanted)
 
 
 def predict_samples(samples: list[Sample], **wanted: bool) -> Prediction:
