@@ -109,9 +109,9 @@ def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     return group
 
 
-def add_computation_arguments(parser: argparse.ArgumentParser) -> None:
+def add_computation_arguments(parser: argparse.ArgumentParser, precision: str = "single") -> None:
     add = parser.add_argument_group("computation").add_argument
-    add("--precision", choices=_PRECISIONS, default="single", help="default: single")
+    add("--precision", choices=_PRECISIONS, default=precision, help=f"default: {precision}")
     add("--device", type=_device, default="cpu", help="such as cuda, cuda:1 or mps (default: cpu)")
     add("--threads", type=_thread_count, metavar="N", help="default: PyTorch's choice")
 

@@ -59,6 +59,14 @@ def installed_file(name: str) -> str:
     return str(_installed_folders()[0] / name)
 
 
+def locate_beside(name: Path, document: Path) -> Path:
+    """A file that `document` names: beside it or among OpenMM's, whatever the working directory."""
+    for folder in (document.parent, *_installed_folders()):
+        if (path := folder / name.expanduser()).is_file():
+            return path
+    raise FileNotFoundError(f"{name}: no such file, beside {document} or among OpenMM's")
+
+
 def _installed_folders() -> list[Path]:
     """OpenMM's own data, and that of packages that have registered theirs with it."""
     folders = require("openmm.app.forcefield")._getDataDirectories()

@@ -7,6 +7,7 @@ import warnings
 from dataclasses import replace
 
 from ...io.extras import require
+from ...io.stopping import StopRequest
 from ...io.topologies import write_pdb
 from .. import inputs
 from ..outputs import report
@@ -16,7 +17,6 @@ from .folder import RunFolder
 from .options import DEFAULT_FOLDER, add_arguments
 from .settings import Settings, new_settings, resumed_settings
 from .state import Run, SavedRun, describe_machine, new_run, next_run
-from .stopping import StopRequest
 from .summary import Printer, summary
 
 __all__ = ["add_arguments", "run"]

@@ -8,16 +8,17 @@ from contextlib import ExitStack, closing
 from itertools import islice
 
 from ...io.labels import describe_atom
+from ...io.progress import StatusLine, clock_text
+from ...io.stopping import Stopped, StopRequest
 from ...io.topologies import write_pdb
 from ...md import BlowUpError
 from ...ops import ConvergenceError
 from ..outputs import describe_os_error, report
 from .folder import RunFolder
 from .plot import write_plot
-from .progress import Progress, StatusLine, clock_text
+from .progress import Progress
 from .recorder import Recorder
 from .state import Run
-from .stopping import Stopped, StopRequest
 from .summary import Printer
 
 _CHUNK_SECONDS = 0.2  # about the longest that a signal or the progress bar waits

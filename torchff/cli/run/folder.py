@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ...io.extras import require
+from ...io.locking import locked_folder
 from ...io.trajectory_writer import FORMATS
 from ..outputs import check_targets
 
@@ -51,19 +51,5 @@ class RunFolder:
         for each in self.files():
             each.unlink(missing_ok=True)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps a second process out. The lock ends with this process, however that ends."""
-        filelock = require("filelock")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise ValueError(f"{self.path}: another torchff run is writing here") from None
-        except NotImplementedError:
-            pass  # some clusters' file systems have no locks
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return locked_folder(self.path, "torchff run")

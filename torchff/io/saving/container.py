@@ -36,6 +36,7 @@ MODEL = Format(
 CHECKPOINT = Format(
     "torchff.checkpoint", 1, "a checkpoint", "torchff run or torchff.md.save_checkpoint"
 )
+FIT = Format("torchff.fit", 1, "a fit's checkpoint", "torchff fit or torchff.fit.fit")
 
 _VERSION_KEY, _CHECKSUM_KEY = "torchff.version", "torchff.sha256"
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
@@ -69,7 +70,7 @@ def _read(stream: IO[bytes], kind: Format) -> tuple[Any, Tensors]:
     metadata = header.pop("__metadata__", None)
     if not isinstance(metadata, dict) or _VERSION_KEY not in metadata:
         raise ValueError(f"this is a safetensors file, but not one that {kind.writer} wrote")
-    for other in (MODEL, CHECKPOINT):
+    for other in (MODEL, CHECKPOINT, FIT):
         if other.key in metadata and kind.key not in metadata:
             raise ValueError(f"expected {kind.noun}, got {other.noun}")
     _check_version(metadata[_VERSION_KEY], kind.version)

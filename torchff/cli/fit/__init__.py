@@ -1,0 +1,48 @@
+"""Fit a force field's parameters to the data that a TOML file describes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import warnings
+from pathlib import Path
+
+from .. import inputs
+from ..outputs import report
+
+__all__ = ["add_arguments", "run"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="the fit's description, in TOML")
+    parser.add_argument(
+        "--list-types", action="store_true", help="list what can be trained, and fit nothing"
+    )
+    add = parser.add_argument_group("output").add_argument
+    add("--output", "-o", type=Path, metavar="FOLDER", help="default: the file's, or torchff-fit")
+    add("--resume", action="store_true", help="continue the fit that is in the folder")
+    add("--overwrite", action="store_true", help="replace the fit that is in the folder")
+    add("--no-plot", dest="plot", action="store_false", default=None, help="leave out report.png")
+    add("--quiet", "-q", action="store_true", help="print only warnings and errors")
+    add = parser.add_argument_group("training", "Each replaces its key in [fit].").add_argument
+    add("--optimizer", type=str.lower, choices=("lbfgs", "adam"), help="default: lbfgs")
+    add("--steps", type=int, metavar="N", help="of the whole fit (default: 200; Adam: 1000)")
+    add("--learning-rate", type=float, metavar="X", help="of Adam (default: 0.02)")
+    add("--batch-size", type=int, metavar="N", help="of Adam (default: all the data)")
+    add("--validation", type=float, metavar="SHARE", help="that is held out (default: 0.2)")
+    add("--seed", type=int, metavar="N", help="of the split and the minibatches (default: 0)")
+    inputs.add_computation_arguments(parser, precision="double")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from .command import run_fit  # here, so that the other commands start no slower
+
+    with warnings.catch_warnings():
+        # At once, since the end may be hours away.
+        warnings.showwarning = _warn if os.environ.get("RANK", "0") == "0" else lambda *_: None
+        run_fit(arguments)
+    return 0
+
+
+def _warn(message: object, *_: object, **__: object) -> None:
+    report("warning", message)

@@ -1,0 +1,70 @@
+"""Carries out `torchff fit`, alone or as one of torchrun's processes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...fit import fit
+from ...fit.distributed import Team
+from ...fit.folder import FitFolder
+from ...fit.result import markdown
+from ...fit.settings import applies
+from .. import inputs
+from ..outputs import report
+from .description import Description
+
+_DEFAULT_FOLDER = Path("torchff-fit")
+_FLAGS = ("optimizer", "steps", "learning_rate", "batch_size", "validation", "seed", "plot")
+
+
+def run_fit(arguments: argparse.Namespace) -> None:
+    team = Team()
+    with team.together():
+        device = arguments.device
+        if device == torch.device("cuda") and team.size > 1:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        inputs.set_up(device, arguments.threads)
+        description = Description(arguments.file)
+        dtype = inputs.choose_dtype(arguments.precision, device)
+        if arguments.list_types:
+            rows = [[*texts, f"{value:.6g}"] for *texts, value in description.trainable()]
+            if team.writes:
+                print(markdown([["parameter", "type", "unit", "value"], *rows], numeric=1))
+            return
+        options = _options(description.options, arguments)
+        folder = FitFolder(arguments.output or description.output or _DEFAULT_FOLDER)
+        if team.writes:  # before the data, which may take minutes to read
+            folder.check(arguments.resume, arguments.overwrite, "--")
+        parameters, targets = description.build(dtype, device)
+    speaks = team.writes and not arguments.quiet
+    try:
+        result = fit(
+            parameters,
+            targets,
+            output=folder.path,
+            resume=arguments.resume,
+            overwrite=arguments.overwrite,
+            progress=speaks,
+            **options,
+        )
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if team.writes and folder.checkpoint.exists():
+            name = (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM).name
+            report("note", f"stopped at {name}: add --resume to continue from {folder.checkpoint}")
+        raise
+    if speaks:
+        print(f"{result}\n\nforce field  {folder.forcefield}\nreport       {folder.text}")
+
+
+def _options(from_file: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    """`--optimizer` sets aside those of the file's options that belong to the other one."""
+    flags = inputs.given(arguments, _FLAGS)
+    if arguments.optimizer:
+        from_file = {key: x for key, x in from_file.items() if applies(key, arguments.optimizer)}
+    return from_file | flags
