@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 import torch
 from torch import Tensor, nn
 
@@ -98,6 +100,9 @@ class RegionTerm(ModuleTerm):
 
     def links(self) -> Tensor:
         return self.bonds
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError("a model from replace_region cannot be compiled to TorchScript")
 
 
 def _check_fits(whole: Tensor, box: Tensor) -> None:
