@@ -2,10 +2,13 @@
 
 from .electrostatics import Electrostatics
 from .embedding import cut_bonds, replace_region
+from .equilibration import ChargeEquilibration, Equilibrium
 from .neighbors import Neighbors, neighbor_list
 
 __all__ = [
+    "ChargeEquilibration",
     "Electrostatics",
+    "Equilibrium",
     "Neighbors",
     "cut_bonds",
     "neighbor_list",
