@@ -36,6 +36,7 @@ class ChargeEquilibration(nn.Module):
 
     tolerance: float | None
     max_iterations: int
+    _constant: float
     _points: Electrostatics
     _gaussians: Electrostatics
 
@@ -56,6 +57,7 @@ class ChargeEquilibration(nn.Module):
         self._gaussians = Electrostatics(
             accuracy, coulomb_constant=coulomb_constant, self_energy=True
         )
+        self._constant = float(coulomb_constant)
         self.tolerance, self.max_iterations = tolerance, int(max_iterations)
 
     def extra_repr(self) -> str:
@@ -95,7 +97,7 @@ class ChargeEquilibration(nn.Module):
         problem = ChargeProblem(
             at,
             AtomGroups(drives, offsets),
-            _diagonal(hardnesses, widths, coords, layer.coulomb_constant),
+            _diagonal(hardnesses, widths, coords, self._constant),
             self.tolerance or _TOLERANCES[coords.dtype],
             self.max_iterations,
         )
