@@ -1,13 +1,15 @@
 """The cases of multipoles and induced dipoles in real space."""
 
 from ops.case import Case
+from ops.cases_solvent import BornCase
 from ops.systems import COULOMB
 
-from torchff.reference import amoeba, multipoles
+from torchff.reference import amoeba, multipoles, screened
 
 CONSTANTS = {"coulomb_constant": COULOMB, "ewald_alpha": 3.1}
 # Each rank's share of the energy is then about the same.
 SIZES = [0.5] + [0.1] * 3 + [0.02] * 6
+VARIANCES = {"variances": (0.001, 0.02)}
 
 
 def _moments(inputs, width):
@@ -35,7 +37,29 @@ def _induced(form, sets, width, scaled=False, **constants):
     return Case(name, reference, draw, form, constants=CONSTANTS | constants, irregular=True)
 
 
+def _screened(form, smeared=False, **constants):
+    def draw(inputs):
+        return inputs.clusters() | inputs.per_atom(
+            charges=(-0.4, 0.8), **VARIANCES if smeared else {}
+        )
+
+    name, reference = "compute_screened_charge_energy", screened.screened_charge_energy
+    return BornCase(name, reference, draw, form, constants=CONSTANTS | constants)
+
+
+def _gaussians(form, width, shifts=False, **constants):
+    def draw(inputs):
+        return inputs.pairs(shifts) | _moments(inputs, width) | inputs.per_atom(**VARIANCES)
+
+    name, reference = "compute_gaussian_multipole_energy", screened.gaussian_multipole_energy
+    return Case(name, reference, draw, form, constants=CONSTANTS | constants, irregular=True)
+
+
 CASES = [
+    _screened("points"),
+    _screened("direct", ewald_alpha=0.0),
+    _screened("gaussians", smeared=True),
+    _gaussians("quadrupoles", 10, shifts=True),
     _permanent("dipoles", 4, shifts=True, ewald_alpha=0.0),
     _permanent("scaled", 10, scaled=True),
     _induced("one_set", 1, 0),

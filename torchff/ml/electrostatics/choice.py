@@ -13,11 +13,11 @@ from .cells import Cells
 from .errors import ORDERS, allowed_error, splittings
 
 # Nanoseconds on one core, for forces and a share of a training step. Only their ratios matter.
-_CLUSTER_PAIR, _GAUSSIAN_PAIR, _MULTIPOLE_PAIR = 1.6, 3.5, 25.0
+_CLUSTER_PAIR, _GAUSSIAN_PAIR, _MULTIPOLE_PAIR = 4.8, 8.5, 45.0
 _CLUSTER_SIZE = 0.9  # how far beyond the cutoff clusters reach, in mean spacings
-_STENCIL = np.array([110.0, 150.0, 200.0, 250.0])[:, None]  # for each order
-_MESH_POINT, _MESH = 9.0, 15e3
-_WAVE, _WAVE_AND_ATOM = 12.0, 0.6
+_STENCIL = np.array([115.0, 155.0, 205.0, 250.0])[:, None]  # for each order
+_MESH_POINT, _MESH = 11.0, 10e3
+_WAVE, _WAVE_AND_ATOM = 10.0, 0.9
 
 _MOST_WAVES, _MOST_POINTS = 1000, 2**28
 
@@ -44,6 +44,7 @@ class Plan(NamedTuple):
     method: Method
     dimensions: int
     padded: np.ndarray  # (G,), the length of the cell along each open axis
+    transforms: np.ndarray | None  # those of `Cells`, unless the boxes serve as they are
 
 
 def _rounded_up(values: np.ndarray, steps: int) -> np.ndarray:
@@ -68,7 +69,7 @@ def _plan(
     dimensions = int(cells.dimensions[systems[0]])
     vectors, padded = cells.vectors[systems], np.zeros(len(systems))
     if dimensions == 0:
-        return Plan(systems, Method("direct"), 0, padded)
+        return Plan(systems, Method("direct"), 0, padded, None)
     smearing = float(_rounded_up(np.array(max(width / spacing, 0.02)), 8)) if width else 0.0
     if dimensions < 3:
         # Copies across the vacuum are felt through waves that decay with it.
@@ -82,7 +83,9 @@ def _plan(
     counts = cells.counts[systems]
     density = float((counts * (spacing / cells.spacings[systems]) ** 3).sum() / counts.sum())
     method = _fastest(vectors, spacing, float(counts.mean()), density, accuracy, rank, smearing)
-    return Plan(systems, method, dimensions, padded)
+    transforms = cells.transforms[systems]
+    changed = (transforms != np.eye(3)).any()
+    return Plan(systems, method, dimensions, padded, transforms if changed else None)
 
 
 def _fastest(

@@ -42,7 +42,7 @@ def allowed_error(accuracy: float, rank: int, width: float) -> float:
 
 def float32_error(width: float) -> float:
     """The relative force error from rounding. Smearing leaves a small sum of large terms."""
-    return 5e-6 * (1 + 9 * width**2) ** 2.25
+    return 2e-5 * (1 + 9 * width**2) ** _SMEARING_POWER[0]
 
 
 @functools.lru_cache(maxsize=256)

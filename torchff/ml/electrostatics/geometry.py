@@ -13,10 +13,10 @@ from . import corrections, inputs
 from .cells import Cells, as_numpy, survey
 from .choice import Method, Plan, plans
 from .errors import float32_error
-from .group import Group, sum_by_system
+from .group import Group, as_rows, sum_by_system
 
 _FINEST_IN_FLOAT32 = 1e-7  # the rounding of the result
-_RANKS = {1: 0, 4: 1, 10: 2}  # by the number of packed moments
+_RANKS: dict[tuple[int, ...], int] = {(): 0, (4,): 1, (10,): 2}  # by the shape of an atom's moments
 
 
 class Fields(NamedTuple):
@@ -107,7 +107,7 @@ class Geometry:
     ) -> Tensor:
         """Of shape (), or (B,) for a batch."""
         moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        return self._sum(moments, _RANKS[moments.shape[1]], with_gradient=False)[0]
+        return self._sum(moments, _RANKS[moments.shape[1:]], with_gradient=False)[0]
 
     def potential(
         self,
@@ -117,7 +117,9 @@ class Geometry:
     ) -> Tensor:
         """∂E/∂charges. For charges alone it is several times as fast as `fields`."""
         moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        return self._sum(moments, _RANKS[moments.shape[1]], with_gradient=True)[1][..., 0]
+        rank = _RANKS[moments.shape[1:]]
+        gradient = self._sum(moments, rank, with_gradient=True)[1]
+        return gradient[..., 0] if rank else gradient
 
     def fields(
         self,
@@ -126,9 +128,9 @@ class Geometry:
         quadrupoles: Tensor | None = None,
     ) -> Fields:
         moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        rank = _RANKS[moments.shape[1]]
+        rank = _RANKS[moments.shape[1:]]
         if rank == 0:
-            moments = torch.nn.functional.pad(moments, [0, 3])
+            moments = torch.nn.functional.pad(moments[:, None], [0, 3])
         energy, gradient = self._sum(moments, rank, with_gradient=True)
         field_gradient = None
         if rank == 2:
@@ -174,16 +176,16 @@ class Geometry:
                 atoms = torch.cat([group.atoms for group in groups])  # type: ignore[misc]
                 gradient = [moments.index_copy(0, atoms, torch.cat([part[1] for part in parts]))]
         else:
-            energy, gradient = coords.sum(1) + moments.sum(1), [moments]
+            energy, gradient = coords.sum(1) + moments.sum(), [moments]
 
         if self._self_energy and widths is not None:
-            own = self._constant * corrections.own_gaussians(moments, widths)
+            own = self._constant * corrections.own_gaussians(as_rows(moments), widths)
             owners = np.arange(len(cells.counts)).repeat(cells.counts)
-            energies = (moments * own).sum(1).to(energy.dtype) / 2
+            energies = (as_rows(moments) * own).sum(1).to(energy.dtype) / 2
             energy = energy + sum_by_system(
                 energies, torch.as_tensor(owners, device=own.device), len(cells.counts)
             )
-            gradient = [each + own for each in gradient]
+            gradient = [each + own.view_as(each) for each in gradient]
         shape = (len(cells.counts),) if self._batched else ()
         if energy.shape != shape:
             energy = energy.reshape(shape)

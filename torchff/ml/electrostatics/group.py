@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,13 +12,7 @@ from ... import ops
 from . import corrections
 from .cells import Cells, padded_cells
 from .choice import Plan
-
-_NATIVE = torch.ops.torchff
-_CHARGES = _NATIVE.compute_screened_charge_energy_and_gradients.default
-_GAUSSIANS = _NATIVE.compute_gaussian_multipole_energy_and_gradients.default
-_MULTIPOLES = _NATIVE.compute_multipole_pair_energy_and_gradients.default
-_EWALD = _NATIVE.compute_multipole_ewald_energy_and_gradients.default
-_PME = _NATIVE.compute_multipole_pme_energy_and_gradients.default
+from .operators import CHARGES, EWALD, GAUSSIANS, MOMENTS, MULTIPOLES, PME, EwaldSum, Operator
 
 
 class Group:
@@ -43,9 +39,8 @@ class Group:
         if len(counts) != 1:
             self._offsets = table(np.append(0, counts.cumsum()))
             self._owners = table(np.arange(len(counts)).repeat(counts))
-        transforms = cells.transforms[plan.systems]
-        if plan.dimensions and (transforms != np.eye(3)).any():
-            self._transforms = table(transforms, like.dtype)[..., None]
+        if plan.transforms is not None:
+            self._transforms = table(plan.transforms, like.dtype)[..., None]
         if plan.dimensions in (1, 2):
             self._padded = table(plan.padded, like.dtype)
             self._vectors = table(cells.vectors[plan.systems], like.dtype)
@@ -60,21 +55,22 @@ class Group:
         with_gradient: bool,
     ) -> list[Tensor]:
         """From the whole batch's arguments, this group's energies in float64 and, if wanted, their
-        gradient for its moments."""
+        gradient for its moments. Those are packed (N, K), or charges alone (N,)."""
         if self.atoms is not None:
             coords, moments = (each.index_select(0, self.atoms) for each in (coords, moments))
             variances = None if variances is None else variances.index_select(0, self.atoms)
         cell = self._cell(box) if box is not None and self._dimensions else None
-        results = self._real_space(coords, cell, moments, variances, with_gradient)
+        near, args = self._real_space(coords, cell, moments, variances)
+        wanted = with_gradient << MOMENTS
         if cell is None:
-            return results
-        far = self._reciprocal_space(coords, cell, moments, with_gradient)
-        results = [a + b for a, b in zip(results, far, strict=True)]
+            return near.twin(wanted, *args)
+        results = EwaldSum(near, *self._reciprocal_space())(wanted, *args)
         if self._dimensions == 3 and variances is None:
             return results
-        gradient = self._constant * self._correction(coords, cell, moments, variances)
-        energy = self._sum((moments * gradient).sum(1)) / 2
-        return [a + b for a, b in zip(results, (energy, gradient), strict=False)]
+        packed = as_rows(moments)
+        gradient = self._constant * self._correction(coords, cell, packed, variances)
+        energy = self._sum((packed * gradient).sum(1)) / 2
+        return [a + b for a, b in zip(results, (energy, gradient.view_as(moments)), strict=False)]
 
     def _cell(self, box: Tensor) -> Tensor:
         if self.systems is not None and box.dim() == 3:
@@ -87,43 +83,27 @@ class Group:
         return box[0] if self._offsets is None and box.dim() == 3 else box
 
     def _real_space(
-        self,
-        coords: Tensor,
-        cell: Tensor | None,
-        moments: Tensor,
-        variances: Tensor | None,
-        with_gradient: bool,
-    ) -> list[Tensor]:
+        self, coords: Tensor, cell: Tensor | None, moments: Tensor, variances: Tensor | None
+    ) -> tuple[Operator, tuple[Any, ...]]:
         cutoff, offsets = self.method.cutoff, self._offsets
-        wanted, options = 0b1000 * with_gradient, (self._constant, cutoff, self.method.alpha)
+        options = self._constant, cutoff, self.method.alpha
         if self._clusters is None:
             self._clusters = ops.cluster_list(coords, cell, cutoff, offsets=offsets)
-        if moments.shape[1] == 1:
-            charges = moments.squeeze(1)
-            energy, *potential = _CHARGES(
-                wanted, coords, self._clusters, cell, charges, *options, variances, offsets
-            )
-            return [energy, *(each[:, None] for each in potential)]
+        if moments.dim() == 1:
+            return CHARGES, (coords, self._clusters, cell, moments, *options, variances, offsets)
         if self._pairs is None:
             found = ops.pairs_within(coords, cell, self._clusters, cutoff, offsets)
             self._pairs = found[0], found[1] if len(found[1]) else None
         pairs, shifts = self._pairs
         if variances is None:
-            return _MULTIPOLES(
-                wanted, coords, pairs, cell, moments, *options, None, shifts, offsets
-            )
-        return _GAUSSIANS(
-            wanted, coords, pairs, cell, moments, variances, *options, shifts, offsets
-        )
+            return MULTIPOLES, (coords, pairs, cell, moments, *options, None, shifts, offsets)
+        return GAUSSIANS, (coords, pairs, cell, moments, variances, *options, shifts, offsets)
 
-    def _reciprocal_space(
-        self, coords: Tensor, cell: Tensor, moments: Tensor, with_gradient: bool
-    ) -> list[Tensor]:
-        method, sources = self.method, (0b100 * with_gradient, coords, cell, moments)
+    def _reciprocal_space(self) -> tuple[Operator, tuple[Any, ...]]:
+        method, constant, offsets = self.method, self._constant, self._offsets
         if method.mesh is None:
-            return _EWALD(*sources, method.waves, method.alpha, self._constant, self._offsets)
-        options = method.mesh, method.alpha, method.order, self._constant
-        return _PME(*sources, *options, None, False, self._offsets)
+            return EWALD, (method.waves, method.alpha, constant, offsets)
+        return PME, (method.mesh, method.alpha, method.order, constant, None, False, offsets)
 
     def _correction(
         self, coords: Tensor, cell: Tensor, moments: Tensor, variances: Tensor | None
@@ -146,6 +126,10 @@ class Group:
     def _totals(self, values: Tensor) -> Tensor:
         sums = self._sum(values)
         return sums if self._owners is None else sums.index_select(0, self._owners)
+
+
+def as_rows(moments: Tensor) -> Tensor:
+    return moments.unsqueeze(1) if moments.dim() == 1 else moments
 
 
 def sum_by_system(values: Tensor, owners: Tensor, systems: int) -> Tensor:

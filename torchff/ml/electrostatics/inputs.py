@@ -99,9 +99,9 @@ def per_atom(name: str, values: Any, coords: Tensor, *own: int) -> Tensor:
 def packed_moments(
     coords: Tensor, charges: Tensor | None, dipoles: Tensor | None, quadrupoles: Tensor | None
 ) -> Tensor:
-    """(atoms, K). Lower moments that are None are zero."""
+    """(atoms, K), or (atoms,) for charges alone. Lower moments that are None are zero."""
     if dipoles is None and quadrupoles is None:
-        return per_atom("charges", charges, coords).unsqueeze(1)
+        return per_atom("charges", charges, coords)
     zeros = coords.new_zeros(coords.shape[:-1].numel(), 3)
     parts = [
         zeros[:, :1] if charges is None else per_atom("charges", charges, coords)[:, None],
