@@ -179,6 +179,22 @@ def test_an_implausible_length_unit(read, stated):
         read(WATER, length_unit=stated)
 
 
+def test_plain_xyz_and_blank_labels(read):
+    atoms = "8 0 0 0\n1 0.96 0 0\n1 -0.24 0.93 0\n"
+    samples = read("".join(f"3\n{each}\n{atoms}" for each in ["== a ==", "energy=", "energy=None"]))
+    assert [each.labels for each in samples] == [{}] * 3
+
+
+def test_an_odd_dipole_stops_only_its_own_target(read, known, tmp_path):
+    read(WATER + WATER.replace("energy", "dipole=1.85 energy"))
+    data = fit.read_data(tmp_path / "data.xyz", known["water"], **UNITS)
+    assert len(fit.Forces(data)) == 2
+    with pytest.raises(ValueError, match=r"frame 1 .*dipole must be three numbers, got 1.85"):
+        fit.Dipoles(data)
+    with pytest.raises(ValueError, match=r"frame 0 .*interaction_key if it is one of energy"):
+        fit.Energies(data, "interaction")
+
+
 def test_an_unknown_unit(read):
     with pytest.raises(ValueError, match=r"energy_unit must be kJ/mol, .*got 'kcal'"):
         read(WATER, energy_unit="kcal")

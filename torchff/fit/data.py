@@ -26,7 +26,8 @@ class Sample(NamedTuple):
     box: np.ndarray | None
     labels: dict[str, np.ndarray]  # which may hold NaN; the stress is in kJ/(mol·nm³)
     weight: float
-    keys: tuple[str, ...] = ()  # all that the file has for this frame
+    keys: tuple[str, ...]  # all that the file has for this frame
+    faults: dict[str, str]  # why a label could not be read
 
 
 class Dataset:
@@ -69,7 +70,7 @@ class Dataset:
                 whole = checked_geometry(molecule, bonds, frames[index].copy(), cell)
                 weight = checked_weight(shares[index])
             own = {label: np.asarray(values[index]) for label, values in labels.items()}
-            samples.append(Sample(origin, molecule, whole, cell, own, weight))
+            samples.append(Sample(origin, molecule, whole, cell, own, weight, (), {}))
         self._samples = samples
 
     @classmethod
@@ -104,7 +105,7 @@ class Dataset:
             owed += share * len(groups)
             most = 1 if len(groups) == 1 and labels in trained else len(groups) - 2
             count = max(0, min(int(owed + 0.5), most))
-            owed -= count
+            owed = min(owed - count, 0.5)
             held.update(i for k in generator.permutation(len(groups))[:count] for i in groups[k])
             trained.add(labels)
         return held

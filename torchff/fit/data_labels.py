@@ -49,10 +49,13 @@ def key_arguments(label: str) -> str:
 
 def find_labels(
     frame: RawFrame, keys: Mapping[str, str | None], units: Units
-) -> dict[str, np.ndarray]:
-    """In torchff's units, and in the file's order of atoms."""
+) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The labels, in torchff's units and the file's order of atoms, and what is wrong with others.
+
+    A stress or a dipole that nobody has asked for yet must not keep a file from being read.
+    """
     named = {source.label for argument, source in _SOURCES.items() if keys[argument]}
-    found: dict[str, dict[str, np.ndarray]] = {}
+    found: dict[str, dict[str, tuple[str, Any]]] = {}
     for argument, source in _SOURCES.items():
         if source.label == "stress" and not frame.pbc.all():
             continue
@@ -61,10 +64,18 @@ def find_labels(
                 is_wanted = key == keys[argument]
             else:
                 is_wanted = _plain_name(key) in source.names and key not in keys.values()
-            if is_wanted and not (isinstance(value, str) and value.lower() in _NO_VALUE):
-                converted = _converted(argument, key, value, frame, units)
-                found.setdefault(source.label, {})[key] = converted
-    return {label: _only(label, candidates) for label, candidates in found.items()}
+            if is_wanted and not _is_blank(value):
+                found.setdefault(source.label, {})[key] = argument, value
+    labels, faults = {}, {}
+    for label, own in found.items():
+        try:
+            candidates = {key: _converted(key, *own[key], frame, units) for key in own}
+            labels[label] = _only(label, candidates)
+        except ValueError as error:
+            if label in named or label not in ("stress", "dipole"):
+                raise
+            faults[label] = str(error)
+    return labels, faults
 
 
 def numbers_of(key: str, value: Any, expected: str, *sizes: int) -> np.ndarray:
@@ -75,12 +86,16 @@ def numbers_of(key: str, value: Any, expected: str, *sizes: int) -> np.ndarray:
     return array.astype(np.float64).ravel()
 
 
+def _is_blank(value: Any) -> bool:
+    return value.lower() in _NO_VALUE if isinstance(value, str) else np.size(value) == 0
+
+
 def _plain_name(key: str) -> str:
     words = re.split(r"[_\-:. ]+", key.lower())
     return " ".join(word for word in words if word not in _NEUTRAL_WORDS)
 
 
-def _converted(argument: str, key: str, value: Any, frame: RawFrame, units: Units) -> np.ndarray:
+def _converted(key: str, argument: str, value: Any, frame: RawFrame, units: Units) -> np.ndarray:
     label = _SOURCES[argument].label
     if label == "forces":
         rows = numbers_of(key, value, "three numbers for each atom", frame.coords.size)

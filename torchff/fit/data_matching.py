@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 # Distances are measured here in sums of two covalent radii.
 _BONDED = 1.25, 1.15, 1.4  # tried in turn
-_SURELY_BONDED, _LONGEST_BOND, _SHORTEST_TYPICAL, _OVERLAP = 1.1, 1.6, 0.7, 0.35
+_SURELY_BONDED, _LONGEST_BOND, _OVERLAP = 1.1, 1.6, 0.35
+_SHORTEST_TYPICAL, _SHORTEST_IN_A_SCAN = 0.7, 0.55
+_FEW_ATOMS = 4  # so few that one scanned bond sets their typical distance
 _ROWS_AT_ONCE = 256
 
 
@@ -88,10 +90,12 @@ class _Template:
     def difference(self, numbers: np.ndarray, contacts: Contacts) -> str:
         bonds = self.perceive(numbers, contacts, _BONDED[0])
         own = Counter(_surroundings(self.numbers, self.bonds))
+        seen: Counter[str] = Counter()
         for atom, text in enumerate(_surroundings(numbers, bonds)):
-            own[text] -= 1
-            if own[text] < 0:
-                return f"atom {atom} is {text}, which is one too many for {self.molecule.name}"
+            seen[text] += 1
+            if seen[text] > own[text]:
+                count = f"only {own[text]}" if own[text] else "none"
+                return f"atom {atom} is {text}, of which {self.molecule.name} has {count}"
         return f"its atoms are joined in another way than in {self.molecule.name}"
 
 
@@ -106,7 +110,7 @@ class Matcher:
         """The molecule, and for each of its atoms that of the frame."""
         templates = self._candidates(numbers, box, name)
         contacts = _find_contacts(numbers, coords, box)
-        self._check_scale(contacts, all(map(_is_mostly_bonded, templates)))
+        self._check_scale(contacts, len(numbers), all(map(_is_mostly_bonded, templates)))
         if self._by_bonds:
             orders = [each.match(numbers, coords, box, contacts) for each in templates]
             if all(order is None for order in orders):
@@ -149,10 +153,12 @@ class Matcher:
             )
         return usable
 
-    def _check_scale(self, contacts: Contacts, is_bonded: bool) -> None:
+    def _check_scale(self, contacts: Contacts, atoms: int, is_bonded: bool) -> None:
         typical = contacts.nearest
-        longest = _LONGEST_BOND if is_bonded and self._by_bonds else np.inf
-        if typical < _SHORTEST_TYPICAL or typical > longest:
+        shortest, longest = _SHORTEST_IN_A_SCAN, np.inf
+        if is_bonded and (self._by_bonds or atoms > _FEW_ATOMS):
+            shortest, longest = _SHORTEST_TYPICAL, _LONGEST_BOND
+        if not shortest <= typical <= longest:
             fitting = [u for u, x in LENGTHS.items() if 0.8 < typical * x / self._length_unit < 1.3]
             hint = f"; they would fit {fitting[0]!r}" if fitting and is_bonded else ""
             raise ValueError(

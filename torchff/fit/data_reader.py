@@ -92,7 +92,7 @@ def _sample(
         name = str(frame.values[key])
     if (key := keys["weight_key"]) in frame.values:
         weight = checked_weight(numbers_of(key, frame.values[key], "one number", 1)[0])
-    labels = find_labels(frame, keys, units)
+    labels, faults = find_labels(frame, keys, units)
     molecule, order = matcher.match(frame.numbers, coords, box, name)
     coords = made_whole(coords[order], box, bonds_of(molecule))
     if "forces" in labels:
@@ -101,9 +101,8 @@ def _sample(
         _check_alone(molecule, coords, box)
         labels.pop("stress", None)
         box = None
-    return Sample(
-        frame.origin, molecule, coords, box, labels, weight, (*frame.values, *frame.columns)
-    )
+    present = (*frame.values, *frame.columns)
+    return Sample(frame.origin, molecule, coords, box, labels, weight, present, faults)
 
 
 def _check_alone(molecule: Molecule, coords: np.ndarray, box: np.ndarray) -> None:

@@ -23,6 +23,7 @@ _LAYOUT_KEYS = {"lattice": "Lattice", "properties": "Properties", "pbc": "pbc"}
 _TENSOR_KEY, _HIDDEN = re.compile(r"(?<!\S)(?=(?:stress|virial)\s*=)"), "\0"
 _LATTICE_KEY = re.compile(r"(?<!\S)lattice(?=\s*=)", re.IGNORECASE)
 _FORTRAN_EXPONENT = re.compile(r"(?<=\.)(\d*)[dD](?=[-+]\d)")
+_LAST_ELEMENT = 118
 
 
 class RawFrame(NamedTuple):
@@ -66,12 +67,14 @@ def _parse(extxyz: Any, origin: str, count: int, body: list[str], first_line: in
         name: values.pop(key) for key in list(values) if (name := _LAYOUT_KEYS.get(key.lower()))
     }
     _check_rows(rows, layout.get("Properties"), first_line)
+    if "Properties" not in layout and all(row.split()[0].isdecimal() for row in rows):
+        layout["Properties"] = "Z:I:1:pos:R:3"
     text = StringIO(f"{count}\n-\n{''.join(rows)}")
     try:
         atoms = next(extxyz.read_xyz(text, 0, properties_parser=lambda _: layout))
     except KeyError as error:
         raise ValueError(f"expected the symbol of an element, got {error}") from None
-    if len(atoms) != count or not atoms.numbers.all():
+    if len(atoms) != count or not all(0 < each <= _LAST_ELEMENT for each in atoms.numbers):
         raise ValueError("expected an element for each atom, in a column named species or Z")
     columns = {**atoms.arrays, **(atoms.calc.results if atoms.calc else {})}
     del columns["numbers"], columns["positions"]
@@ -85,7 +88,8 @@ def _comment_values(extxyz: Any, comment: str) -> dict[str, Any]:
         return {"comment": float(comment)}
     except ValueError:
         comment = _TENSOR_KEY.sub(_HIDDEN, _LATTICE_KEY.sub("Lattice", comment))
-    values = extxyz.key_val_str_to_dict(comment) if "=" in comment else {}
+    is_extended = "=" in comment and not comment.lstrip().startswith("=")
+    values = extxyz.key_val_str_to_dict(comment) if is_extended else {}
     return {key.removeprefix(_HIDDEN): value for key, value in values.items()}
 
 

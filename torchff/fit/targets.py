@@ -69,7 +69,7 @@ class FrameTarget(Target):
         return training, validation if len(validation) else None
 
     def compare(self) -> list[Comparison]:
-        rows = {}
+        rows: dict[int, np.ndarray] = {}
         with torch.no_grad():
             for frames, predicted, reference in self._pairs(self._frames):
                 both = np.stack([predicted.cpu().numpy(), reference], 1)
@@ -149,6 +149,8 @@ class FrameTarget(Target):
     def _report_gaps(self) -> None:
         label, gaps, components = self._label, [], 0
         for each in self._samples:
+            if label in each.faults:
+                raise ValueError(f"{each.origin}: {each.faults[label]}")
             if label not in each.labels:
                 gaps.append(f"{each.origin} has no {label}")
             elif each.weight and not (known := np.isfinite(self._reference(each))).all():
