@@ -19,7 +19,7 @@ STRUCTURE = Path(__file__).with_name("dipeptide.pdb")
 FORCEFIELD = "amber14/protein.ff14SB.xml"
 BONDED = [fit.Trained(name) for name in ("bond.b0", "bond.k", "angle.theta0", "angle.k")]
 OTHERS = [
-    fit.Trained("torsion.k", "Proper * type=protein-CX type=protein-C type=protein-N"),
+    fit.Trained("torsion.k", "Proper type=protein-N type=protein-CX type=protein-C type=protein-N"),
     fit.Trained("nonbonded.charges", "Residue ALA *"),
     fit.Trained("nonbonded.sigma", ["Atom type=protein-O", "Atom type=protein-HC"]),
 ]

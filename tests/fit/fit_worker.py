@@ -42,3 +42,6 @@ outcomes = {
     "alone": outcome({}, distributed=False),
 }
 Path(f"rank{rank}.json").write_text(json.dumps(outcomes))
+
+# It leaves without a word, and with a status that does not make torchrun end the other.
+Path("abandoned.txt").write_text(outcome(on_the_second(lambda: os._exit(0))))

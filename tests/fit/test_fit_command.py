@@ -106,11 +106,13 @@ def record(folder):
     return json.loads(Path(folder, "report.json").read_text())
 
 
-def test_a_fit_in_two_parts_recovers_the_values(command):
+def test_a_fit_in_two_parts_recovers_the_values(command, inputs):
     assert command("--steps 2 -q") == ""
     assert "--resume continues that fit, --overwrite" in command(status=1)
     stiffer = {'"start.xml"': '"small.xml"'}
     assert "starts at 300000 there, and at 268000 here" in command("--resume", stiffer, status=1)
+    molecules.write_forcefield(inputs, "other.xml", PERTURBED | {'k="295"': 'k="296"'})
+    assert "the force field" in command("--resume", {"start.xml": "other.xml"}, status=1)
     printed = command("--resume")
     assert "converged" in printed and "forces of shaken" in printed
     values = [row["value"] for row in record("torchff-fit")["parameters"]]
@@ -119,6 +121,47 @@ def test_a_fit_in_two_parts_recovers_the_values(command):
     fitted = Path("torchff-fit/forcefield.xml").resolve()
     assert "is an input" in command("--overwrite", {'"start.xml"': f"'{fitted}'"}, status=1)
     assert fitted.exists()
+
+
+LIQUID = """
+[molecules.liquid]
+file = "water.pdb"
+nonbonded = "cutoff-periodic"
+cutoff = 0.45
+rigid_water = true
+
+[[trained]]
+parameter = "nonbonded.sigma"
+types = "Atom type=OW"
+
+[ensembles.warm]
+molecule = "liquid"
+temperature = 300
+pressure = 1
+sample = { frames = 12, interval = 25, equilibration = 100, timestep = 0.002 }
+
+[[targets]]
+type = "density"
+liquid = "warm"
+value = 0.9
+
+[[targets]]
+type = "heat_of_vaporization"
+liquid = "warm"
+value = 40
+
+[fit]"""
+
+
+def test_a_liquid_is_sampled_and_its_effective_size_reported(command, inputs):
+    molecules.write_pdb(inputs, *["water"] * 64, box=1.26, spacing=0.315)
+    printed = command("--steps 1", {"[fit]": LIQUID, "plot = false": ""})
+    *_, density, heat = record("torchff-fit")["errors"]
+    assert (density["unit"], heat["unit"]) == ("g/cm³", "kJ/mol")
+    sizes = [heat[when]["notes"]["effective sample size"] for when in ("before", "after")]
+    assert sizes[0] == pytest.approx(12) and 1 <= sizes[1] < 12
+    assert "effective sample size" in printed and f"{sizes[1]:.4g}" in printed
+    assert Path("torchff-fit/report.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_types_that_the_molecules_use_are_listed(command):
@@ -196,3 +239,4 @@ def test_two_processes_equal_one(command, inputs, tmp_path):
     assert "the data or options of the target line differ" in first["data"]
     assert first["resumed"] == second["resumed"] == pytest.approx(first["alone"], rel=1e-10)
     assert not (tmp_path / "toy1").exists()
+    assert "Error" in (tmp_path / "abandoned.txt").read_text()

@@ -31,7 +31,7 @@ def test_torsions_fitted_to_quantum_data_do_better_on_other_conformers(tmp_path,
     for name in ("torsions.toml", "dipeptide.pdb"):
         shutil.copy(EXAMPLES / name, tmp_path)
     folder = tmp_path / "command"
-    assert main(["fit", str(tmp_path / "torsions.toml"), "-o", str(folder), "--steps", "2"]) == 0
+    flags = ["-o", str(folder), "--steps", "2", "--no-plot"]
+    assert main(["fit", str(tmp_path / "torsions.toml"), *flags]) == 0
     history = json.loads((folder / "report.json").read_text())["history"]
     assert history["validation"] == pytest.approx(result.history["validation"][:3])
-    assert (folder / "report.png").read_bytes().startswith(b"\x89PNG")

@@ -156,6 +156,12 @@ def test_lbfgs_backs_away_from_a_loss_that_is_not_finite():
     assert any(met) and weights.tolist()[0] == pytest.approx(0.9)
 
 
+def test_lbfgs_does_not_call_the_edge_of_a_cliff_a_minimum():
+    with pytest.warns(UserWarning, match="short of a minimum.* the loss of line is not finite"):
+        weights, result = run(line={"hook": cliff})
+    assert not result.converged and weights.tolist()[2] == pytest.approx(1.3)
+
+
 def test_adam_stops_at_the_last_finite_step_and_can_go_on(tmp_path):
     weights, options = Weights(), {"line": {"hook": cliff}, "optimizer": "adam", "output": tmp_path}
     with pytest.raises(ValueError, match=r"at step 2, the loss of line is not finite.* of step 1"):

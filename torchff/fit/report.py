@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import textwrap
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +18,7 @@ from .target import Comparison
 
 _VERSION = 1
 _COLORS = {"training": "tab:blue", "validation": "tab:orange", "penalty": "tab:green"}
-_COLUMNS, _PANEL_INCHES = 3, 4.2
+_COLUMNS, _PANEL_INCHES, _TITLE_WIDTH = 3, 4.2, 40
 _MOST_POINTS = 5000  # in one series: more only cost time
 
 
@@ -84,7 +85,12 @@ def draw(result: Result) -> Any:
     figure = require("matplotlib.figure").Figure(size, layout="constrained")
     _draw_loss(figure.add_subplot(rows, columns, 1), result)
     for place, outcomes in enumerate(groups, 2):
-        _draw_parity(figure.add_subplot(rows, columns, place), outcomes)
+        axes = figure.add_subplot(rows, columns, place)
+        is_property = len(outcomes) == len(outcomes[0].after.reference) == 1
+        (_draw_property if is_property else _draw_parity)(axes, outcomes)
+        axes.set_title(textwrap.fill(outcomes[0].target, _TITLE_WIDTH), parse_math=False)
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.grid(alpha=0.3)
     return figure
 
 
@@ -102,25 +108,39 @@ def _draw_loss(axes: Any, result: Result) -> None:
         axes.legend(fontsize="small")
 
 
+def _draw_property(axes: Any, outcomes: list[Outcome]) -> None:
+    """One number makes no parity plot."""
+    ((_, part, before, after),) = outcomes
+    labels = []
+    for when, color, each in (("before", "0.6", before), ("after", _COLORS[part], after)):
+        error, size = map(each.notes.get, ("standard error", "effective sample size"))
+        axes.errorbar(len(labels), each.predicted[0], error, fmt="o", color=color, capsize=4)
+        labels.append(when if size is None else f"{when}\n{size:.1f} effective frames")
+    axes.axhline(after.reference[0], color="black", linewidth=0.7, label="reference")
+    axes.set_xticks([0, 1], labels)
+    axes.set_xlim(-0.5, 1.5)
+    axes.margins(y=0.2)
+    axes.set_ylabel(f"{after.quantity} ({after.unit})", parse_math=False)
+    axes.legend(fontsize="small")
+
+
 def _draw_parity(axes: Any, outcomes: list[Outcome]) -> None:
     series = [("before", outcomes[-1].part, "0.7", outcomes[-1].before)]
     series += [("after", each.part, _COLORS[each.part], each.after) for each in outcomes]
+    size = np.clip(60 / len(outcomes[0].after.reference) ** 0.5, 2, 7)
     for when, part, color, comparison in series:
         count = len(comparison.reference)
         shown = np.random.default_rng(0).permutation(count)[:_MOST_POINTS]
         label = f"{when}, {part}: RMSE {comparison.rmse:.3g}"
         points = comparison.reference[shown], comparison.predicted[shown]
-        size = np.clip(60 / count**0.5, 2, 7)
         axes.plot(*points, "o", color=color, markersize=size, markeredgewidth=0, label=label)
     low, high = zip(axes.get_xlim(), axes.get_ylim(), strict=True)
     limits = (min(low), max(high))
     axes.plot(limits, limits, color="black", linewidth=0.7, zorder=1)
     first = outcomes[0]
     axes.set(xlim=limits, ylim=limits, box_aspect=1)
-    axes.set_title(first.target, parse_math=False)
     axes.set_xlabel(f"reference {first.after.quantity} ({first.after.unit})", parse_math=False)
     axes.set_ylabel(f"force field ({first.after.unit})", parse_math=False)
-    axes.ticklabel_format(useOffset=False)
+    axes.ticklabel_format(axis="x", useOffset=False)
     axes.locator_params(nbins=5)
-    axes.grid(alpha=0.3)
     axes.legend(fontsize="small", loc="upper left")

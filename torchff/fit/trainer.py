@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import signal
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -22,7 +23,7 @@ from . import checkpoint, report
 from .checkpoint import State
 from .distributed import Team
 from .folder import FitFolder
-from .objective import Objective
+from .objective import Evaluation, Objective
 from .optimizers import adam_step, lbfgs_step
 from .result import Result, conclude
 from .settings import DEFAULT_LEARNING_RATE, DEFAULT_TOLERANCE, Settings
@@ -93,6 +94,8 @@ def fit(
                     raise ValueError("keep_best needs validation data, and none is held out")
                 if folder is None and resume:
                     raise ValueError("resume needs output, the folder of the fit, got none")
+                if progress and team.writes:
+                    require("tqdm", "fit")
                 if folder and team.writes:
                     for module in ["safetensors.numpy", *["matplotlib.figure"] * plot]:
                         require(module, "fit")
@@ -132,6 +135,7 @@ class _Trainer:
         self.objective, self.folder = objective, folder
         self.settings, self.team = objective.settings, objective.team
         self.identity = checkpoint.identify(objective, targets)
+        self._obstacle: Evaluation | None = None  # a trial of the last step that was not finite
 
     def train(self, resume: bool, shows_progress: bool) -> tuple[State, bool]:
         """However it ends, the parameters and the checkpoint are those of the last whole step."""
@@ -143,7 +147,12 @@ class _Trainer:
             self.objective.move_to(given)
             raise
         try:
-            return state, self._descend(state, shows_progress)
+            converged = self._descend(state, shows_progress)
+            if converged and self._obstacle:
+                cause = self.objective.blame(self._obstacle)
+                message = f"L-BFGS ended short of a minimum, beside parameters for which {cause}"
+                warnings.warn(f"{message}: give them bounds or priors", stacklevel=3)
+            return state, converged and not self._obstacle
         finally:
             self.objective.move_to(state.now.point)
             with self.team.together():
@@ -202,7 +211,8 @@ class _Trainer:
     def _step(self, state: State) -> bool:
         objective, settings, step = self.objective, self.settings, state.step + 1
         if settings.optimizer == "lbfgs":
-            if not (found := lbfgs_step(state.now, state.memory, objective.evaluate)):
+            self._obstacle = None
+            if not (found := lbfgs_step(state.now, state.memory, self._try)):
                 return False
         else:
             rate = settings.learning_rate or DEFAULT_LEARNING_RATE
@@ -218,6 +228,11 @@ class _Trainer:
         is_due = step % objective.steps_per_pass == 0
         state.record(now, memory, objective.validation_loss(now.point) if is_due else math.nan)
         return True
+
+    def _try(self, point: np.ndarray) -> Evaluation:
+        if not (trial := self.objective.evaluate(point)).is_finite:
+            self._obstacle = trial
+        return trial
 
     def _has_settled(self, state: State) -> bool:
         if self.settings.optimizer != "lbfgs" or state.step < _CALM_STEPS:

@@ -40,8 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     with warnings.catch_warnings():
         # At once, since the end may be hours away.
         warnings.showwarning = _warn if os.environ.get("RANK", "0") == "0" else lambda *_: None
-        run_fit(arguments)
-    return 0
+        return run_fit(arguments)
 
 
 def _warn(message: object, *_: object, **__: object) -> None:

@@ -23,7 +23,7 @@ _DEFAULT_FOLDER = Path("torchff-fit")
 _FLAGS = ("optimizer", "steps", "learning_rate", "batch_size", "validation", "seed", "plot")
 
 
-def run_fit(arguments: argparse.Namespace) -> None:
+def run_fit(arguments: argparse.Namespace) -> int:
     team = Team()
     with team.together():
         device = arguments.device
@@ -36,7 +36,7 @@ def run_fit(arguments: argparse.Namespace) -> None:
             rows = [[*texts, f"{value:.6g}"] for *texts, value in description.trainable()]
             if team.writes:
                 print(markdown([["parameter", "type", "unit", "value"], *rows], numeric=1))
-            return
+            return 0
         options = _options(description.options, arguments)
         folder = FitFolder(arguments.output or description.output or _DEFAULT_FOLDER)
         if team.writes:  # before the data, which may take minutes to read
@@ -54,12 +54,14 @@ def run_fit(arguments: argparse.Namespace) -> None:
             **options,
         )
     except (KeyboardInterrupt, SystemExit) as stop:
-        if team.writes and folder.checkpoint.exists():
-            name = (signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM).name
-            report("note", f"stopped at {name}: add --resume to continue from {folder.checkpoint}")
-        raise
+        cause = signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM
+        if team.writes:
+            go_on = f": --resume continues from {folder.checkpoint}" * folder.checkpoint.exists()
+            report("stopped", f"{cause.name}{go_on}")
+        return 128 + cause
     if speaks:
         print(f"{result}\n\nforce field  {folder.forcefield}\nreport       {folder.text}")
+    return 0
 
 
 def _options(from_file: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
