@@ -130,9 +130,9 @@ class Document:
         by_type = self.by_type(slot for slot in charges if slot.template is None)
         for element in repeats:
             owners = {by_type.get(name) for name in self.types_of(element)}
-            if len(owners) == 1 and (owner := owners.pop()):
-                if owner.value == float(element.attrib["charge"]):
-                    owner.copies.append(element)
+            owner = owners.pop() if len(owners) == 1 else None
+            if owner and owner.value == float(element.attrib["charge"]):
+                owner.copies.append(element)
 
     def types_of(self, element: Element) -> list[str]:
         """The atom types that an entry for single atoms applies to."""

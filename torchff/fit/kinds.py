@@ -76,7 +76,7 @@ KINDS = (
     *_kinds(
         "rb_torsion.coefficients", _RYCKAERT_BELLEMANS, r"c(\d)", "kJ/mol", 1, suffix="power={}"
     ),
-    *_kinds("out_of_plane.k", _OUT_OF_PLANE, "k", "kJ/mol/deg^2", 0.002, 0.1, _POSITIVE),
+    *_kinds("out_of_plane_bend.k", _OUT_OF_PLANE, "k", "kJ/mol/deg^2", 0.002, 0.1, _POSITIVE),
     *_kinds("pi_torsion.k", "AmoebaPiTorsionForce/PiTorsion", "k", "kJ/mol", 1, 0.1),
     *_kinds("stretch_bend.k", _STRETCH_BEND, r"(k\d)", "kJ/mol/nm/deg", 1, 0.1),
     *_kinds("stretch_torsion.k", _STRETCH_TORSION, r"(v\d\d)", "kJ/mol/nm", 10, 0.1),

@@ -40,7 +40,8 @@ def link_lennard_jones(prober: Prober, plain: Probe, marked: Probe) -> dict[str,
 
         def rule(column: int) -> Rule:
             def compute(values: Tensor) -> Tensor:
-                mean = combined(*of_types(values).T, first, second, False)[column]
+                sigma, epsilon = of_types(values).unbind(1)
+                mean = combined(sigma, epsilon, first, second, False)[column]
                 chosen = torch.where(overrides, of_pairs(values)[..., column], mean)
                 return chosen * scale if column else chosen
 
@@ -50,7 +51,7 @@ def link_lennard_jones(prober: Prober, plain: Probe, marked: Probe) -> dict[str,
 
         return {f"terms.{term}.{each}": rule(column) for column, each in enumerate(_NAMES)}
 
-    every = torch.from_numpy(np.stack(np.indices(is_fixed.shape), -1))
+    every = torch.from_numpy(np.moveaxis(np.indices(is_fixed.shape), 0, -1))
     found = rules(name, slice(0, 2), every, 1.0)
     table = model.terms[name]
     table.atom_types, table.combining_rule = torch.from_numpy(index), "lorentz-berthelot"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..io.labels import describe_atom
 from ..model import Model
 from ..terms import Nonbonded, PolarizableMultipoles
 from ..terms.cmap import CMAP
+from ..terms.solvent import GeneralizedBorn
 from .lennard_jones import link_lennard_jones
 from .links import Link, Probe, Prober, Rule, Structure
 
@@ -45,8 +47,9 @@ class LinkedModel(nn.Module):
             for each in (plain, marked)
         )
         links = prober.links(first, second, dict(self.model.named_parameters()))
-        rules |= {name: Rule(link, self._read(name, link)) for name, link in links.items()}
+        rules |= {name: Rule(link.__call__, self._read(name, link)) for name, link in links.items()}
         self.charges = [link for name, link in links.items() if self._holds_charges(name)]
+        self._check_solvent(links, prober.selected, structure.name)
         self.slots = set().union(*(rule.slots for rule in rules.values()))
 
         for name, rule in rules.items():
@@ -84,6 +87,20 @@ class LinkedModel(nn.Module):
     def _holds_charges(self, name: str) -> bool:
         is_electrostatic = isinstance(self._owner(name), Nonbonded | PolarizableMultipoles)
         return is_electrostatic and name.endswith(".charges")
+
+    def _check_solvent(self, links: dict[str, Link], selected: set[int], title: str) -> None:
+        def sources(link: Link | None) -> np.ndarray:
+            return np.array(-1) if link is None else np.where(link.factor != 0, link.places, -1)
+
+        solvents = [k for k, term in self.model.terms.items() if isinstance(term, GeneralizedBorn)]
+        for name, charges in product(solvents, map(sources, self.charges)):
+            own = sources(links.get(f"terms.{name}.charges"))
+            if (np.isin(charges, list(selected)) & (own != charges)).any():
+                raise ValueError(
+                    f"{title}: the implicit solvent's entries hold other charges than the trained"
+                    " ones, and could not follow them: list both for the same types, or take both"
+                    " from the residues"
+                )
 
     def _mark_attraction(self, rules: dict[str, Rule], start: Tensor, selected: set[int]) -> None:
         """The kernel is quicker if it knows which atoms never have Lennard-Jones."""

@@ -27,17 +27,17 @@ _ROUNDING = 1e-12
 
 
 class Link(NamedTuple):
-    """An array whose entries are `constant + factor * values[index]`, for the slots' values."""
+    """An array whose entries are `constant + factor * values[places]`, for the slots' values."""
 
-    index: Tensor
+    places: Tensor
     factor: Tensor
     constant: Tensor
 
     def __call__(self, values: Tensor) -> Tensor:
-        return torch.addcmul(self.constant, self.factor, values[self.index])
+        return torch.addcmul(self.constant, self.factor, values[self.places])
 
     def slots(self) -> set[int]:
-        return set(self.index[self.factor != 0].tolist())
+        return set(self.places[self.factor != 0].tolist())
 
 
 class Rule(NamedTuple):

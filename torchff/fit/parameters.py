@@ -165,7 +165,7 @@ class Parameters(nn.Module):
         counts: dict[Hashable, Counter[Slot]] = defaultdict(Counter)
         atoms = list(molecule.topology.atoms())
         for link in molecule._linked.charges:
-            for atom, place, factor in zip(atoms, link.index.tolist(), link.factor, strict=True):
+            for atom, place, factor in zip(atoms, link.places.tolist(), link.factor, strict=True):
                 if factor:
                     slot = self._slots[place]
                     # A patch keeps its own sum, so that it suits other residues too.
@@ -215,7 +215,7 @@ class Parameters(nn.Module):
             kept = "the net charge" if self._variables[place].slots[0].kind.is_charge else "a trace"
             held[self._variables[place]] = f"{kept} leaves it no freedom: train others with it"
         for place, trained in enumerate(self.trained):
-            reasons = defaultdict(list)
+            reasons: dict[str, list[str]] = defaultdict(list)
             for each in (each for each in held if each.selection == place):
                 reasons[held[each]] += [slot.name for slot in each.slots]
             complaint = ". ".join(

@@ -99,8 +99,9 @@ class _Sums:
             width = high - low
             inset = np.minimum(scale / width, 0.5)
             share = np.clip((start - low) / width, inset, 1 - inset)
-            pulls = rows * scale**2 / (width * share * (1 - share))
-            self.low, self.width, self.pulls = _tensors(low, width, pulls.T)
+            rates = scale**2 / (width * share * (1 - share))
+            self.low, self.width, self.rates = _tensors(low, width, rates)
+            self.pulls = (self.rows * self.rates).T
         else:
             pulls = rows * scale**2
             (self.pulls,) = _tensors(np.linalg.solve(pulls @ rows.T, pulls).T)
@@ -121,7 +122,10 @@ class _Sums:
             step, residual = self._newton(odds)
             if not residual > _RESIDUAL:
                 break
-            odds = odds - step / step.abs().max().clamp(min=1)  # longer steps may diverge
+            # A step of at most 1 always goes downhill.
+            while step.abs().max() > 1 and self._potential(odds - step) > self._potential(odds):
+                step = step / 2
+            odds = odds - step
         else:
             raise ValueError("the bounds must leave room to keep each net charge: widen them")
         # From the solution, two more steps give derivatives that are right to the third order.
@@ -129,6 +133,11 @@ class _Sums:
         for _ in range(2):
             odds = odds - self._newton(odds)[0]
         return self.low + self.width * odds.sigmoid()
+
+    def _potential(self, odds: Tensor) -> Tensor:
+        """A convex function, whose gradient along the steps is what the sums are off by."""
+        areas = self.width * odds.logaddexp(torch.zeros_like(odds)) + (self.low - self.start) * odds
+        return (areas / self.rates).sum()
 
     def _newton(self, odds: Tensor) -> tuple[Tensor, float]:
         shares = odds.sigmoid()
