@@ -1,5 +1,7 @@
 import json
+import re
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from fit.toy_fits import Line, Weights, after
 
 from torchff.fit import fit
 from torchff.fit.report import draw
+from torchff.io import progress
 from torchff.io.locking import locked_folder
 from torchff.io.saving import container
 
@@ -70,7 +73,8 @@ def test_minibatches_cover_each_pass_and_approach_the_solution():
         seen.extend([pieces] * loss.requires_grad)
         return loss
 
-    weights, _ = run(line={"hook": note}, steps=400, validation=0, **ADAM)
+    weights, result = run(line={"hook": note}, steps=400, validation=0, **ADAM)
+    assert result.loss == pytest.approx(np.square(result.rmse(0, "training")))
     assert max(map(len, seen)) == 5 and seen[:5] != seen[5:10]
     assert sorted(np.concatenate(seen[5:10])) == list(range(23))
     np.testing.assert_allclose(weights.tolist(), ridge_solution(Line(None).rows), atol=0.05)
@@ -208,3 +212,14 @@ def test_the_report_shows_the_result(tmp_path):
     loss, parity = draw(result).axes
     np.testing.assert_array_equal(loss.lines[0].get_ydata(), result.history["training"])
     assert sorted(parity.lines[2].get_xdata()) == sorted(Line(None).rows[:5, 3])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_the_losses(capfd, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(progress, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(progress, "_REDRAW", 0)
+    run(steps=4, progress=True)
+    shown = capfd.readouterr().err
+    assert re.search(r" 50%.* step 2, loss [\d.]+, validation [\d.]+", shown)
+    assert ("\r" in shown) == is_terminal

@@ -50,6 +50,7 @@ def _record(result: Result) -> dict[str, Any]:
     return {
         "version": _VERSION,
         **{key: getattr(result, key) for key in ("optimizer", "steps", "converged", "kept_step")},
+        "loss": list(result.loss),
         "errors": [
             {"target": target, "part": part, "quantity": after.quantity, "unit": after.unit}
             | {"values": len(after.reference), "before": errors(before), "after": errors(after)}
@@ -111,7 +112,7 @@ def _draw_loss(axes: Any, result: Result) -> None:
 def _draw_property(axes: Any, outcomes: list[Outcome]) -> None:
     """One number makes no parity plot."""
     ((_, part, before, after),) = outcomes
-    labels = []
+    labels: list[str] = []
     for when, color, each in (("before", "0.6", before), ("after", _COLORS[part], after)):
         error, size = map(each.notes.get, ("standard error", "effective sample size"))
         axes.errorbar(len(labels), each.predicted[0], error, fmt="o", color=color, capsize=4)

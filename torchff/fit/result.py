@@ -30,6 +30,7 @@ class Result:
     steps: int
     converged: bool  # whether L-BFGS ended because the loss had stopped falling
     kept_step: int  # whose parameters these are
+    loss: tuple[float, float]  # on all the training data, before and after, without the penalty
     history: dict[str, np.ndarray]  # "training", "penalty" and "validation", from step 0
     outcomes: list[Outcome]
     table: Sequence[Any]  # as `Parameters.table` gives it
@@ -53,7 +54,7 @@ class Result:
     def headline(self) -> str:
         name = {"lbfgs": "L-BFGS", "adam": "Adam"}[self.optimizer]
         ending = "converged in" if self.converged else "took"
-        first, last = (self.history["training"][each] for each in (0, self.kept_step))
+        first, last = self.loss
         text = f"{name} {ending} {self.steps} step{'s' * (self.steps != 1)}."
         if self.kept_step != self.steps:
             text += f" Step {self.kept_step} had the lowest validation loss, and is kept."
@@ -123,6 +124,7 @@ def conclude(objective: Objective, state: State, converged: bool) -> Result:
         for part, target in (("training", training), ("validation", held_out))
         if target
     ]
+    loss = float(state.start_losses.sum()), float(objective.losses(kept, objective.training).sum())
     with team.together():
         try:
             objective.move_to(state.start)
@@ -135,4 +137,6 @@ def conclude(objective: Objective, state: State, converged: bool) -> Result:
             for pair in zip(earlier, target.compare(), strict=True)
         ]
     table = objective.parameters.table()
-    return Result(settings.optimizer, state.step, converged, kept_step, history, outcomes, table)
+    return Result(
+        settings.optimizer, state.step, converged, kept_step, loss, history, outcomes, table
+    )
