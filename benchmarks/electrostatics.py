@@ -208,7 +208,7 @@ def compare(base: System, systems: list[System], target: float, clock: Callable[
 
     for system in systems:
         times = {
-            task: [timed(peer, system, task, 0.1) for peer in finalists[task[1]]] for task in TASKS
+            task: [timed(peer, system, task, 0.03) for peer in finalists[task[1]]] for task in TASKS
         }
         best = {task: finalists[task[1]][int(np.argmin(times[task]))] for task in TASKS}
         errors = {peer: error(peer.energy(system), system) for peer in set(best.values())}
@@ -222,7 +222,13 @@ def compare(base: System, systems: list[System], target: float, clock: Callable[
         for peer, own in errors.items():
             print(f"  torch-pme: error {own:.1e}, {peer}")
         for task in TASKS:
-            own, other = timed(ours, system, task, 0.2), min(times[task])
+            # In turns, so that both meet the same state of the machine.
+            turns = [
+                [timed(program, system, task, 0.03) for program in (ours, best[task])]
+                for _ in range(max(1, min(6, int(0.2 / min(times[task])))))
+            ]
+            own, other = np.min(turns, 0)
+            other = min(other, *times[task])
             name = "energy and forces" if task[0] is gradient else "force-loss step"
             print(
                 f"  {name:18} {'with a new list' if task[1] else 'list given':16}"

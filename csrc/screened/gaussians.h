@@ -8,9 +8,18 @@
 
 namespace torchff::TORCHFF_ISA {
 
+// In units of 1/β = √spread. Points get r² = 0, since their exponentials would be slow subnormals.
+template <class N, class Mask>
+TORCHFF_INLINE Separation<N> scaled_by(const Separation<N>& s, const N& beta, const N& spread,
+                                       const Mask& points) {
+  return {s.r * beta, select(points, N(0), s.r2 * square(beta)), s.inverse_r * spread * beta,
+          s.inverse_r2 * spread};
+}
+
+// The potential's derivative for a variance: by the heat equation, −2π times the density.
 template <class N>
-TORCHFF_INLINE Separation<N> scaled_by(const Separation<N>& s, const N& beta, const N& inverse) {
-  return {s.r * beta, s.r2 * square(beta), s.inverse_r * inverse, s.inverse_r2 * square(inverse)};
+TORCHFF_INLINE N variance_slope(const Separation<N>& scaled, const N& beta, const N& constant) {
+  return constant * N(Real<N>(-kTwoOverRootPi)) * beta * square(beta) * exp(-scaled.r2);
 }
 
 // Parameters: the product of the charges, and the mean of the variances.
@@ -24,14 +33,14 @@ struct GaussianCharges {
 
   template <class N>
   TORCHFF_INLINE Radial<N> operator()(const Separation<N>& s, const N* p, N* dp) const {
-    const N beta = inverse_sqrt(N(4) * p[1]), cube = beta * square(beta);
-    const Separation<N> scaled = scaled_by(s, beta, N(4) * p[1] * beta);
-    const auto overlap = scaled.r2 < N(2 / unit.scale);
+    const N spread = N(4) * p[1], beta = inverse_sqrt(spread), constant(unit.constant);
+    const auto points = spread * N(2 / unit.scale) <= s.r2;
+    const Separation<N> scaled = scaled_by(s, beta, spread, points);
     const Radial<N> near = unit.template at<false>(scaled);
-    const N bare = N(unit.constant) * s.inverse_r;
-    N slope = select(overlap, cube * near.slope, -bare * s.inverse_r2);
-    dp[0] = select(overlap, beta * near.energy, bare);
-    dp[1] = keep(overlap, N(-2) * p[0] * cube * (near.energy + scaled.r2 * near.slope));
+    const N bare = constant * s.inverse_r;
+    N slope = select(points, -bare * s.inverse_r2, beta * square(beta) * near.slope);
+    dp[0] = select(points, bare, beta * near.energy);
+    dp[1] = select(points, N(0), twice(p[0]) * variance_slope(scaled, beta, constant));
     if (split) {
       const Radial<N> mesh = smooth.template at<false>(s);
       dp[0] = dp[0] - mesh.energy, slope = slope - mesh.slope;
@@ -54,17 +63,16 @@ struct GaussianMultipoles {
                               Vec3<N>& d_r, N* d_first, N* d_second, N*) const {
     const auto s = Separation<N>::from_squared(squared_norm(r));
     const N spread = twice(first[kVariance] + second[kVariance]), beta = inverse_sqrt(spread);
-    const Separation<N> scaled = scaled_by(s, beta, spread * beta);
-    const auto overlap = scaled.r2 < N(kIsSingle<T> ? 32 : 60);
+    const auto points = spread * N(kIsSingle<T> ? 32 : 60) <= s.r2;
+    const Separation<N> scaled = scaled_by(s, beta, spread, points);
     const N constant(unit.potential.constant), beta2 = square(beta);
     const Radials<N> near = unit(scaled), bare = bare_radials(s, constant), mesh = smooth(s);
     Radials<N> f, by_variance;
-    // By the heat equation, a variance changes the potential by −2π times the density.
-    N power = beta, density = constant * N(T(-kTwoOverRootPi)) * beta * beta2 * exp(-scaled.r2);
+    N power = beta, density = variance_slope(scaled, beta, constant);
     TORCHFF_UNROLL
     for (int n = 0; n < Radials<N>::kCount; ++n) {
-      f.f[n] = select(overlap, near[n] * power, bare[n]) - mesh[n];
-      by_variance.f[n] = keep(overlap, density);
+      f.f[n] = select(points, bare[n], near[n] * power) - mesh[n];
+      by_variance.f[n] = select(points, N(0), density);
       power = power * beta2, density = density * twice(beta2);
     }
     const auto pair = interaction_of(r, load_multipole(first), load_multipole(second));

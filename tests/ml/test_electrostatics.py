@@ -127,6 +127,16 @@ def test_any_description_of_a_lattice_gives_the_same(kind):
     assert_close(EXACT(moved, box, *moments, periodic=periodic), expected)
 
 
+def test_a_cell_that_no_pair_of_vectors_shortens():
+    flat = tensor([[1, 0, 0.01], [-0.5, 0.87, 0.01], [-0.5, -0.87, 0.2]])
+    coords, moments = drawn(3)
+    upright = torch.stack([flat[0], flat[1], flat.sum(0)])
+    assert_close(EXACT(coords, flat, *moments), EXACT(coords, upright, *moments))
+    assert (
+        EXACT.at(coords, flat).methods()[0].cutoff == EXACT.at(coords, upright).methods()[0].cutoff
+    )
+
+
 @pytest.mark.parametrize(("rank", "smeared"), [(0, False), (0, True), (2, True)])
 def test_a_mixed_batch_equals_its_systems(rank, smeared):
     kinds = [
@@ -232,3 +242,8 @@ def test_a_geometry_refuses_coordinates_that_changed():
     coords += 0.1
     with pytest.raises(ValueError, match="changed in place"):
         geometry.energy(CHARGES)
+
+
+def test_vmap_over_boxes_is_refused():
+    with pytest.raises(ValueError, match="pass frames"):
+        torch.vmap(lambda box: EXACT(COORDS, box, CHARGES))(torch.stack([BOX, BOX]))

@@ -103,6 +103,18 @@ def test_every_route_to_a_hessian_agrees(kind):
     assert_close(torch.func.hessian(energy)(coords), expected)
 
 
+def test_a_compiled_model_can_call_the_layer():
+    coords, (charges,) = drawn(3)
+
+    def energy(coords):
+        return Electrostatics().fields(coords, BOX, charges * coords[:, 0]).energy
+
+    results = (
+        each(coords.requires_grad_()) for each in (torch.compile(energy, backend="eager"), energy)
+    )
+    assert_close(*(torch.autograd.grad(each, coords)[0] for each in results))
+
+
 def _salt(*sides):
     sites = torch.cartesian_prod(*(torch.arange(side, dtype=torch.float64) for side in sides))
     moves = torch.randn(sites.shape, generator=torch.Generator().manual_seed(0), dtype=sites.dtype)

@@ -14,10 +14,10 @@ def _energy(near: Pairs, moments: Tensor, variances: Tensor | None, alpha: float
         whole = bare_radial(near.distance)
     else:
         spread = 2 * (variances[near.first] + variances[near.second])
-        overlap = near.distance.square() < 60 * spread  # farther apart, Gaussians are points
-        gaussian = smooth_radial(near.vector, torch.where(overlap, spread, 1.0).rsqrt())
-        bare = bare_radial(torch.where(overlap, 1.0, near.distance))
-        whole = [torch.where(overlap, f, g) for f, g in zip(gaussian, bare, strict=True)]
+        points = near.distance.square() >= 60 * spread  # to within rounding
+        gaussian = smooth_radial(near.vector, torch.where(points, 1.0, spread).rsqrt())
+        bare = bare_radial(torch.where(points, near.distance, 1.0))
+        whole = [torch.where(points, f, g) for f, g in zip(bare, gaussian, strict=True)]
     radial = [f - g for f, g in zip(whole, smooth_radial(near.vector, alpha), strict=True)]
     return total(radial_energy(near.vector, moments[near.first], moments[near.second], radial))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,15 @@ class Cells(NamedTuple):
 
 def as_numpy(values: Tensor) -> np.ndarray:
     """In float64. Under torch.func a tensor has no memory of its own to share."""
-    if torch._C._are_functorch_transforms_active():
+    if not torch._C._are_functorch_transforms_active():
+        return values.numpy(force=True).astype(np.float64)
+    try:
         return np.array(values.tolist(), dtype=np.float64).reshape(values.shape)
-    return values.numpy(force=True).astype(np.float64)
+    except RuntimeError as error:
+        raise ValueError(
+            "a method cannot be chosen under vmap over boxes, widths, or the coordinates of slabs"
+            " and wires: pass frames (B, N, 3) instead"
+        ) from error
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -52,6 +59,28 @@ def _completed(vectors: np.ndarray, dimensions: np.ndarray) -> np.ndarray:
     return vectors
 
 
+def _slants(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's largest ratio of an edge to the height along it, and its volume."""
+    faces = _cross(vectors[:, _NEXT], vectors[:, _LAST])
+    volumes = np.abs((vectors[:, 0] * faces[:, 0]).sum(1))
+    return np.sqrt(((vectors**2).sum(2) * (faces**2).sum(2)).max(1)) / volumes, volumes
+
+
+def _reductions(vectors: np.ndarray) -> np.ndarray:
+    """The whole numbers (B, 3, 3) that shorten the vectors until they lean little."""
+    transforms = np.tile(np.eye(3), (len(vectors), 1, 1))
+    # Shortening by pairs takes all cells at once, and leaves few for the full search.
+    for _ in range(4):
+        for row, other in itertools.permutations(range(3), 2):
+            now = transforms @ vectors
+            steps = (now[:, row] * now[:, other]).sum(1) / (now[:, other] ** 2).sum(1)
+            transforms[:, row] -= (0.99 * steps).round()[:, None] * transforms[:, other]
+    now = transforms @ vectors
+    for s in np.flatnonzero(_slants(now)[0] > _REDUCED_SLANT):
+        transforms[s] = as_numpy(_reduction(torch.from_numpy(now[s]))) @ transforms[s]
+    return transforms
+
+
 def survey(
     boxes: np.ndarray, periodic: np.ndarray, counts: np.ndarray, coords: np.ndarray | None
 ) -> Cells:
@@ -64,23 +93,21 @@ def survey(
     ]
     with np.errstate(all="ignore"):
         vectors = _completed(transforms @ boxes, dimensions)
-        faces = _cross(vectors[:, _NEXT], vectors[:, _LAST])
-        volumes = np.abs((vectors[:, 0] * faces[:, 0]).sum(1))
-        edges = np.linalg.norm(vectors, axis=2)
-        independent = volumes > 1e-9 * edges.prod(1)
+        slants, volumes = _slants(vectors)
+    independent = slants < 1e9
     if not independent.all():
         bad = independent.argmin()
         raise ValueError(
             "box must hold finite, independent vectors for the periodic axes, got"
             f" {boxes[bad][periodic[bad]].tolist()} for system {bad}"
         )
-    slants = (edges * np.linalg.norm(faces, axis=2)).max(1) / volumes
-    for s in np.flatnonzero(slants > _REDUCED_SLANT):
+    if (leaning := slants > _REDUCED_SLANT).any():
         # A slab's normal is made too long to be added to the other two.
-        lengths = np.where(np.arange(3) < dimensions[s], 1.0, 2 * edges[s].max())
-        tall = torch.from_numpy(vectors[s] * lengths[:, None])
-        transforms[s] = as_numpy(_reduction(tall)) @ transforms[s]
-        vectors[s, : dimensions[s]] = (transforms[s] @ boxes[s])[: dimensions[s]]
+        is_open = (np.arange(3) >= dimensions[leaning, None])[..., None]
+        tall = np.where(is_open, 4 * np.abs(boxes[leaning]).max(), 1.0) * vectors[leaning]
+        reductions = _reductions(tall)
+        transforms[leaning] = reductions @ transforms[leaning]
+        vectors[leaning] = reductions @ vectors[leaning]
 
     extents, centers = np.zeros(len(boxes)), np.zeros((len(boxes), 3))
     shares = volumes / np.maximum(counts, 1)  # of the volume, area or length

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from .cells import Cells, as_numpy, survey
 from .choice import Method, Plan, plans
 from .errors import float32_error
 from .group import Group, as_rows, sum_by_system
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _FINEST_IN_FLOAT32 = 1e-7  # the rounding of the result
 _RANKS: dict[tuple[int, ...], int] = {(): 0, (4,): 1, (10,): 2}  # by the shape of an atom's moments
@@ -50,10 +53,22 @@ def _shapes(
 _known_shapes = functools.lru_cache(maxsize=16)(_shapes)
 
 
+def _uncompiled(method: _Method) -> _Method:
+    """The choice of a method reads values, so torch.compile must leave it out of its graph."""
+    disabled = torch._disable_dynamo(method)  # unlike the public form, it imports nothing yet
+
+    @functools.wraps(method)
+    def either(*args: Any, **options: Any) -> Any:
+        return (disabled if torch.compiler.is_compiling() else method)(*args, **options)
+
+    return cast(_Method, either)
+
+
 class Geometry:
     """Made by `Electrostatics.at`. Results are differentiable for the tensors that it was given,
     which must not be changed in place while it is in use."""
 
+    @_uncompiled
     def __init__(
         self,
         coords: Tensor,
@@ -91,6 +106,7 @@ class Geometry:
         self._groups: dict[int, list[Group]] = {}
         self._versions = self._current_versions()
 
+    @_uncompiled
     def methods(self, rank: int = 0) -> list[Method]:
         """What each system is summed by, for moments up to charges (0), dipoles (1) or
         quadrupoles (2)."""
@@ -144,6 +160,7 @@ class Geometry:
         given = self._coords, self._box, self._widths
         return [each._version for each in given if each is not None and not each.is_inference()]
 
+    @_uncompiled
     def _sum(self, moments: Tensor, rank: int, with_gradient: bool) -> list[Tensor]:
         if self._current_versions() != self._versions:
             raise ValueError(
