@@ -7,6 +7,7 @@ TORCHFF_MODULE(nblist) {
   define(library, kCellList);
   define(library, kCellListOut);
   define(library, kNeighborList);
+  define(library, kMeasuredList);
   define(library, kRefreshClusters);
   define(library, kExpandClusters);
   define(library, kPairsWithin);

@@ -19,6 +19,9 @@ void register_kernels(Library& library) {
   implement(library, kNeighborList, [](const Call& call) {
     return with_precision(call, [&](auto real) { return neighbor_list<decltype(real)>(call); });
   });
+  implement(library, kMeasuredList, [](const Call& call) {
+    return with_precision(call, [&](auto real) { return measured_list<decltype(real)>(call); });
+  });
   implement(library, kExpandClusters, [](const Call& call) { return expand_cluster_list(call); });
   implement(library, kPairsWithin, [](const Call& call) {
     return with_precision(call, [&](auto real) { return pairs_within<decltype(real)>(call); });

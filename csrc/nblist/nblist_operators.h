@@ -24,6 +24,13 @@ inline constexpr Operator kNeighborList{
     "periodic=[True,True,True], bool full=False",
     "(Tensor, Tensor)"};
 
+// Gives pairs, shifts, vectors and distances. `periodic` is (3,) or (B, 3).
+inline constexpr Operator kMeasuredList{
+    "build_measured_neighbor_list",
+    "Tensor coords, Tensor? box, float cutoff, Tensor? periodic=None, bool full=True, Tensor? "
+    "offsets=None",
+    "(Tensor, Tensor, Tensor, Tensor)"};
+
 // A result may not alias an argument. So if `previous` still fits, the CPU returns no bytes, and
 // a GPU, which decides without the host, returns a copy.
 inline constexpr Operator kRefreshClusters{

@@ -1,20 +1,29 @@
 // Which pairs belong on a flat list, and how the operators return them.
 #pragma once
 
-#include "common/checks.h"
+#include "common/batch.h"
 #include "common/list_rules.h"
 
 namespace torchff::TORCHFF_ISA {
 
-// With first ≥ second.
 struct AtomPair {
   int32_t first, second;
   Vec3<int32_t> shift;
 
+  // With first ≥ second.
   static TORCHFF_INLINE AtomPair ordered(int32_t i, int32_t j, const Vec3<int32_t>& shift) {
-    return i >= j ? AtomPair{i, j, shift} : AtomPair{j, i, -shift};
+    // In bits, because a branch here cannot be predicted.
+    const int32_t flip = -int32_t(i < j), exchange = (i ^ j) & flip;
+    return {i ^ exchange, j ^ exchange, shift * (flip | 1)};
   }
 };
+
+// In double, so that float32 loses nothing more where atoms are many cells apart.
+template <class T>
+TORCHFF_INLINE Vec3<double> pair_vector(const T* coords, const Mat3<double>& box, int64_t i,
+                                        int64_t j, const Vec3<double>& shift) {
+  return Vec3<double>::load(coords + 3 * j) - Vec3<double>::load(coords + 3 * i) + shift * box;
+}
 
 struct PairRule {
   double cutoff, radius;  // of the list, and of the search
@@ -32,9 +41,7 @@ struct PairRule {
   template <class T>
   TORCHFF_INLINE bool accepts(const T* coords, const Mat3<double>& box, const Cell<double>& cell,
                               int64_t i, int64_t j, const Vec3<int32_t>& shift) const {
-    const Vec3<double> d = Vec3<double>::load(coords + 3 * j) - Vec3<double>::load(coords + 3 * i) +
-                           shift.as<double>() * box;
-    return squared_norm(d) <= square(cutoff) &&
+    return squared_norm(pair_vector(coords, box, i, j, shift.as<double>())) <= square(cutoff) &&
            (!picks_nearest || shift == nearest_shift(coords, cell, i, j));
   }
 };
@@ -56,11 +63,11 @@ TORCHFF_INLINE bool has_other_images(const Cell<double>& cell, double reach) {
 struct PairWriter {
   int64_t *pairs, *shifts;
   int64_t capacity, row_stride, column_stride;
-  int64_t reversed_after;  // how many rows later each pair is repeated in reverse, or zero
+  bool full;  // each pair is followed by its reverse
 
-  TORCHFF_INLINE void write(int64_t row, const AtomPair& pair) const {
-    write_row(row, pair);
-    if (reversed_after) write_row(row + reversed_after, {pair.second, pair.first, -pair.shift});
+  TORCHFF_INLINE void write(int64_t index, const AtomPair& pair) const {
+    write_row(full ? 2 * index : index, pair);
+    if (full) write_row(2 * index + 1, {pair.second, pair.first, -pair.shift});
   }
 
  private:
@@ -81,7 +88,7 @@ struct PairTensors {
     const Tensor pairs = empty_beside<int64_t>(call.first(), {rows, 2});
     const Tensor shifts = empty_beside<int64_t>(call.first(), {with_shifts ? rows : 0, 3});
     int64_t* steps = with_shifts ? data_of<int64_t>(shifts) : nullptr;
-    return {{pairs, shifts}, {data_of<int64_t>(pairs), steps, rows, 2, 1, full ? count : 0}};
+    return {{pairs, shifts}, {data_of<int64_t>(pairs), steps, rows, 2, 1, full}};
   }
 
   // A buffer to be padded with −1, the call's own or a new one, and the number found.
@@ -94,19 +101,50 @@ struct PairTensors {
             ? call.tensor("pairs")
             : empty_beside<int64_t>(call.first(), {asked < 0 ? atoms * (atoms + 1) / 2 : asked, 2});
     const Tensor count = empty_beside<int32_t>(call.first(), {1});
-    return {
-        given ? std::vector{count} : std::vector{buffer, count},
-        {data_of<int64_t>(buffer), nullptr, buffer.size(0), buffer.stride(0), buffer.stride(1), 0},
-        data_of<int32_t>(count)};
+    return {given ? std::vector{count} : std::vector{buffer, count},
+            {data_of<int64_t>(buffer), nullptr, buffer.size(0), buffer.stride(0), buffer.stride(1),
+             false},
+            data_of<int32_t>(count)};
   }
 };
 
-// A bit for each lattice vector that `periodic` turns on.
-inline int checked_axes(const Call& call) {
-  const std::vector<int64_t>& periodic = call.integers("periodic");
-  if (periodic.size() != 3) refuse("periodic must hold 3 flags, got ", periodic.size());
-  return int(periodic[0] | periodic[1] << 1 | periodic[2] << 2);
-}
+// The vector and the distance of each row.
+template <class T>
+struct PairMeasures {
+  T *vectors, *distances;
+
+  // Adds its two tensors to the results.
+  static PairMeasures beside(PairTensors& tensors) {
+    std::vector<Tensor>& results = tensors.results;
+    results.push_back(empty_beside<T>(results[0], {tensors.writer.capacity, 3}));
+    results.push_back(empty_beside<T>(results[0], {tensors.writer.capacity}));
+    return {data_of<T>(results[2]), data_of<T>(results[3])};
+  }
+};
+
+// A bit for each lattice vector that is periodic.
+struct PeriodicAxes {
+  int shared = kAllAxes;
+  const bool* flags = nullptr;  // three for each system, in place of `shared`
+
+  static PeriodicAxes from_list(const Call& call) {
+    const std::vector<int64_t>& periodic = call.integers("periodic");
+    if (periodic.size() != 3) refuse("periodic must hold 3 flags, got ", periodic.size());
+    return {bits(periodic.data())};
+  }
+  static PeriodicAxes from_tensor(const Call& call) {
+    if (!call.has("periodic")) return {};
+    return {kAllAxes, checked_by_system<bool>(call, "periodic", {3})};
+  }
+
+  TORCHFF_INLINE int of(int64_t system) const { return flags ? bits(flags + 3 * system) : shared; }
+
+ private:
+  template <class Flag>
+  static TORCHFF_INLINE int bits(const Flag* three) {
+    return int(three[0] | three[1] << 1 | three[2] << 2);
+  }
+};
 
 inline double checked_skin(const Call& call) {
   const double skin = finite_number(call, "skin");

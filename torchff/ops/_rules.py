@@ -240,8 +240,14 @@ def register_forces(name: str) -> None:
     register_fake(name, lambda *_: None)
 
 
-def register_search(name: str, shapes: Callable[..., Any], writes: int | None = None) -> None:
-    """An operator with integer results. `writes` is the argument that it overwrites, if any."""
+def register_search(
+    name: str,
+    shapes: Callable[..., Any],
+    writes: int | None = None,
+    autograd: Callable[..., Any] | None = None,
+) -> None:
+    """`writes` is the argument that the search overwrites, if any. One that gives reals as well as
+    integers needs an `autograd` kernel."""
     operator = _operator(name)
 
     def search(*args: Any) -> Any:
@@ -250,6 +256,6 @@ def register_search(name: str, shapes: Callable[..., Any], writes: int | None = 
             torch.autograd.graph.increment_version(args[writes])
         return result
 
-    _library.impl(operator, search, "Autograd")
+    _library.impl(operator, autograd or search, "Autograd")
     _library.impl(operator, _fallback.search_kernel(operator, writes), _OTHER_DEVICES)
     register_fake(name, shapes)

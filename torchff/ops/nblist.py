@@ -1,4 +1,4 @@
-"""Neighbor search, in O(N) for any cell or none. Nothing here is differentiable."""
+"""Neighbor search, in O(N) for any cell or none."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..reference.geometry import symmetric
+from ._pair_vectors import measured_list
 from ._rules import Reference, load_extension, register_search, register_vmap
 from ._vmap import list_rule
 
@@ -22,6 +23,11 @@ def _unknown_size() -> Any:
 def _pairs_and_shifts(like: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     count = _unknown_size()
     return like.new_empty(count, 2, dtype=torch.int64), like.new_empty(count, 3, dtype=torch.int64)
+
+
+def _measured(coords: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    pairs, shifts = _pairs_and_shifts(coords)
+    return pairs, shifts, coords.new_empty(shifts.shape), coords.new_empty(shifts.shape[0])
 
 
 def _pairs_now(
@@ -58,6 +64,8 @@ def _buffer_and_count(
 
 
 register_search("build_neighbor_list", _pairs_and_shifts)
+register_search("build_measured_neighbor_list", _measured, autograd=measured_list)
+register_vmap(torch.ops.torchff.build_measured_neighbor_list.default, _refuse_vmap)
 register_search("expand_cluster_list", _pairs_and_shifts)
 register_search("pairs_within", _pairs_now)
 register_vmap(torch.ops.torchff.pairs_within.default, _refuse_vmap)

@@ -24,7 +24,7 @@ struct ListPart {
     for (const Candidate* other = first; other < last; ++other) {
       if (__builtin_expect(other->allowed == kAllPairs, true)) {
         *inner = *fringe = other->cluster;
-        inner += other->inner, fringe += !other->inner;
+        inner += other->inner != 0, fringe += other->inner == 0;
       } else if (other->allowed & other->near) {
         *masked++ = other->cluster;
         *masked++ = other->allowed;
@@ -103,9 +103,6 @@ inline void pack_system(const SystemList& own, int64_t system, int64_t first_ato
     }
   });
 }
-
-// Searching costs this much more than a simple pass over the atoms.
-inline constexpr int64_t kSearchedAtomsPerTask = kAtomsPerTask / 32;
 
 template <class T>
 Tensor pack_list(const Call& call, const System<T>& batch, uint64_t hash,

@@ -13,16 +13,23 @@ namespace torchff::TORCHFF_ISA {
 struct Candidate {
   int32_t cluster;
   uint16_t allowed, near;
-  bool inner;  // whether a pair is within the inner radius
+  uint16_t inner;  // those within the inner radius
 };
+
+// A cluster's pairs with itself, once each.
+inline constexpr uint16_t kAboveDiagonal = 0b0000'1000'1100'1110;
 
 struct SearchOptions {
   double radius;
   Excluded excluded;
   bool nearest_only = false;  // images that cannot be a pair's nearest may be left out
   const bool* leading = nullptr;
-  double inner_radius = 0;
+  // By default, the largest that rounding cannot bring a pair into from beyond `radius`.
+  std::optional<double> inner_radius{};
 };
+
+// Searching costs this much more than a simple pass over the atoms.
+inline constexpr int64_t kSearchedAtomsPerTask = kAtomsPerTask / 32;
 
 template <class T, class S>
 class ClusterSearch {
@@ -38,8 +45,11 @@ class ClusterSearch {
         options_(options) {
     // Only converting, rotating and wrapping the coordinates make errors that grow with them.
     const bool exact = brick.cell.rank == 0 && sizeof(S) >= sizeof(T);
-    radius_ = S(options.radius + 16 * std::numeric_limits<S>::epsilon() *
-                                     (options.radius + (exact ? 0 : brick.reach())));
+    const double slack =
+        16 * std::numeric_limits<S>::epsilon() * (options.radius + (exact ? 0 : brick.reach()));
+    const double inner = options.inner_radius.value_or(options.radius - slack);
+    radius_ = S(options.radius + slack);
+    inner_radius2_ = inner > 0 ? S(square(inner)) : S(-1);
   }
 
   // Calls `visit(part, cluster, shift, first, last)` with runs of candidates, and returns the parts
@@ -87,7 +97,7 @@ class ClusterSearch {
   const Brick& brick_;
   const SystemExclusions exclusions_;
   const SearchOptions options_;
-  S radius_;
+  S radius_, inner_radius2_;
 
   // The multiples of one lattice vector that bring [low, high] within reach of any atom.
   Range steps_along(int axis, double low, double high, bool not_negative) const {
@@ -123,7 +133,6 @@ class ClusterSearch {
               collect(cluster, own, line + lattice[0] * double(x), central ? cluster : 0, scratch);
           if (last == scratch.found.data()) continue;
           // A cluster is its own first candidate.
-          constexpr uint16_t kAboveDiagonal = 0b0000'1000'1100'1110;
           if (central) scratch.found[0].allowed &= kAboveDiagonal;
           const Vec3<double> steps{double(x), double(y), double(z)};
           const Vec3<int32_t> shift = (steps * brick_.cell.transform).as<int32_t>();
@@ -180,7 +189,7 @@ class ClusterSearch {
     static constexpr uint16_t kColumns[] = {0, 0x1111, 0x3333, 0x7777, 0xFFFF};
     const uint8_t* sizes = grid.sizes.data();
     const uint16_t rows = uint16_t((1 << kClusterSize * sizes[cluster]) - 1);
-    const Tile limit(square(radius_)), inner_limit(S(square(options_.inner_radius)));
+    const Tile limit(square(radius_)), inner_limit(inner_radius2_);
     Candidate* found = scratch.found.data();
     int32_t *places = scratch.places.data(), count = 0;
     for (const int32_t* listed = scratch.listed.data(); listed < last; ++listed) {
@@ -191,7 +200,8 @@ class ClusterSearch {
                               repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
       const Tile r2 = squared_norm(theirs - atoms);
       const uint16_t near = uint16_t((r2 <= limit).bits());
-      found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near, any(r2 <= inner_limit)};
+      found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near,
+                      uint16_t((r2 <= inner_limit).bits())};
       places[other] = count;
       count += near != 0;
     }

@@ -1,64 +1,110 @@
 // Flat lists of atom pairs.
 #pragma once
 
-#include "nblist/cpu/cluster_search.h"
-#include "nblist/pair_rule.h"
+#include <sys/mman.h>
+
+#include "nblist/cpu/found_pairs.h"
 
 namespace torchff::TORCHFF_ISA {
 
-using PairParts = std::vector<std::vector<AtomPair>>;
+// Touching fresh memory in small pages takes longer than the whole search. This is only advice.
+inline void ask_for_huge_pages([[maybe_unused]] const std::vector<Tensor>& tensors) {
+#if defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kHugePage = 1 << 21;
+  for (const Tensor& tensor : tensors) {
+    const uintptr_t start = uintptr_t(memory_of(tensor));
+    const uintptr_t first = (start + kHugePage - 1) & -kHugePage;
+    const uintptr_t last = (start + tensor.numel() * tensor.element_size()) & -kHugePage;
+    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+  }
+#endif
+}
 
 template <class T>
-PairParts find_pairs(const Call& call, int axes, bool nearest_only) {
-  const System<T> system = checked_system<T>(call);
-  const double cutoff = positive_number(call, "cutoff");
-  check_atoms(system);
-  const Mat3<double> box = checked_box(system.box, axes);
-  const Cell<double> cell = reduce_cell(box, system.box ? axes : 0);
-  const Exclusions exclusions(call, system);
-
-  const PairRule rule = PairRule::of(cell, cutoff, nearest_only);
-  const SearchOptions options{rule.radius, exclusion_rule(!exclusions.empty(), cell, cutoff),
-                              nearest_only};
-  return with_search(system, cell, exclusions.of(0), options, [&](const auto& search) {
-    return search.template run<std::vector<AtomPair>>(
-        [&](auto& found, int32_t cluster, const Vec3<int32_t>& step, const Candidate* other,
-            const Candidate* last) {
-          const auto consider = [&](int64_t i, int64_t j, const Vec3<int32_t>& shift) {
-            if (!rule.accepts(system.coords, box, cell, i, j, shift)) return;
-            found.push_back(AtomPair::ordered(int32_t(i), int32_t(j), shift));
-          };
-          for (; other < last; ++other) {
-            for_each_pair(search.grid.slots.data(), cluster, step, other->cluster,
-                          other->allowed & other->near, consider);
-          }
+void write_pairs(const FoundPairs<T>& found, const PairWriter& shared) {
+  found.for_each([&](const PairRun run, const Mat3<double>&) {
+    const PairWriter writer = shared;
+    run.for_each(
+        [&](int64_t n, size_t, const Site& i, const Site& j, const Steps& shift) TORCHFF_LAMBDA {
+          writer.write(run.start + n,
+                       AtomPair::ordered(i.atom(), j.atom(), {shift[0], shift[1], shift[2]}));
         });
   });
 }
 
-inline int64_t count_pairs(const PairParts& parts) {
-  int64_t count = 0;
-  for (const auto& part : parts) count += part.size();
-  return count;
+// Three lanes of four.
+template <class To, class From>
+TORCHFF_INLINE void store_three(const From& lanes, To* target) {
+  const auto values = __builtin_convertvector(lanes, Vector<To, 4>);
+  const Vector<To, 2> low{values[0], values[1]};
+  std::memcpy(target, &low, sizeof low);
+  target[2] = values[2];
 }
 
-inline void write_pairs(const PairParts& parts, const PairWriter& writer) {
-  for_ranges(count_pairs(parts), 4 * kAtomsPerTask, [&](Range rows) {
-    int64_t start = 0;
-    for (const auto& part : parts) {
-      const int64_t end = std::min(rows.end, start + int64_t(part.size()));
-      for (int64_t row = std::max(rows.begin, start); row < end; ++row)
-        writer.write(row, part[row - start]);
-      start += part.size();
-    }
-  });
+// With an axis in each lane. Square roots have a loop of their own, where
+// they fill whole registers. `run` is a copy, so that it is not read again after each store.
+template <bool kFull, class T>
+TORCHFF_OUTLINE void write_measured(const PairRun run, const Mat3<double>& box,
+                                    const PairWriter& writer, const PairMeasures<T>& measures) {
+  using Lanes = Vector<double, 4>;
+  constexpr int kRows = kFull ? 2 : 1;
+  const int64_t start = kRows * run.start;
+  int64_t* const pairs = writer.pairs + 2 * start;
+  int64_t* const shifts = writer.shifts + 3 * start;
+  T* const vectors = measures.vectors + 3 * start;
+  T* const distances = measures.distances + start;
+
+  Lanes offsets[PairRun::kTiles];
+  for (int tile = 0; tile < run.tile_count; ++tile) {
+    const Steps step = run.tiles[tile].step;
+    const Vec3<double> offset = Vec3<int32_t>{step[0], step[1], step[2]}.as<double>() * box;
+    offsets[tile] = Lanes{offset.x, offset.y, offset.z};
+  }
+  Lanes squares[PairRun::kMost];
+  run.for_each(
+      [&](int64_t n, size_t tile, const Site& i, const Site& j, Steps shift) TORCHFF_LAMBDA {
+        Lanes vector = bit_cast<Lanes>(j.position) - bit_cast<Lanes>(i.position) - offsets[tile];
+        squares[n] = vector * vector;
+        int64_t first = i.atom(), second = j.atom();
+        if (!kFull) {
+          const int64_t flip = -int64_t(first < second), exchange = (first ^ second) & flip;
+          first ^= exchange, second ^= exchange;
+          shift = (shift ^ int32_t(flip)) - int32_t(flip);
+          vector = Lanes(Vector<int64_t, 4>(vector) ^ (flip & INT64_MIN));
+        }
+        const int64_t row = kRows * n;
+        pairs[2 * row] = first, pairs[2 * row + 1] = second;
+        store_three(shift, shifts + 3 * row), store_three(vector, vectors + 3 * row);
+        if (!kFull) return;
+        pairs[2 * row + 2] = second, pairs[2 * row + 3] = first;
+        store_three(-shift, shifts + 3 * row + 3), store_three(-vector, vectors + 3 * row + 3);
+      });
+  const double* const parts = reinterpret_cast<const double*>(squares);
+  for (int64_t n = 0; n < run.count; ++n) {
+    const double distance = sqrt(parts[4 * n] + parts[4 * n + 1] + parts[4 * n + 2]);
+    distances[kRows * n] = distances[kRows * n + kRows - 1] = T(distance);
+  }
 }
 
 template <class T>
 std::vector<Tensor> neighbor_list(const Call& call) {
-  const PairParts parts = find_pairs<T>(call, checked_axes(call), false);
-  const PairTensors tensors = PairTensors::exact(call, count_pairs(parts), call.number("full"));
-  write_pairs(parts, tensors.writer);
+  const FoundPairs<T> found(call, PeriodicAxes::from_list(call), false);
+  const PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
+  ask_for_huge_pages(tensors.results);
+  write_pairs(found, tensors.writer);
+  return tensors.results;
+}
+
+template <class T>
+std::vector<Tensor> measured_list(const Call& call) {
+  const FoundPairs<T> found(call, PeriodicAxes::from_tensor(call), false);
+  PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
+  const PairMeasures<T> measures = PairMeasures<T>::beside(tensors);
+  ask_for_huge_pages(tensors.results);
+  const auto write = tensors.writer.full ? write_measured<true, T> : write_measured<false, T>;
+  found.for_each([&](const PairRun& run, const Mat3<double>& box) {
+    write(run, box, tensors.writer, measures);
+  });
   return tensors.results;
 }
 
@@ -66,17 +112,15 @@ template <class T>
 std::vector<Tensor> padded_list(const Call& call) {
   const int64_t atoms = checked_system<T>(call).atoms;
   const PairTensors tensors = PairTensors::padded(call, atoms);
-  PairParts parts = find_pairs<T>(call, kAllAxes, true);
-  if (call.number("include_self")) {
-    parts.emplace_back();
-    for (int32_t atom = 0; atom < atoms; ++atom) parts.back().push_back({atom, atom, {}});
+  const FoundPairs<T> found(call, {}, true);
+  const int64_t count = found.count() + (call.number("include_self") ? atoms : 0);
+  if (count > std::numeric_limits<int32_t>::max()) refuse_pair_count(count);
+  write_pairs(found, tensors.writer);
+  for (int64_t row = found.count(); row < tensors.writer.capacity; ++row) {
+    const int32_t atom = row < count ? int32_t(row - found.count()) : -1;
+    tensors.writer.write(row, {atom, atom, {}});
   }
-  const int64_t found = count_pairs(parts);
-  if (found > std::numeric_limits<int32_t>::max()) refuse_pair_count(found);
-  write_pairs(parts, tensors.writer);
-  for (int64_t row = found; row < tensors.writer.capacity; ++row)
-    tensors.writer.write(row, {-1, -1, {}});
-  *tensors.count = int32_t(found);
+  *tensors.count = int32_t(count);
   return tensors.results;
 }
 

@@ -18,7 +18,7 @@ inline TileList checked_list(Work& work, const Call& call) {
 inline std::vector<Tensor> expand_cluster_list(const Call& call) {
   Work work(call);
   const PairSearch search{checked_list(work, call), false, kInfinity};
-  return pairs_and_shifts(work, call, counted(work, search), false);
+  return pairs_and_shifts(work, call, counted(work, search), false).results;
 }
 
 template <class T>
@@ -72,7 +72,7 @@ std::vector<Tensor> pairs_within(const Call& call) {
   const bool with_shifts = work.read(other_images) || call.number("always_shifts");
   work.raise_any_fault();
   const PairSearch search{list, false, cutoff, false, cells, positions};
-  return pairs_and_shifts(work, call, counted(work, search), false, with_shifts);
+  return pairs_and_shifts(work, call, counted(work, search), false, with_shifts).results;
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -87,23 +87,54 @@ inline PairSearch counted(Work& work, PairSearch search) {
 }
 
 // The size of the result depends on the count, so this waits for the device.
-inline std::vector<Tensor> pairs_and_shifts(Work& work, const Call& call, const PairSearch& search,
-                                            bool full, bool with_shifts = true) {
+inline PairTensors pairs_and_shifts(Work& work, const Call& call, const PairSearch& search,
+                                    bool full, bool with_shifts = true) {
   const int64_t blocks = search.list.shape.blocks(), count = work.read(search.starts + blocks);
   work.raise_any_fault();
   const PairTensors tensors = PairTensors::exact(call, count, full, with_shifts);
   work.over_warps(flatten_tiles<true>, blocks, search, tensors.writer);
-  return tensors.results;
+  return tensors;
+}
+
+template <class T>
+PairTensors exact_pairs(Work& work, const Call& call, const SearchRequest<T>& request) {
+  const SortedAtoms sorted = sort_atoms(work, call, request, 0);
+  return pairs_and_shifts(work, call, counted(work, {sorted.list, true, request.cutoff}),
+                          call.number("full"));
 }
 
 template <class T>
 std::vector<Tensor> neighbor_list(const Call& call) {
   Work work(call);
   SearchRequest<T> request(call);
-  request.axes = checked_axes(call);
-  const SortedAtoms sorted = sort_atoms(work, call, request, 0);
-  return pairs_and_shifts(work, call, counted(work, {sorted.list, true, request.cutoff}),
-                          call.number("full"));
+  request.axes = PeriodicAxes::from_list(call);
+  return exact_pairs(work, call, request).results;
+}
+
+template <class T>
+__global__ void measure_pairs(System<T> batch, PeriodicAxes axes, PairWriter rows,
+                              PairMeasures<T> measures) {
+  TORCHFF_EACH_ITEM(row, rows.capacity) {
+    const int64_t i = rows.pairs[2 * row], j = rows.pairs[2 * row + 1];
+    const int64_t system = batch.system_of(i);
+    const Mat3<double> box = load_box(batch.box_of(system), axes.of(system));
+    const Vec3<double> vector =
+        pair_vector(batch.coords, box, i, j, Vec3<double>::load(rows.shifts + 3 * row));
+    vector.store(measures.vectors + 3 * row);
+    measures.distances[row] = T(norm(vector));
+  }
+}
+
+template <class T>
+std::vector<Tensor> measured_list(const Call& call) {
+  Work work(call);
+  SearchRequest<T> request(call);
+  request.axes = PeriodicAxes::from_tensor(call);
+  PairTensors tensors = exact_pairs(work, call, request);
+  const PairMeasures<T> measures = PairMeasures<T>::beside(tensors);
+  work.over_items(measure_pairs<T>, tensors.writer.capacity, request.system, request.axes,
+                  tensors.writer, measures);
+  return tensors.results;
 }
 
 // After the pairs come each atom with itself, if asked for, and then padding. A fault gives the

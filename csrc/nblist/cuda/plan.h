@@ -63,7 +63,7 @@ struct SearchRequest {
   System<T> system;
   ExclusionTable exclusions;
   double cutoff, skin = 0;
-  int axes = kAllAxes;
+  PeriodicAxes axes;
   bool nearest_only = false;  // images that cannot be a pair's nearest may be left out
   ListBytes previous{};
 
@@ -94,7 +94,7 @@ __global__ void compare_boxes(SearchRequest<T> request, Plan* plan, SystemPlan* 
                      previous->shape.exclusions == request.exclusions.total();
   status.begin(batch, [&](int64_t system) {
     const Mat3<double> box = systems[system].box =
-        status.checked_box(batch.box_of(system), request.axes);
+        status.checked_box(batch.box_of(system), request.axes.of(system));
     if (!alike) return;
     const ListScope& scope = request.previous.view().systems[system].scope;
     systems[system].leeway = scope.leeway(batch.size(system), batch.box, box, request.cutoff);
@@ -130,7 +130,7 @@ TORCHFF_DEVICE void describe_search(const SearchRequest<T>& request, int64_t sys
                                     const Mat3<double>& box, TileSystem& own,
                                     const Status& status) {
   const System<T>& batch = request.system;
-  const Cell<double> cell = reduce_cell(box, batch.box ? request.axes : 0);
+  const Cell<double> cell = reduce_cell(box, batch.box ? request.axes.of(system) : 0);
   const Excluded excluded = exclusion_rule(request.exclusions.count > 0, cell, request.cutoff);
   const double radius = list_radius(
       excluded, PairRule::of(cell, request.cutoff, request.nearest_only).radius, request.skin);
