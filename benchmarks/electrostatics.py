@@ -46,6 +46,7 @@ class System:
 def water(*repeats: int) -> System:
     """torch-pme's meshes are powers of two. With such repeats, its best spacing fits every box."""
     made = water_box(repeats)
+    assert made.box is not None
     charges = torch.tensor([-0.834, 0.417, 0.417]).repeat(len(made.coords) // 3)
     return System("water", made.coords.requires_grad_(), made.box, charges)
 
@@ -108,7 +109,7 @@ class Peer:
         calculator = self.calculator(potential, **self.options).to(torch.float32)
         search = vesin.NeighborList(cutoff=self.cutoff, full_list=False)
 
-        def neighbors() -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        def neighbors() -> tuple[Tensor, ...]:
             points, box = system.coords.detach().double().numpy(), system.box.double().numpy()
             pairs, shifts = search.compute(points, box, True, quantities="PS", copy=False)
             pairs = torch.from_numpy(pairs.astype(np.int64))
@@ -134,6 +135,10 @@ def first_within(choices: Sequence[float], error_of: Callable[[Any], float], tar
     """Of choices whose errors fall, the first that meets the target, or None."""
     place = bisect.bisect_left(choices, True, key=lambda each: error_of(each) <= target)
     return choices[place] if place < len(choices) else None
+
+
+def our_setting(system: System, target: float) -> Ours:
+    return Ours(first_within(SETTINGS, lambda a: error(Ours(a).energy(system), system), target))
 
 
 def peer_settings(system: System, target: float) -> Iterator[Peer]:
@@ -170,7 +175,7 @@ def peer_settings(system: System, target: float) -> Iterator[Peer]:
     for calculator, options in kinds:
 
         def peer(cutoff: float, kind: Any = (calculator, options)) -> Peer:
-            return Peer(*kind, cutoff, smearing(cutoff))
+            return Peer(kind[0], kind[1], cutoff, smearing(cutoff))
 
         cutoff = first_within(CUTOFFS, lambda c: error(peer(c).energy(system), system), target)
         if cutoff is not None:
@@ -214,7 +219,7 @@ def compare(base: System, systems: list[System], target: float, clock: Callable[
         errors = {peer: error(peer.energy(system), system) for peer in set(best.values())}
         # The layer must be at least as accurate as every setting that it is compared with.
         bar = min(target, *errors.values())
-        ours = Ours(first_within(SETTINGS, lambda a, s=system: error(Ours(a).energy(s), s), bar))
+        ours = our_setting(system, bar)
         print(f"\n{system.name}, {len(system.coords):,} atoms")
         print(
             f"  torchff:   error {error(ours.energy(system), system):.1e}, {ours.describe(system)}"

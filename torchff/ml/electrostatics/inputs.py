@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ... import ops
 from ...reference.moments import pack_quadrupoles
 from .cells import as_numpy
 
+Number = int | float | np.floating
 Periodic = bool | Sequence[bool] | Sequence[Sequence[bool]] | Tensor | np.ndarray
 
 
@@ -63,8 +64,9 @@ def atom_counts(
         )
     batch = batch.cpu()
     if systems is None:
-        own_boxes = isinstance(box, Tensor) and box.dim() == 3
-        systems = len(box) if own_boxes else int(batch.max()) + 1 if len(batch) else 0  # type: ignore[arg-type]
+        systems = int(batch.max()) + 1 if len(batch) else 0
+        if isinstance(box, Tensor) and box.dim() == 3:
+            systems = len(box)
     elif not isinstance(systems, Integral) or systems < 0:
         raise ValueError(f"systems must be a whole number of 0 or more, got {systems!r}")
     return tuple(ops.batch_offsets(batch, systems).diff().tolist())
@@ -114,7 +116,7 @@ def packed_moments(
 
 def checked_widths(widths: Any, coords: Tensor, own_energy: bool) -> tuple[Tensor, float]:
     """The widths as a tensor for all atoms, or of shape () for all alike, and the largest."""
-    if isinstance(widths, Real):
+    if isinstance(widths, Number):
         widths = coords.new_tensor(widths)
     if not isinstance(widths, Tensor) or widths.dim():
         per_atom("widths", widths, coords)
