@@ -5,11 +5,13 @@ A vector is linear in the coordinates and the box, so plain PyTorch gives the ru
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..reference.precision import widest
 from ._derivatives import below_autograd, tracked
 from ._rules import is_transformed
 
@@ -46,21 +48,24 @@ class _Reverse(torch.autograd.Function):
             pull = radial if pull is None else pull + radial
         results: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
         if pull is not None and ctx.needs_input_grad[1]:
-            results[1] = _sum_on_atoms(pull, pairs, coords_shape)
+            first, second = (_sums(pull, end, coords_shape[:-1]) for end in pairs.unbind(1))
+            results[1] = second - first
         if pull is not None and ctx.needs_input_grad[2]:
-            products = shifts[:, :, None] * pull[:, None, :]
-            if len(box_shape) == 2:
-                results[2] = products.sum(0)
-            else:
+            if len(box_shape) == 3:
                 systems = _systems(pairs[:, 0], coords_shape, offsets)
-                results[2] = pull.new_zeros(box_shape).index_add(0, systems, products)
+                rows = [_sums(pull * steps, systems, box_shape[:1]) for steps in shifts.split(1, 1)]
+                results[2] = torch.stack(rows, 1)
+            elif widest(pull) == torch.float64:  # below that, autocast or TF32 could round `@`
+                results[2] = (shifts.double().T @ pull.double()).to(pull.dtype)
+            else:
+                results[2] = (shifts[:, :, None] * pull[:, None, :]).sum(0)
         return tuple(results)
 
 
-def _sum_on_atoms(pull: Tensor, pairs: Tensor, shape: torch.Size) -> Tensor:
-    zeros = pull.new_zeros(shape).flatten(0, -2)
-    first, second = (zeros.scatter_add(0, end.expand(-1, 3), pull) for end in pairs.split(1, 1))
-    return (second - first).view(shape)
+def _sums(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
+    """Of the rows (P, 3) that go to each place. By columns, it takes half the time on the CPU."""
+    columns = rows.new_zeros(3, math.prod(shape)).scatter_add(1, places.expand(3, -1), rows.T)
+    return columns.T.contiguous().view(*shape, 3)
 
 
 def _with_all_rules(
@@ -92,6 +97,8 @@ def measured_list(
     """The autograd kernel of `build_measured_neighbor_list`."""
     operator = torch.ops.torchff.build_measured_neighbor_list.default
     rest = cutoff, periodic, full, offsets
+    if torch.compiler.is_dynamo_compiling():  # after a graph break, it would trace this kernel
+        return torch.compiler.disable(measured_list)(coords, box, *rest)
     if is_transformed():
         values = coords.detach(), None if box is None else box.detach()
         return _with_all_rules(below_autograd(operator, *values, *rest), coords, box, offsets)

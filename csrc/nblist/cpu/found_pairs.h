@@ -156,7 +156,7 @@ struct PairRun {
   const FoundTile* tiles;
   const uint16_t* bits;  // counted through the tiles
 
-  // Calls `visit(n, tile, i, j, shift)`, with the shift in the first three lanes.
+  // Calls `visit(n, tile, i, j, shift)`, where the shift's spare lane is j's number less i's.
   template <class Visit>
   TORCHFF_INLINE void for_each(const Visit& visit) const {
     for (int64_t n = 0; n < count; ++n) {

@@ -66,11 +66,12 @@ TORCHFF_OUTLINE void write_measured(const PairRun run, const Mat3<double>& box,
         Lanes vector = bit_cast<Lanes>(j.position) - bit_cast<Lanes>(i.position) - offsets[tile];
         squares[n] = vector * vector;
         int64_t first = i.atom(), second = j.atom();
-        if (!kFull) {
-          const int64_t flip = -int64_t(first < second), exchange = (first ^ second) & flip;
-          first ^= exchange, second ^= exchange;
-          shift = (shift ^ int32_t(flip)) - int32_t(flip);
-          vector = Lanes(Vector<int64_t, 4>(vector) ^ (flip & INT64_MIN));
+        if (!kFull) {  // as AtomPair::ordered
+          const Steps flip = (shift[3] - Steps{}) > 0;
+          shift = (shift ^ flip) - flip;
+          vector = Lanes(bit_cast<Vector<int64_t, 4>>(vector) ^ ((first - second) & INT64_MIN));
+          const int64_t sum = first + second;
+          first = std::max(first, second), second = sum - first;
         }
         const int64_t row = kRows * n;
         pairs[2 * row] = first, pairs[2 * row + 1] = second;
