@@ -61,6 +61,15 @@ def test_searches(method):
     check(f"build_neighbor_list{method}", arguments)
 
 
+def test_the_measured_list():
+    name, arguments = "build_measured_neighbor_list", CASE["harmonic_bond"].arguments()
+    check(name, arguments | {"cutoff": CUTOFF})
+    # The check of compiled gradients cannot take an integer as the first result: see tests/ml.
+    check(
+        name, with_leaves(arguments) | {"cutoff": CUTOFF}, test_utils="test_autograd_registration"
+    )
+
+
 def test_cluster_lists():
     arguments = CASE["slater_from_clusters"].arguments()
     check("expand_cluster_list", arguments)

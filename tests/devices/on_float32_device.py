@@ -9,6 +9,7 @@ from sample_terms import sample_arguments, sample_box, sample_coords
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torchff
+import torchff.ml
 from torchff import ops, reference
 
 native = torch.ops.torchff
@@ -95,6 +96,9 @@ def test_searches(water):
     def searches(coords, box):
         found = [ops.neighbor_list(coords, box, 0.3), reference.neighbor_list(coords, box, 0.3)]
         found.append(ops.expand_cluster_list(ops.cluster_list(coords, box, 0.3)))
+        leaves = [each.clone().requires_grad_() for each in (coords, box)]
+        edges = torchff.ml.neighbor_list(*leaves, 0.3, periodic=[True, False, True])
+        found += [tuple(edges), torch.autograd.grad(edges.distances.mean(), leaves)]
         for method in ("nsquared", "cell_list"):
             found.append(getattr(native, f"build_neighbor_list_{method}")(coords, box, 0.2, 2000))
             pairs = coords.new_zeros(2000, 2, dtype=torch.int64)

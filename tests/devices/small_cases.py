@@ -21,6 +21,7 @@ native = torch.ops.torchff
 
 def searches(coords, box):
     ops.neighbor_list(coords, box, 0.4, full=True)
+    native.build_measured_neighbor_list(coords, box, 0.4)
     clusters = ops.cluster_list(coords, box, 0.4, 0.05)
     ops.expand_cluster_list(clusters)
     ops.pairs_within(coords, box, clusters, 0.4)
