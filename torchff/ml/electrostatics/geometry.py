@@ -167,7 +167,9 @@ class Geometry:
                 "coords, box and widths must not change after Electrostatics.at, got one that was"
                 " changed in place: call it again"
             )
-        coords, box, cells = self._coords.flatten(0, -2), self._box, self._shapes.cells
+        coords, box, cells = self._coords, self._box, self._shapes.cells
+        if coords.dim() == 3:
+            coords = coords.flatten(0, 1)
         if self._widened:
             coords, moments = coords.double(), moments.double()
             box = None if box is None else box.double()

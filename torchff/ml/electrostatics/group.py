@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ... import ops
-from . import corrections
+from . import corrections, operators
 from .cells import Cells, padded_cells
 from .choice import Plan
 from .operators import CHARGES, EWALD, GAUSSIANS, MOMENTS, MULTIPOLES, PME, EwaldSum, Operator
@@ -88,7 +88,7 @@ class Group:
         cutoff, offsets = self.method.cutoff, self._offsets
         options = self._constant, cutoff, self.method.alpha
         if self._clusters is None:
-            self._clusters = ops.cluster_list(coords, cell, cutoff, offsets=offsets)
+            self._clusters = operators.cluster_list(coords, cell, cutoff, offsets)
         if moments.dim() == 1:
             return CHARGES, (coords, self._clusters, cell, moments, *options, variances, offsets)
         if self._pairs is None:

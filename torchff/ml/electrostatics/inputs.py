@@ -82,6 +82,8 @@ def box_values(box: Tensor | None, coords: Tensor, systems: int, batched: bool) 
 
 def periodic_axes(periodic: Periodic, box: Tensor | None, systems: int) -> np.ndarray:
     """(B, 3), (3,) or (). Without a box there are none."""
+    if isinstance(periodic, bool):
+        return np.asarray(periodic and box is not None)
     axes = np.asarray(periodic.tolist() if isinstance(periodic, Tensor) else periodic)
     if (axes.size and axes.dtype != bool) or axes.shape not in ((), (3,), (systems, 3)):
         raise ValueError(

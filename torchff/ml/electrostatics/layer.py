@@ -13,7 +13,7 @@ from .inputs import Number, Periodic
 
 class Electrostatics(nn.Module):
     """The Coulomb energy of charges, dipoles and quadrupoles in molecules, wires, slabs and
-    crystals, by a direct sum, Ewald or PME. It has no parameters, and keeps nothing between calls.
+    crystals, by a direct sum, Ewald or PME. It has no parameters, and keeps no list between calls.
 
     `accuracy` is the relative RMS error of the forces. An atom's potential is
     (q − p·∇ + Q:∇∇)(1/r), so Q is ½·Σ q·r⊗r, and its trace is ignored. `widths` make the atoms

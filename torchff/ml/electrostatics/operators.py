@@ -1,20 +1,22 @@
-"""Real and reciprocal space as one autograd node, which halves Python's work for a small cell."""
+"""Real and reciprocal space as one autograd node, which saves Python's work for a small cell."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from ... import reference
 from ...ops._batches import Layout
-from ...ops._derivatives import Rules, positions
+from ...ops._derivatives import Rules, below_autograd, positions
 from ...ops._rules import LAYOUTS, _energy_operators, _without_autocast, is_transformed
 
 MOMENTS = 3  # their position among the arguments of real space
 # Reciprocal space begins with these of those arguments: coordinates, box and moments.
 _SHARED = (0, 2, MOMENTS)
+_SEARCH = torch.ops.torchff.refresh_cluster_list.default
 
 
 class Operator(NamedTuple):
@@ -37,8 +39,16 @@ EWALD = _operator("compute_multipole_ewald_energy", reference.multipole_ewald_en
 PME = _operator("compute_multipole_pme_energy", reference.multipole_pme_energy)
 
 
+def cluster_list(
+    coords: Tensor, cell: Tensor | None, cutoff: float, offsets: Tensor | None
+) -> Tensor:
+    """A new one. A search has no derivatives, so its autograd kernel is only a detour."""
+    args = coords, cell, cutoff, 0.0, None, None, None, offsets
+    return _SEARCH(*args) if is_transformed() else below_autograd(_SEARCH, *args)
+
+
 def _shared_bits(bits: int) -> int:
-    return sum(1 << far for far, near in enumerate(_SHARED) if bits >> near & 1)
+    return bits & 1 | bits >> 1 & 0b110
 
 
 class EwaldSum(NamedTuple):
@@ -65,7 +75,7 @@ class EwaldSum(NamedTuple):
         if wanted >> MOMENTS & 1 and self.near is CHARGES:
             far[-1] = far[-1].squeeze(1)
         # The shared arguments come first, so those that remain are real space's alone.
-        return [a + b for a, b in zip(near, far, strict=False)] + near[len(far) :]
+        return list(map(torch.add, near, far)) + near[len(far) :]
 
     def _twin(self, wanted: int, *args: Any) -> list[Tensor]:
         far = self.far.twin(_shared_bits(wanted), *self._far_arguments(args))
