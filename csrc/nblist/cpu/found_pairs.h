@@ -7,7 +7,7 @@
 namespace torchff::TORCHFF_ISA {
 
 // Three counts of lattice vectors, and a spare lane that lets them fill a register.
-typedef int32_t Steps __attribute__((vector_size(16), aligned(4)));
+using Steps = Vector<int32_t, 4>;
 
 // A slot's atom, with all that a pair needs of it.
 struct Site {
@@ -20,8 +20,8 @@ struct Site {
 // Bits as in Candidate.
 struct FoundTile {
   int32_t cluster, other;
-  Steps step;
   uint32_t pairs;
+  Steps step;
 };
 
 struct FoundPart {
@@ -84,7 +84,7 @@ FoundSystem try_all_pairs(const System<T>& system, int64_t first_atom, double cu
         const Vec3<Quad> own{Quad(runs[0][i]), Quad(runs[1][i]), Quad(runs[2][i])};
         pairs |= (squared_norm(theirs - own) <= Quad(square(cutoff))).bits() << row * kClusterSize;
       }
-      part.add({cluster, other, Steps{}, other == cluster ? pairs & kAboveDiagonal : pairs});
+      part.add({cluster, other, other == cluster ? pairs & kAboveDiagonal : pairs, Steps{}});
     }
   }
   return found;
@@ -114,7 +114,7 @@ FoundSystem find_in_system(const System<T>& system, int64_t first_atom, int axes
                           if (!rule.accepts(system.coords, box, cell, i, j, shift)) pairs ^= bit;
                         });
         }
-        part.add({cluster, other->cluster, Steps{step.x, step.y, step.z}, pairs});
+        part.add({cluster, other->cluster, pairs, Steps{step.x, step.y, step.z}});
       }
     };
     FoundSystem found{box, search.template run<FoundPart>(keep)};
