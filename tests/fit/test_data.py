@@ -49,7 +49,7 @@ def read(tmp_path, known):
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         chosen = [known[each] for each in molecule.split()]
-        return fit.read_data(path, chosen, **{**UNITS, **options})._samples
+        return fit.read_data(path, chosen, **{**UNITS, **options}).samples
 
     return read
 
@@ -277,3 +277,30 @@ def test_bad_arrays(known):
         fit.Dataset(water, coords, weights=[1, -1])
     with pytest.raises(ValueError, match="is periodic, but the frame has no box"):
         fit.Dataset(known["cell"], known["cell"].coords[None])
+
+
+def test_matrices_in_rows_and_the_comments_of_xtb(read, known):
+    cell, stress = [[12, 0, 0], [1, 12, 0], [2, 3, 12]], [[1, 2, 3], [2, 4, 5], [3, 5, 6]]
+    atoms = atoms_of(known["cell"])
+    rows = "".join(f"{each.symbol} {each.x} {each.y} {each.z}\n" for each in atoms)
+    comment = f"Lattice={cell} stress={stress} pbc=[T, T, T]"
+    (sample,) = read(f"{len(atoms)}\n{comment}\n{rows}", "cell")
+    np.testing.assert_allclose(sample.box * 10, cell)
+    np.testing.assert_allclose(sample.labels["stress"] * KJ / 1000, stress, rtol=1e-6)
+
+    lines = WATER.splitlines(keepends=True)
+    lines[1] = " energy: -5.07 gnorm: 0.01 xtb: 6.6.1 (8d0f1dd)\n"
+    (sample,) = read("".join(lines))
+    assert sample.labels["energy"] * KJ == pytest.approx(-5.07)
+
+
+@pytest.mark.parametrize("spacing", [0.3, 0.7])
+def test_a_cluster_that_its_cell_has_split_is_gathered(tmp_path, spacing):
+    parameters = fit.Parameters(molecules.write_forcefield(tmp_path))
+    dimer = parameters.add(molecules.write_pdb(tmp_path, "water", "methanol", spacing=spacing))
+    coords = dimer.coords.numpy()
+    atoms = ase.Atoms(dimer.atomic_numbers, coords * 10 - 2, cell=[24] * 3, pbc=True)
+    atoms.wrap()
+    ase.io.write(tmp_path / "dimer.xyz", atoms)
+    found = fit.read_data(tmp_path / "dimer.xyz", dimer, **UNITS).samples[0].coords
+    np.testing.assert_allclose(found - found[0], coords - coords[0], atol=1e-8)

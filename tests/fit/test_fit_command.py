@@ -165,7 +165,8 @@ def test_a_liquid_is_sampled_and_its_effective_size_reported(command, inputs):
 
 
 def test_the_types_that_the_molecules_use_are_listed(command):
-    rows = [line.split("|")[1:-1] for line in command("--list-types").splitlines()]
+    printed = command("--list-types", {'"methanol.pdb"': '"methanol.pdb"\nconstraints = "h-bonds"'})
+    rows = [line.split("|")[1:-1] for line in printed.splitlines()]
     rows = [[cell.strip() for cell in row] for row in rows]
     assert ["bond.k", "Bond class=CT class=OH", "kJ/mol/nm^2", "300000"] in rows
     assert ["nonbonded.charges", "Residue MOH O", "e", "-0.66"] in rows
@@ -184,10 +185,12 @@ def test_the_types_that_the_molecules_use_are_listed(command):
         ('data = "shaken"', 'data = "scan"', "data is 'scan', which is unknown"),
         ("[molecules.ethanol]", "[molecules]", "must hold named tables"),
         ("[fit]", "[fitting]", "unknown key 'fitting'"),
+        ("[fit]", LIQUID.replace("pressure", "skip = 2\npressure"), "go with a trajectory"),
         ("[fit]", "[fit", "not valid TOML"),
         ('"ethanol.pdb"', '"lost.pdb"', "lost.pdb"),
         ('"start.xml"', '"lost.xml"', "lost.xml: no such file, beside"),
     ],
+    ids=lambda text: text.strip()[:20],
 )
 def test_a_bad_description_is_refused_by_name(command, old, new, message):
     assert message in command(changes={old: new}, status=1)

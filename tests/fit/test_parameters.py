@@ -317,3 +317,14 @@ def test_copies_are_apart(make):
     torch.testing.assert_close(twin.molecules[0].predict(frames).energy, model(frames))
     assert (parameters.molecules[0].predict(frames).energy > model(frames)).all()
     assert twin.table()[0].value == 460000
+
+
+def test_trainable_values_are_listed_whether_selected_or_not(make, tmp_path):
+    parameters = make(Trained("bond.k", "*OH*", start=3e5))
+    parameters.add(molecules.write_pdb(tmp_path, "water", "methanol"), rigid_water=True)
+    rows = {(row.parameter, row.type): row[2:4] for row in parameters.trainable()}
+    assert rows["bond.k", "Bond class=CT class=OH"] == (268000, pytest.approx(3e5))
+    assert rows[CHARGES, "Residue HOH O"] == (-0.82, -0.82)
+    assert not any("class=OW" in name or "BUT" in name for _, name in rows)
+    with pytest.raises(ValueError, match="nothing to train"):
+        make([], "water").table()

@@ -114,7 +114,7 @@ def test_loss_and_gradient_add_over_pieces(dimer, kind):
     coords, generator = molecules.shaken(dimer.water.coords, 5), np.random.default_rng(1)
     energy, forces = generator.normal(size=5), generator.normal(size=(5, 3, 3))
     water = fit.Dataset(dimer.water, coords, energy=energy, forces=forces, dipole=forces[:, 0])
-    mixed = fit.Dataset._of("mixed", water._samples + dimer.data()._samples)
+    mixed = fit.Dataset.of_samples("mixed", water.samples + dimer.data().samples)
     for target in TARGETS[kind](dimer.data() if kind == "interaction" else mixed).split(0.4, 0):
         order = generator.permutation(len(target))
         parts = [dimer.with_gradient(target.loss(each)) for each in (order[:1], order[1:])]
@@ -141,7 +141,7 @@ def test_stress_against_openmms_energy_under_strain(dimer):
 
 @pytest.mark.parametrize("zero", ["lowest", "mean"])
 def test_validation_does_not_reach_training(dimer, zero):
-    held = sorted(dimer.data()._held_out(0.3, 5))
+    held = sorted(dimer.data().held_out(0.3, 5))
     assert len(held) == 3
     changed = dimer.labels["energy"].copy()
     changed[held] -= 500  # which would move both the zero and the window
@@ -158,7 +158,7 @@ def test_validation_does_not_reach_training(dimer, zero):
 
 
 def test_copies_of_a_frame_are_held_out_together(dimer):
-    held = fit.Dataset(dimer.molecule, np.tile(dimer.coords, (2, 1, 1)))._held_out(0.3, 0)
+    held = fit.Dataset(dimer.molecule, np.tile(dimer.coords, (2, 1, 1))).held_out(0.3, 0)
     assert len(held) == 6
     assert held == {(each + FRAMES) % (2 * FRAMES) for each in held}
 
@@ -211,3 +211,33 @@ def test_fingerprints(dimer):
     ]
     assert len({each.fingerprint() for each in targets}) == len(targets)
     assert fit.Energies(dimer.data()).fingerprint() == targets[0].fingerprint()
+
+
+def test_datasets_that_repeat_frames_hold_out_the_same(dimer):
+    # The label of each frame is its number, in both.
+    numbers, order = np.arange(FRAMES), np.random.default_rng(1).permutation(FRAMES)
+    targets = [
+        fit.Energies(fit.Dataset(dimer.molecule, dimer.coords[each], energy=each))
+        for each in (numbers, order)
+    ]
+    result = fit.fit(dimer.parameters, targets, steps=0, validation=0.3, progress=False)
+    held = [set(each.after.reference) for each in result.outcomes if each.part == "validation"]
+    assert held[0] == held[1] and len(held[0]) == 3
+
+
+def test_targets_that_no_trained_value_changes_are_named(dimer):
+    other = fit.Parameters(dimer.xml, fit.Trained("bond.k"))
+    water = other.add(dimer.folder / "water.pdb")
+    foreign = fit.Forces(dimer.data(), name="foreign")
+    with pytest.raises(ValueError, match="no trained value changes foreign"):
+        fit.fit(other, foreign, progress=False)
+    own = fit.Dataset(water, dimer.coords[:1, 6:], forces=np.ones((1, 3, 3)), dipole=[[1, 1, 1]])
+    with pytest.warns(UserWarning, match="no trained value changes dipoles of water:"):
+        fit.fit(other, [fit.Forces(own), fit.Dipoles(own)], steps=1, progress=False)
+
+
+def test_forces_on_constrained_atoms_get_a_warning(dimer):
+    rigid = fit.Parameters(dimer.xml).add(dimer.folder / "water.pdb", rigid_water=True)
+    data = fit.Dataset(rigid, rigid.coords[None], forces=np.ones((1, 3, 3)))
+    with pytest.warns(UserWarning, match="the constraints of water exert no force"):
+        fit.Forces(data)

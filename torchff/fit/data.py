@@ -18,6 +18,8 @@ from .data_units import BAR
 if TYPE_CHECKING:
     from .molecule import Molecule
 
+Decisions = dict[tuple[int, str], bool]  # whether a molecule's geometry is held out
+
 
 class Sample(NamedTuple):
     origin: str  # for messages
@@ -71,33 +73,38 @@ class Dataset:
                 weight = checked_weight(shares[index])
             own = {label: np.asarray(values[index]) for label, values in labels.items()}
             samples.append(Sample(origin, molecule, whole, cell, own, weight, (), {}))
-        self._samples = samples
+        self.samples = samples
 
     @classmethod
-    def _of(cls, name: str, samples: Sequence[Sample]) -> Dataset:
+    def of_samples(cls, name: str, samples: Sequence[Sample]) -> Dataset:
         data = cls.__new__(cls)
-        data.name, data._samples = name, list(samples)
+        data.name, data.samples = name, list(samples)
         return data
 
     def __len__(self) -> int:
-        return len(self._samples)
+        return len(self.samples)
 
     def __repr__(self) -> str:
-        molecules = Counter(each.molecule.name for each in self._samples)
-        labels = Counter(label for each in self._samples for label in _usable_labels(each))
+        molecules = Counter(each.molecule.name for each in self.samples)
+        labels = Counter(label for each in self.samples for label in _usable_labels(each))
         listed = (", ".join(f"{k} {n}" for k, n in each.items()) for each in (molecules, labels))
         return "Dataset({!r}, frames: {}; labels: {})".format(self.name, *listed)
 
-    def _held_out(self, share: float, seed: int) -> set[int]:
-        """Each molecule gives its share but keeps two frames. Copies of a frame stay together."""
+    def held_out(self, share: float, seed: int, decided: Decisions | None = None) -> set[int]:
+        """Each molecule gives its share but keeps two frames. Copies of a frame stay together.
+
+        `decided` carries the choices from one dataset to the next, which may repeat its frames.
+        """
+        decided = {} if decided is None else decided
         if not 0 <= number("share", share) < 1:
             raise ValueError(f"the share for validation must be from 0 to below 1, got {share}")
         copies = defaultdict(list)
-        for index, each in enumerate(self._samples):
+        for index, each in enumerate(self.samples):
             copies[id(each.molecule), digest([each.coords, each.box])].append(index)
         strata = defaultdict(list)
-        for (molecule, _), indices in copies.items():
-            strata[molecule, _usable_labels(self._samples[indices[0]])].append(indices)
+        for key, indices in copies.items():
+            if key not in decided:
+                strata[key[0], _usable_labels(self.samples[indices[0]])].append(indices)
         generator = np.random.default_rng(checked_count("seed", seed))
         held: set[int] = set()
         owed, trained = 0.0, set()
@@ -108,6 +115,9 @@ class Dataset:
             owed = min(owed - count, 0.5)
             held.update(i for k in generator.permutation(len(groups))[:count] for i in groups[k])
             trained.add(labels)
+        for key, indices in copies.items():
+            if decided.setdefault(key, indices[0] in held):
+                held.update(indices)
         return held
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from ..connected import connected_labels
 from ..md.molecules import Links, Molecules
 
 if TYPE_CHECKING:
@@ -29,6 +30,13 @@ def bonds_of(molecule: Molecule) -> np.ndarray:
     return np.array(molecule.bonds, dtype=np.int64).reshape(-1, 2)
 
 
+def constraints_of(molecule: Molecule) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of real atoms, and their distances."""
+    model = molecule.model()
+    pairs = np.searchsorted(molecule.real_atoms.tolist(), model.constraint_pairs.cpu().numpy())
+    return pairs, as_array("lengths", model.constraint_lengths)
+
+
 def made_whole(coords: np.ndarray, box: np.ndarray | None, bonds: np.ndarray) -> np.ndarray:
     """With each atom at the image that is nearest to those it is bonded to."""
     if box is None or not len(bonds):
@@ -38,6 +46,18 @@ def made_whole(coords: np.ndarray, box: np.ndarray | None, bonds: np.ndarray) ->
         parts = Molecules(Links(bonds[:0], bonds[:0], bonds), is_atom)
         shifts = parts.joining_shifts(torch.tensor(coords[None]), torch.tensor(box[None]))
     return coords + shifts[0].numpy() @ box
+
+
+def gathered(coords: np.ndarray, box: np.ndarray, bonds: np.ndarray) -> np.ndarray:
+    """A cluster of whole parts, with its widest vacuum around it. The first part stays put."""
+    _, parts = np.unique(connected_labels(len(coords), bonds), return_inverse=True)
+    shifts = np.zeros((parts.max() + 1, 3))
+    for axis, along in enumerate((coords @ np.linalg.inv(box)).T):
+        centers = np.bincount(parts, along) / np.bincount(parts)
+        ring = np.sort(centers % 1)
+        gaps = np.diff(ring, append=ring[0] + 1)
+        shifts[:, axis] = np.floor(centers - ring[gaps.argmax()] - gaps.max() / 2)
+    return coords - (shifts - shifts[parts[0]])[parts] @ box
 
 
 def check_finite(coords: np.ndarray, box: np.ndarray | None) -> None:

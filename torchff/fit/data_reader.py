@@ -12,7 +12,7 @@ import numpy as np
 from ..io import files
 from ..io.files import FilePath
 from .data import Dataset, Sample, checked_weight
-from .data_geometry import bonds_of, check_finite, made_whole
+from .data_geometry import bonds_of, check_finite, gathered, made_whole
 from .data_labels import check_keys, find_labels, numbers_of
 from .data_matching import Matcher
 from .data_units import Units, stated_units
@@ -76,7 +76,7 @@ def read_data(
                 f" has; its keys are: {', '.join(samples[0].keys) or 'none'}"
             )
     name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    return Dataset._of(name, samples)
+    return Dataset.of_samples(name, samples)
 
 
 def _sample(
@@ -98,6 +98,7 @@ def _sample(
     if "forces" in labels:
         labels["forces"] = labels["forces"][order]
     if box is not None and molecule.box is None:
+        coords = gathered(coords, box, bonds_of(molecule))
         _check_alone(molecule, coords, box)
         labels.pop("stress", None)
         box = None

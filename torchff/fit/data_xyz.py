@@ -23,6 +23,9 @@ _LAYOUT_KEYS = {"lattice": "Lattice", "properties": "Properties", "pbc": "pbc"}
 _TENSOR_KEY, _HIDDEN = re.compile(r"(?<!\S)(?=(?:stress|virial)\s*=)"), "\0"
 _LATTICE_KEY = re.compile(r"(?<!\S)lattice(?=\s*=)", re.IGNORECASE)
 _FORTRAN_EXPONENT = re.compile(r"(?<=\.)(\d*)[dD](?=[-+]\d)")
+# ASE reads no matrix that is written in rows, as [[1, 0, 0], [0, 1, 0], [0, 0, 1]].
+_MATRIX = re.compile(r"(?<==)\s*\[(?:\s*\[[^][]*\]\s*,?)+\s*\]")
+_NAMED_NUMBER = re.compile(r"(\w+):\s+([-+]?\d+\.\d*(?:[eE][-+]?\d+)?)(?!\S)")  # as xtb writes
 _LAST_ELEMENT = 118
 
 
@@ -88,8 +91,10 @@ def _comment_values(extxyz: Any, comment: str) -> dict[str, Any]:
         return {"comment": float(comment)}
     except ValueError:
         comment = _TENSOR_KEY.sub(_HIDDEN, _LATTICE_KEY.sub("Lattice", comment))
-    is_extended = "=" in comment and not comment.lstrip().startswith("=")
-    values = extxyz.key_val_str_to_dict(comment) if is_extended else {}
+    if "=" not in comment or comment.lstrip().startswith("="):
+        return {key: float(number) for key, number in _NAMED_NUMBER.findall(comment)}
+    comment = _MATRIX.sub(lambda found: "[" + re.sub(r"[][,]", " ", found[0]) + "]", comment)
+    values = extxyz.key_val_str_to_dict(comment)
     return {key.removeprefix(_HIDDEN): value for key, value in values.items()}
 
 

@@ -18,7 +18,7 @@ from ..md import LangevinMiddle, MonteCarloBarostat, Simulation
 from ..md.integrators import BOLTZMANN, checked_count
 from ..terms.arrays import Array, checked_positive, number
 from .data import digest, frame_arrays
-from .data_geometry import as_array
+from .data_geometry import as_array, constraints_of
 from .liquid_frames import StoredFrames
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Ensemble:
     def effective_size(self) -> float:
         """Kish's 1 / Σ w² at the present parameters: from 1 to the number of frames."""
         with torch.no_grad():
-            return float(1 / self._reweighted()[1].square().sum())
+            return float(1 / self.reweighted()[1].square().sum())
 
     def resample(
         self, frames: int | None = None, *, interval: int = 200, equilibration: int = 10_000,
@@ -100,7 +100,8 @@ class Ensemble:
         start, box = molecule.coords, molecule.box
         if self._stored is not None:
             last, cells = self._stored.read(len(self) - 1, len(self))
-            start, box = molecule._own(last[0]), None if cells is None else molecule._own(cells[0])
+            start = torch.from_numpy(last[0])
+            box = None if box is None or cells is None else box.new_tensor(cells[0])
         if start is None:
             raise ValueError(f"{molecule.name} needs coords for a simulation to start from")
         coords = molecule.place_sites(start, box)
@@ -120,7 +121,7 @@ class Ensemble:
         self._adopt(f"the simulation of {molecule.name}", enumerate(run()))
 
     @property
-    def _frames(self) -> StoredFrames:
+    def stored(self) -> StoredFrames:
         if self._stored is None:
             raise ValueError(
                 f"the ensemble of {self._molecule.name} has no frames: give it a trajectory, or"
@@ -128,14 +129,14 @@ class Ensemble:
             )
         return self._stored
 
-    def _reweighted(self) -> tuple[Tensor, Tensor]:
+    def reweighted(self) -> tuple[Tensor, Tensor]:
         """Each frame's energy and weight. Its pV is the same in both ensembles, and cancels."""
-        energies = self._frames.energies()
+        energies = self.stored.energies()
         change = (energies - self._sampled_energies) / (BOLTZMANN * self._temperature)
         return energies, torch.softmax(-change, 0)
 
-    def _fingerprint(self) -> str:
-        return digest([self._frames.digest, self._temperature, self._pressure, self._sampled_at])
+    def fingerprint(self) -> str:
+        return digest([self.stored.digest, self._temperature, self._pressure, self._sampled_at])
 
     def _read(self, path: FilePath) -> Iterator[Frame]:
         rows, real = self._molecule.topology.getNumAtoms(), self._molecule.real_atoms.tolist()
@@ -155,7 +156,7 @@ class Ensemble:
                 f"{source}, frame {stored.numbers[int(wild[0])]}: the energy is not finite"
             )
         self._stored, self._sampled_energies = stored, energies
-        self._sampled_at = as_array("values", self._molecule._values())
+        self._sampled_at = as_array("values", self._molecule.slot_values())
 
     def _check_constraints(self, stored: StoredFrames) -> None:
         pairs, wanted = constraints_of(self._molecule)
@@ -168,10 +169,3 @@ class Ensemble:
                 f" {lengths[off[0]]:.4f} nm apart, but {self._molecule.name} holds them at"
                 f" {wanted[off[0]]:.4f}: add it with the constraints that the trajectory had"
             )
-
-
-def constraints_of(molecule: Molecule) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of real atoms, and their distances."""
-    model = molecule.model()
-    pairs = np.searchsorted(molecule.real_atoms.tolist(), model.constraint_pairs.cpu().numpy())
-    return pairs, as_array("lengths", model.constraint_lengths)

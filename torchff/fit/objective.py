@@ -13,7 +13,7 @@ from torch import Tensor
 from .distributed import Team
 from .settings import Settings
 from .target import Target
-from .targets import FrameTarget
+from .targets import split_all
 
 if TYPE_CHECKING:
     from .parameters import Parameters
@@ -48,9 +48,10 @@ class Objective:
         self.size = sum(each.numel() for each in self.leaves)
         if not self.size:
             raise ValueError("there is nothing to train: no molecule uses a trained parameter")
-        parts = [each.split(settings.validation, settings.seed) for each in targets]
+        parts = split_all(targets, settings.validation, settings.seed)
         self.training = [training for training, _ in parts]
         self.held_out = [held_out for _, held_out in parts]
+        self._reached: set[int] = set()  # the targets that have shown this process a gradient
         for target in self.training:
             if not len(target):
                 raise ValueError(f"the target {target.name} has no data to train on")
@@ -100,11 +101,28 @@ class Objective:
                         continue
                     for piece in chunk:
                         if fault := self._fault(target.loss([piece])):
-                            where = _origin(target, piece)
+                            where = target.origin(piece)
                             return f"the {fault} of {target.name} is not finite at {where}"
             if fault := self._fault(self.parameters.penalty()):
                 return f"the {fault} of the priors is not finite"
         return "the loss or its gradient is not finite"
+
+    def beyond_reach(self) -> list[Target]:
+        """The targets that have a loss and no gradient at all. Most have shown one already."""
+        reached = set().union(*self.team.gather(sorted(self._reached)))
+        doubtful = [each for index, each in enumerate(self.training) if index not in reached]
+        with self.team.together():
+            return [each for each in doubtful if self._is_flat(each)]
+
+    def _is_flat(self, target: Target) -> bool:
+        has_loss = False
+        with torch.enable_grad():
+            for chunk in self._chunks(range(len(target))):
+                self.check_stop()
+                if self._gradient(loss := target.loss(chunk)).any():
+                    return False
+                has_loss |= loss.item() > 0
+        return has_loss
 
     def _fault(self, loss: Tensor) -> str:
         if not loss.isfinite():
@@ -119,7 +137,9 @@ class Objective:
 
         def add(index: int, loss: Tensor) -> None:
             losses[index] += loss.item()
-            gradient[:] += self._gradient(loss)
+            gradient[:] += (own := self._gradient(loss))
+            if targets is self.training and own.any():
+                self._reached.add(index)
 
         with self.team.together(), np.errstate(all="ignore"):
             for index, (target, pieces) in enumerate(zip(targets, batches, strict=True)):
@@ -150,13 +170,6 @@ class Objective:
         epoch, place = divmod(step, count)
         order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(target))
         return sorted(order[place::count].tolist())
-
-
-def _origin(target: Target, piece: int) -> str:
-    if not isinstance(target, FrameTarget):
-        return f"piece {piece}"
-    first, *others = target._frames_of([piece])
-    return target._samples[first].origin + " or another frame of its molecule" * bool(others)
 
 
 def _flat(tensors: Sequence[Tensor]) -> np.ndarray:

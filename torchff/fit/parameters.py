@@ -18,6 +18,7 @@ from ..io.files import FilePath
 from ..io.options import Options
 from ..terms import arrays
 from .document import Document, Slot
+from .kinds import PARAMETERS
 from .linked_model import LinkedModel
 from .links import Prober, Structure
 from .molecule import Molecule
@@ -48,7 +49,7 @@ class Parameters(nn.Module):
     def __init__(
         self,
         forcefield: FilePath | Sequence[FilePath],
-        trained: Trained | Sequence[Trained],
+        trained: Trained | Sequence[Trained] = (),
         *,
         keep_charge: str = "residue",
         dtype: torch.dtype = torch.float64,
@@ -59,8 +60,8 @@ class Parameters(nn.Module):
         self.trained = tuple(trained) if isinstance(trained, list | tuple) else (trained,)
         if not names:
             raise ValueError("forcefield must name at least one XML file, got none")
-        if not self.trained or not all(isinstance(each, Trained) for each in self.trained):
-            raise ValueError(f"trained must hold at least one fit.Trained, got {trained!r}")
+        if not all(isinstance(each, Trained) for each in self.trained):
+            raise ValueError(f"trained must hold fit.Trained objects, got {trained!r}")
         if keep_charge not in _KEPT:
             raise ValueError(f"keep_charge must be residue or molecule, got {keep_charge!r}")
         self.keep_charge = keep_charge
@@ -68,10 +69,10 @@ class Parameters(nn.Module):
         self.molecules: list[Molecule] = []
 
         self._document = Document(names)
-        self._inputs = list(self._document.paths)
+        self.inputs = list(self._document.paths)
         self._slots = self._document.slots({each.parameter for each in self.trained})
         self._places = {slot: place for place, slot in enumerate(self._slots)}
-        self._in_file = torch.from_numpy(np.array([slot.value for slot in self._slots]))
+        self._in_file = _values_in_file(self._slots)
         self._selected = select(self._slots, self.trained, self._document.title)
         self._idle = idle_variables(self._selected)
         free = {s for each in self._selected if each not in self._idle for s in each.slots}
@@ -93,7 +94,7 @@ class Parameters(nn.Module):
         is_file = isinstance(structure, str | os.PathLike)
         given = read_structure(structure, name, coords, Options(**options))
         molecule = Molecule(given, self._link, self._slot_values, is_file or coords is not None)
-        used = self._used | {self._slots[place] for place in molecule._linked.slots}
+        used = self._used | {self._slots[place] for place in molecule.linked.slots}
         present = [each for each in self._selected if not used.isdisjoint(each.slots)]
         variables = [each for each in present if each not in self._idle]
         for each in variables:
@@ -101,7 +102,7 @@ class Parameters(nn.Module):
 
         self._used = used
         self._sums |= dict.fromkeys(self._kept_sums(molecule))
-        self._inputs += [Path(structure).resolve()] if is_file else []
+        self.inputs += [Path(structure).resolve()] if is_file else []
         self.molecules.append(molecule)
         self._arrange(variables)
         return molecule
@@ -128,11 +129,25 @@ class Parameters(nn.Module):
             for slot in each.slots
         ]
 
+    def trainable(self) -> list[Row]:
+        """A row for each value that the molecules use, selected or not. `start` is the file's."""
+        slots = self._document.slots(PARAMETERS)
+        prober, in_file = Prober(self._document, slots, ()), _values_in_file(slots)
+        used: set[int] = set()
+        for each in self.molecules:
+            used |= LinkedModel(prober, each.structure, in_file, self.dtype, self.device).slots
+        present = {(slot.element, slot.attribute): x for slot, x in self._present().items()}
+        rows = []
+        for slot in (slots[place] for place in sorted(used)):
+            value = present.get((slot.element, slot.attribute), slot.value)
+            rows.append(Row(slot.kind.parameter, slot.name, slot.value, value, slot.kind.unit))
+        return rows
+
     def write_xml(self, path: FilePath) -> None:
         """All the force-field files as one, with the present values."""
         self._check_selections()
         values = self._present()
-        self._document.write(Path(path), values, self._inputs)
+        self._document.write(Path(path), values, self.inputs)
         if changed := list(recharged_templates(self._document, self._slots, values)):
             warnings.warn(
                 f"{path}: the fit has changed the net charge of {listing(changed)}: add molecules"
@@ -164,14 +179,14 @@ class Parameters(nn.Module):
         """Net charges, and the traces of quadrupoles."""
         counts: dict[Hashable, Counter[Slot]] = defaultdict(Counter)
         atoms = list(molecule.topology.atoms())
-        for link in molecule._linked.charges:
+        for link in molecule.linked.charges:
             for atom, place, factor in zip(atoms, link.places.tolist(), link.factor, strict=True):
                 if factor:
                     slot = self._slots[place]
                     # A patch keeps its own sum, so that it suits other residues too.
                     part = (atom.residue.index, slot.template) * (self.keep_charge == "residue")
-                    counts[molecule._labels[atom.index], part][slot] += 1
-        for slot in (self._slots[place] for place in sorted(molecule._linked.slots)):
+                    counts[molecule.part_labels[atom.index], part][slot] += 1
+        for slot in (self._slots[place] for place in sorted(molecule.linked.slots)):
             if slot.attribute in ("q11", "q22", "q33"):
                 counts[slot.element][slot] = 1
         return (frozenset(each.items()) for each in counts.values())
@@ -208,6 +223,8 @@ class Parameters(nn.Module):
         """It has to wait until all the molecules are there."""
         if self._is_checked:
             return
+        if not self.trained:
+            raise ValueError("there is nothing to train: trained must hold a fit.Trained, got none")
         if not self.molecules:
             raise ValueError("there is nothing to train yet: add a molecule first")
         held = {v: why for v, why in self._idle.items() if not self._used.isdisjoint(v.slots)}
@@ -235,3 +252,7 @@ class Parameters(nn.Module):
             " no later selection takes. They use:"
             f" {listing(slot.name for slot in own if slot in self._used)}"
         )
+
+
+def _values_in_file(slots: list[Slot]) -> Tensor:
+    return torch.from_numpy(np.array([slot.value for slot in slots]))

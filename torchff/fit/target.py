@@ -48,6 +48,10 @@ class Target(ABC):
         """The parts for training and for validation, which gets about `share` of the data."""
         return self, None
 
+    def origin(self, piece: int) -> str:
+        """Where a piece comes from, for messages."""
+        return f"piece {piece}"
+
     @abstractmethod
     def compare(self) -> list[Comparison]:
         """At the present parameters."""

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from ..terms.arrays import checked_positive
-from .data import Dataset, Sample, digest
+from .data import Dataset, Decisions, Sample, digest
+from .data_geometry import constraints_of
 from .data_labels import key_arguments
 from .data_units import BAR
 from .target import Comparison, Target
@@ -40,7 +41,7 @@ class FrameTarget(Target):
         self.name = name or f"{quantity} of {data.name}"
         self.weight = checked_positive("weight", weight, or_zero=True)
         self.scale = checked_positive("scale", scale)
-        self._data, self._samples = data, data._samples
+        self._data, self._samples = data, data.samples
         self._label, self._quantity = label, quantity
         self._scope = list(range(len(data)))
         self._select(self._labelled(self._scope), None)
@@ -60,13 +61,19 @@ class FrameTarget(Target):
             return torch.zeros((), dtype=torch.float64)
         return torch.stack(shares).sum() * (self.weight / (self.scale**2 * self._total_weight))
 
-    def split(self, share: float, seed: int) -> tuple[Target, Target | None]:
-        held = self._data._held_out(share, seed)
+    def split(
+        self, share: float, seed: int, decided: Decisions | None = None
+    ) -> tuple[Target, Target | None]:
+        held = self._data.held_out(share, seed, decided)
         training = self._part([each for each in self._scope if each not in held], None)
         validation = self._part([each for each in self._scope if each in held], training)
         if not len(training):
             raise ValueError(f"{self.name}: validation takes all the frames that can be used")
         return training, validation if len(validation) else None
+
+    def origin(self, piece: int) -> str:
+        first, *others = self._frames_of([piece])
+        return self._samples[first].origin + " or another frame of its molecule" * bool(others)
 
     def compare(self) -> list[Comparison]:
         rows: dict[int, np.ndarray] = {}
@@ -173,6 +180,17 @@ class FrameTarget(Target):
             listed = "; ".join(gaps[:_FRAMES_NAMED])
             warnings.warn(f"{self.name}: left out {count}: {listed}{more}", stacklevel=4)
 
+    def _report_constraints(self) -> None:
+        for first, *_ in self._by_molecule(self._frames).values():
+            molecule = self._samples[first].molecule
+            if len(constraints_of(molecule)[0]):
+                warnings.warn(
+                    f"{self.name}: the constraints of {molecule.name} exert no force, so other"
+                    " parameters will make up for what the data hold along them: add it without"
+                    " constraints or rigid_water",
+                    stacklevel=3,
+                )
+
 
 class Forces(FrameTarget):
     """The components of the force on each atom. `scale` is in kJ/(mol·nm)."""
@@ -183,6 +201,7 @@ class Forces(FrameTarget):
         self, data: Dataset, *, weight: float = 1.0, scale: float = 100.0, name: str | None = None
     ) -> None:
         super().__init__(data, "forces", "forces", weight, scale, name)
+        self._report_constraints()
 
     def _predict(self, samples: list[Sample]) -> Tensor:
         forces = predict_samples(samples, forces=True).forces
@@ -200,6 +219,7 @@ class Stress(FrameTarget):
         self, data: Dataset, *, weight: float = 1.0, scale: float = 1000.0, name: str | None = None
     ) -> None:
         super().__init__(data, "stress", "stress", weight, scale, name)
+        self._report_constraints()
 
     def _predict(self, samples: list[Sample]) -> Tensor:
         stress = predict_samples(samples, stress=True).stress
@@ -225,6 +245,19 @@ class Dipoles(FrameTarget):
         dipole = predict_samples(samples, dipole=True).dipole
         assert dipole is not None
         return dipole
+
+
+def split_all(
+    targets: Sequence[Target], share: float, seed: int
+) -> list[tuple[Target, Target | None]]:
+    """No frame that one target holds out is trained on by another, whatever its dataset."""
+    decided: Decisions = {}
+    return [
+        each.split(share, seed, decided)
+        if isinstance(each, FrameTarget)
+        else each.split(share, seed)
+        for each in targets
+    ]
 
 
 def checked_pieces(target: Target, pieces: Sequence[int]) -> list[int]:

@@ -100,7 +100,7 @@ def fit(
                     for module in ["safetensors.numpy", *["matplotlib.figure"] * plot]:
                         require(module, "fit")
                     folder.check(resume, overwrite)
-                    folder.check_inputs(parameters._inputs)
+                    folder.check_inputs(parameters.inputs)
                     stack.enter_context(locked_folder(folder.path, "fit"))
                     folder.check(resume, overwrite)  # again, now that nobody else can write
                 trainer = _Trainer(objective, targets, folder)
@@ -170,6 +170,8 @@ class _Trainer:
         now = objective.evaluate(start)
         if not now.is_finite:
             raise ValueError(f"with the starting parameters, {objective.blame(now)}")
+        if self.settings.last_step:
+            self._check_reach()
         state = State(now, {}, start, objective.losses(start, objective.training), start, [])
         state.record(now, {}, objective.validation_loss(start))
         with self.team.together():
@@ -177,6 +179,18 @@ class _Trainer:
                 self._save(state)
                 self.folder.clear_results()
         return state
+
+    def _check_reach(self) -> None:
+        """Without a gradient, L-BFGS would report that it had converged."""
+        names = [each.name for each in self.objective.beyond_reach()]
+        message = (
+            f"no trained value changes {' or '.join(names)}: train parameters that do, and add the"
+            " molecules to the Parameters that are fitted"
+        )
+        if len(names) == len(self.objective.training):
+            raise ValueError(message)
+        if names:
+            warnings.warn(message, stacklevel=5)
 
     def _resume(self) -> State:
         assert self.folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,6 @@ from typing import Any
 import torch
 
 from ... import fit
-from ...fit.document import Document
-from ...fit.kinds import PARAMETERS
 from ...io import load
 from ...io.forcefield_files import locate_beside
 from ..outputs import describe_os_error
@@ -73,6 +72,8 @@ class Description:
                 _check_name("molecule", table["molecule"], self.molecules)
                 if ("trajectory" in table) == ("sample" in table):
                     raise ValueError("expected one of the keys trajectory and sample")
+                if "sample" in table and table.keys() & {"skip", "stride"}:
+                    raise ValueError("skip and stride go with a trajectory, not with sample")
                 checked(table.get("sample", {}), _SAMPLE)
         self.trained = []
         for number, table in enumerate(self.top.get("trained", []), 1):
@@ -113,12 +114,11 @@ class Description:
 
     def trainable(self) -> list[tuple[str, str, str, float]]:
         """The parameter, type, unit and value of each number that the molecules use."""
-        slots = Document(self._forcefield()).slots(PARAMETERS)
-        names = dict.fromkeys(slot.kind.parameter for slot in slots)
-        everything = [fit.Trained(name, tie="none") for name in names]
-        parameters, _ = self._parameters(everything, torch.float64, torch.device("cpu"))
-        used = (slot for slot in parameters._slots if slot in parameters._used)
-        return [(slot.kind.parameter, slot.name, slot.kind.unit, slot.value) for slot in used]
+        parameters, _ = self._parameters([], torch.float64, torch.device("cpu"))
+        with self._blame():
+            return [
+                (row.parameter, row.type, row.unit, row.start) for row in parameters.trainable()
+            ]
 
     def _parameters(
         self, trained: list[fit.Trained], dtype: torch.dtype, device: torch.device
@@ -153,6 +153,12 @@ class Description:
         ensemble = fit.Ensemble(molecules[options.pop("molecule")], path, **options)
         if sample is not None:
             ensemble.resample(**sample)
+        elif moved := [each.parameter for each in self.trained if each.start is not None]:
+            warnings.warn(
+                f"{path} is taken as sampled with the start that is given for {moved[0]}, not"
+                " with the force field's own value",
+                stacklevel=2,
+            )
         return ensemble
 
     def _check_target(self, table: Table) -> None:
