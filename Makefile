@@ -27,7 +27,7 @@ demo: build
 test: build
 	$(BIN)/pytest -q
 
-# Needs nvcc, but no GPU. With OPTIONS=--quick it optimises only the hottest kernels.
+# Needs nvcc, but no GPU. With OPTIONS=--quick it compiles the device's code alone.
 cuda-check: $(VENV)/.installed
 	$(BIN)/python tools/check_cuda.py $(OPTIONS)
 
@@ -73,6 +73,9 @@ benchmark: build
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/batches.py
+	$(BIN)/pip install --quiet vesin torch-pme
+	$(BIN)/python benchmarks/neighbors.py
+	$(BIN)/python benchmarks/electrostatics.py
 
 # Long runs of water beside OpenMM's: about a quarter of an hour on two cores.
 validate: build

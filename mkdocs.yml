@@ -24,6 +24,13 @@ nav:
   - custom.md
   - matching.md
   - derivatives.md
+  - fitting.md
+  - fit-parameters.md
+  - fit-targets.md
+  - neighbors.md
+  - electrostatics.md
+  - equilibration.md
+  - mlmm.md
   - dynamics.md
   - saving.md
   - interop.md

@@ -5,8 +5,8 @@ all the modules. Ninja runs the compilers, so builds are parallel, incremental a
 MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
 
 Files named *.cu are compiled if torch has CUDA and nvcc is found, or as TORCHFF_CUDA (1 or 0) says.
-CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply, and NVCCFLAGS_<directory> to one module.
-TORCHFF_CUDA_VERSION=12.6 demands that nvcc, and gives the package the local version +cu126.
+CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply. TORCHFF_CUDA_VERSION=12.6 demands that nvcc,
+and gives the package the local version +cu126.
 
 `build_ext --folder FOLDER` builds into FOLDER alone. Put it first on PYTHONPATH to use the result.
 """
@@ -345,9 +345,8 @@ class NinjaBuild(build_ext):
             f"cuda_runtime = {ninja_words(cuda_link_words(nvcc))}",
             "rule nvcc",
             # The registers and spills of each kernel stay in the log, and all else is shown.
-            f"  command = CCACHE_DEPEND=1 {words} $flags -MD -MF $out.d -c $in -o $out"
-            " 2> $out.log; status=$$?; grep -Ev '^ptxas info|bytes stack frame' $out.log;"
-            " exit $$status",
+            f"  command = CCACHE_DEPEND=1 {words} -MD -MF $out.d -c $in -o $out 2> $out.log;"
+            " status=$$?; grep -Ev '^ptxas info|bytes stack frame' $out.log; exit $$status",
             "  description = compile $out",
             "  depfile = $out.d",
             "  deps = gcc",
@@ -368,12 +367,7 @@ class NinjaBuild(build_ext):
 
         # nvcc's host code runs on every processor, so it too is linked ahead of the wide sets.
         for kernel in kernels:
-            add(
-                "nvcc",
-                directory / kernel.name,
-                "cuda",
-                environment_words(f"NVCCFLAGS_{directory.name}"),
-            )
+            add("nvcc", directory / kernel.name, "cuda", [])
         for level, flags in instruction_sets().items():
             for source in sources:
                 if level == "baseline" or source.name.endswith("_cpu.cpp"):

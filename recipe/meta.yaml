@@ -61,6 +61,7 @@ requirements:
     - filelock >=3.12
     - matplotlib-base >=3.7
     - tqdm >=4.66
+    - ase >=3.23
 
 test:
   imports:

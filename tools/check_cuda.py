@@ -1,46 +1,59 @@
 """`make cuda-check`: all that can be checked of the CUDA kernels with nvcc and no GPU.
 
-With --quick, only the fused nonbonded kernels and PME are optimised and checked for spills.
+With --quick, nvcc compiles the device's code alone, and optimises only the hottest kernels.
 """
 
 from __future__ import annotations
 
 import os
-import shutil
+import runpy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import spills
 from cuda_build import ROOT, build_command, environment
 
 FOLDER = ROOT / "build" / "cuda"
-HOTTEST = ["nonbonded", "pme"]
+ARCHITECTURE = "9.0"
+HOTTEST = ("nonbonded", "pme")
 
 
-def passes(command: list[str], **more: str) -> bool:
+def passes(command: list[str]) -> bool:
     # The host's side of the kernels never runs here, so it is not optimised.
     flags = f"-O0 {os.environ.get('NVCCFLAGS', '')}"
-    variables = environment(FOLDER, TORCH_CUDA_ARCH_LIST="9.0", NVCCFLAGS=flags, **more)
+    variables = environment(FOLDER, TORCH_CUDA_ARCH_LIST=ARCHITECTURE, NVCCFLAGS=flags)
     return subprocess.run(command, cwd=FOLDER, env=variables, check=False).returncode == 0
 
 
-def can_skip_optimising() -> bool:
-    """Only a recent nvcc can."""
-    nvcc = shutil.which("nvcc", path=Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"))
-    usage = subprocess.run([nvcc or "nvcc", "--help"], capture_output=True, text=True, check=False)
-    return "--Ofast-compile" in usage.stdout
-
-
-def main(quick: bool) -> int:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    others = {source.parent.name for source in ROOT.glob("csrc/*/*.cu")} - set(HOTTEST)
-    flags = {f"NVCCFLAGS_{name}": "--Ofast-compile=max" for name in others if quick}
-    if not passes(build_command(FOLDER), **flags):
-        return 1
+def check_everything() -> bool:
+    if not passes(build_command(FOLDER)):
+        return False
     loads = passes([sys.executable, "-m", "check_cuda_import"])
-    fits = passes([sys.executable, "-m", "spills", str(FOLDER), *HOTTEST * quick])
-    return 0 if loads and fits else 1
+    fits = passes([sys.executable, "-m", "spills", str(FOLDER)])
+    return loads and fits
+
+
+def check_device_code() -> bool:
+    os.environ.update(TORCHFF_CUDA="1", TORCH_CUDA_ARCH_LIST=ARCHITECTURE)
+    setup = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
+    nvcc = setup.find_nvcc()
+    words = [*setup.nvcc_words(nvcc), f"-I{ROOT / 'csrc'}", *setup.system_includes()]
+    hasty = ["--Ofast-compile=max"] * ("--Ofast-compile" in setup.ask(nvcc, "--help"))
+
+    def compiled(source: Path) -> str:
+        stage = ["--cubin"] if source.parent.name in HOTTEST else ["--ptx", *hasty]
+        return setup.ask(*words, *stage, str(source), "-o", str(FOLDER / f"{source.stem}.out"))
+
+    sources = sorted(ROOT.glob("csrc/*/*.cu"), key=lambda each: each.parent.name not in HOTTEST)
+    with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or os.cpu_count() or 1)) as pool:
+        problems = spills.check(spills.read_kernels("\n".join(pool.map(compiled, sources))))
+    print("\n".join(problems) or f"The device's code of {len(sources)} modules compiles")
+    return not problems
 
 
 if __name__ == "__main__":
-    sys.exit(main("--quick" in sys.argv and can_skip_optimising()))
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    sys.exit(0 if (check_device_code if "--quick" in sys.argv else check_everything)() else 1)

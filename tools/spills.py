@@ -1,6 +1,6 @@
 """Reads what ptxas reported in a CUDA build, and fails if a hot float32 kernel spills registers.
 
-Usage: python tools/spills.py FOLDER [DIRECTORY ...]
+Usage: python tools/spills.py FOLDER
 """
 
 from __future__ import annotations
@@ -62,12 +62,11 @@ def check(kernels: list[Kernel]) -> list[str]:
     return problems
 
 
-def main(folder: Path, modules: list[str]) -> None:
+def main(folder: Path) -> None:
     # From the sources, so that the log of a file that is gone does not count.
     logs = [
         folder / f"torchff_{source.parent.name}" / f"{source.stem}.cuda.o.log"
         for source in sorted(ROOT.glob("csrc/*/*.cu"))
-        if not modules or source.parent.name in modules
     ]
     problems = [f"{log} is missing" for log in logs if not log.exists()]
     problems += check(read_kernels("\n".join(log.read_text() for log in logs if log.exists())))
@@ -75,4 +74,4 @@ def main(folder: Path, modules: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Path(sys.argv[1]))

@@ -1,5 +1,8 @@
 """Fast, differentiable force fields for PyTorch."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import _startup, io, md, ops, reference, terms  # noqa: F401
 from ._version import __version__
 from .io import (
@@ -173,3 +176,10 @@ __all__ = [
     "terms",
     "water_box",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`torchff.fit` and `torchff.ml` load when they are first used, so that others start sooner."""
+    if name in ("fit", "ml"):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

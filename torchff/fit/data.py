@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..io import files
+from ..io.units import BAR
 from ..md.integrators import checked_count
 from ..terms.arrays import Array, number
 from .data_geometry import as_array, bonds_of, checked_geometry
-from .data_units import BAR
 
 if TYPE_CHECKING:
     from .molecule import Molecule

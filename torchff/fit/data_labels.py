@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .data_units import Units
+from ..io.units import Units
 from .data_xyz import RawFrame
 
 

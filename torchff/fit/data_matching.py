@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..io.extras import require
+from ..io.units import LENGTHS
 from .data_geometry import as_array, bonds_of, made_whole
 from .data_graphs import Graph, pair_atoms
-from .data_units import LENGTHS
 
 if TYPE_CHECKING:
     from .molecule import Molecule

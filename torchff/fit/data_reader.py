@@ -11,11 +11,11 @@ import numpy as np
 
 from ..io import files
 from ..io.files import FilePath
+from ..io.units import Units, stated_units
 from .data import Dataset, Sample, checked_weight
 from .data_geometry import bonds_of, check_finite, gathered, made_whole
 from .data_labels import check_keys, find_labels, numbers_of
 from .data_matching import Matcher
-from .data_units import Units, stated_units
 from .data_xyz import RawFrame, read_xyz
 
 if TYPE_CHECKING:

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from ..connected import connected_labels
+from ..io.units import BAR
 from ..md.integrators import BOLTZMANN
 from ..md.observables import _AMU_PER_NM3
 from ..terms.arrays import checked_positive
 from .data import digest
 from .data_geometry import bonds_of, constraints_of
-from .data_units import BAR
 from .liquid_ensemble import Ensemble
 from .target import Comparison, Target
 from .targets import checked_pieces, predict

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..io.units import BAR
 from ..terms.arrays import checked_positive
 from .data import Dataset, Decisions, Sample, digest
 from .data_geometry import constraints_of
 from .data_labels import key_arguments
-from .data_units import BAR
 from .target import Comparison, Target
 
 if TYPE_CHECKING:

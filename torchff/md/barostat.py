@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from ..io.units import BAR
 from ..ops.md import draw_normals
 from .atoms import Atoms, Stream
 from .forces import Forces
 from .integrators import MonteCarloBarostat
 
-_BAR = 0.0602214076  # kJ/(mol·nm³)
 _FIRST_REACH, _MOST_REACH = 0.01, 0.3
 # After this many trials of a kind, its reach is changed if too few or too many were accepted.
 _TRIALS_TO_TUNE, _FEW, _MANY, _TUNING = 10, 0.25, 0.75, 1.1
@@ -46,7 +46,7 @@ def try_volume(
         atoms.place(moved, box * scales)
         work = (forces.energy() - before).cpu().numpy()
         volume = np.abs(np.linalg.det(box.cpu().numpy()))
-        work += barostat.pressure * _BAR * volume * np.expm1(growth)
+        work += barostat.pressure * BAR * volume * np.expm1(growth)
         # The one more is for steps that are even in ln V.
         work -= (atoms.molecules.count + 1) * thermal * growth
         accepted = work < -thermal * np.log(chance)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..interop._hosted import ANGSTROM, ELECTRONVOLT
-from ..md.barostat import _BAR as BAR
-
+ELECTRONVOLT = 96.48533212331002  # kJ/mol, from the SI's exact e and N_A
+ANGSTROM = 0.1  # nm
+BAR = 0.0602214076  # kJ/(mol·nm³)
 _HARTREE, _BOHR = 2625.4996394799, 0.0529177210544
 ENERGIES = {
     "kJ/mol": 1.0,
