@@ -137,6 +137,13 @@ def test_the_module_sees_hydrogens_and_redistributed_charges(options, edge, kern
     assert hybrid.terms["inner"].terms["listed"].charge_products.tolist() == [0] * 5
 
 
+def test_a_second_region_is_refused():
+    whole = list(range(9))
+    hybrid = ml.replace_region(chain(), whole, Fixed())
+    with pytest.raises(ValueError, match="no region yet"):
+        ml.replace_region(hybrid, whole, Fixed(), name="again", keep=["ml"])
+
+
 def test_a_ring_must_not_be_cut_between_neighbors():
     ring = torchff.HarmonicBond([[0, 1], [1, 2], [2, 3], [3, 0]], 0.15, 1.0)
     model = torchff.Model({"bonds": ring}, masses=[12.0] * 4)

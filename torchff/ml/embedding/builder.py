@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from torch import nn
 
+from ...io.units import stated_units
 from ...model import Model
 from ...terms import Nonbonded, Term, arrays, module_calls
 from ...terms.arrays import Array
@@ -47,11 +48,14 @@ def replace_region(
         keep: The names of terms to leave whole.
         name: That of the new term.
     """
-    from ...fit.data_units import stated_units  # here, so that torchff.ml loads without the fitter
-
     _check_module(module, embedding)
     units = stated_units(energy_unit, length_unit, None, None, None)
     region, like = find_region(model, atoms, links), model._sample()
+    if any(isinstance(each, RegionTerm) for each in model.modules()):
+        raise ValueError(
+            "model must have no region yet, got one from replace_region: give the atoms of both"
+            " to one call"
+        )
     lengths = arrays.reals_on_cpu("link_length", link_length, len(region.links), dtype=like.dtype)
     arrays.check_sign("link_length", lengths, allow_zero=False)
 
