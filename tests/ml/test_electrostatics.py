@@ -229,6 +229,23 @@ def test_bad_input_is_named(changes, message):
         EXACT(**{"coords": COORDS, "box": BOX, "charges": CHARGES} | changes)
 
 
+def test_mixed_units_are_refused_before_they_exhaust_the_machine():
+    coords, (charges,) = drawn(1000)
+    with pytest.raises(ValueError, match="are they in the unit of coords"):
+        Electrostatics().fields(coords, BOX, charges, widths=1.0)
+    with pytest.raises(ValueError, match="all but flat"):
+        Electrostatics()(coords, BOX * tensor([[1], [1], [1e-7]]), charges)
+
+
+def test_a_small_cell_may_hold_a_gaussian_wider_than_itself():
+    # Its charge is uniform, and so is cancelled by the background.
+    layer, cube = (
+        Electrostatics(1e-8, coulomb_constant=1.0, self_energy=True),
+        BOX.new_ones(3).diag(),
+    )
+    assert layer(COORDS[:1], cube, tensor([1.0]), widths=2.5).item() == pytest.approx(0, abs=1e-8)
+
+
 def test_bad_settings_are_named():
     with pytest.raises(ValueError, match="accuracy must be a number"):
         Electrostatics(0.0)

@@ -184,6 +184,12 @@ def test_failures_raise():
         torch.autograd.functional.jacobian(charges, coords, vectorize=True)
 
 
+def test_coords_that_are_no_tensor_are_named():
+    coords, electronegativities, hardnesses, _ = sample(2)
+    with pytest.raises(ValueError, match="coords must be float32 or float64"):
+        ml.ChargeEquilibration()(coords.tolist(), None, electronegativities, hardnesses, 0.1)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

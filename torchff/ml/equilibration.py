@@ -82,12 +82,12 @@ class ChargeEquilibration(nn.Module):
                 "ChargeEquilibration takes neither forward mode nor torch.func: use backward or"
                 " torch.autograd.grad"
             )
+        counts = inputs.atom_counts(coords, box, batch, systems)
         if isinstance(widths, Real):
             widths = coords.new_tensor(widths)
         assert not isinstance(widths, float)
         layer = self._points if widths is None else self._gaussians
         at = layer.at(coords, box, batch=batch, systems=systems, periodic=periodic, widths=widths)
-        counts = inputs.atom_counts(coords, box, batch, systems)
         shape = (len(counts),) if batch is not None or coords.dim() == 3 else ()
         drives = _finite("electronegativities", electronegativities, coords)
         hardnesses = _finite("hardnesses", hardnesses, coords)

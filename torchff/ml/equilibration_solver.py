@@ -6,7 +6,6 @@ another solve, with a total of zero, so derivatives of any order never pass thro
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..ops._conjugate_gradients import AtomGroups, conjugate_gradients
-from .electrostatics import Geometry
+from .electrostatics.geometry import Geometry, retraced
 
 
 @dataclass(frozen=True)
@@ -29,22 +28,16 @@ class ChargeProblem:
     tolerance: float
     max_iterations: int
 
-    def at(self, coords: Tensor, box: Tensor | None, widths: Tensor | None) -> Geometry:
-        """The same values and lists, on other nodes of the graph."""
-        moved = copy.copy(self.geometry)
-        moved._coords, moved._box, moved._widths = coords, box, widths
-        moved._versions = moved._current_versions()
-        return moved
-
     def product(self, charges: Tensor, *matrix: Any) -> Tensor:
         *places, hardnesses = matrix
-        potential = self.at(*places).potential(charges.reshape(places[0].shape[:-1]))
+        at = retraced(self.geometry, *places)
+        potential = at.potential(charges.reshape(places[0].shape[:-1]))
         return hardnesses * charges + potential.flatten()
 
     def energy(self, charges: Tensor, drives: Tensor, *matrix: Any) -> Tensor:
         *places, hardnesses = matrix
         own = self.sum(charges * (drives + 0.5 * hardnesses * charges))
-        coulomb = self.at(*places).energy(charges.reshape(places[0].shape[:-1]))
+        coulomb = retraced(self.geometry, *places).energy(charges.reshape(places[0].shape[:-1]))
         return own + coulomb.reshape(own.shape)
 
     def sum(self, values: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from torch import Tensor
 from ...reference.geometry import _reduction
 from ...terms.electrostatics import _REDUCED_SLANT
 
-_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
+IDENTITY = np.eye(3)
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 class Cells(NamedTuple):
@@ -41,7 +42,7 @@ def as_numpy(values: Tensor) -> np.ndarray:
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT]
+    return a.take(_NEXT, -1) * b.take(_LAST, -1) - a.take(_LAST, -1) * b.take(_NEXT, -1)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -52,23 +53,23 @@ def _completed(vectors: np.ndarray, dimensions: np.ndarray) -> np.ndarray:
     """With unit vectors, normal to the others, in the rows of open axes."""
     if (dimensions == 3).all():
         return vectors
-    vectors[dimensions == 0] = np.eye(3)
+    vectors[dimensions == 0] = IDENTITY
     axes = vectors[dimensions == 1, 0]
-    vectors[dimensions == 1, 1] = _unit(_cross(axes, np.eye(3)[np.abs(axes).argmin(1)]))
+    vectors[dimensions == 1, 1] = _unit(_cross(axes, IDENTITY[np.abs(axes).argmin(1)]))
     vectors[dimensions < 3, 2] = _unit(_cross(vectors[:, 0], vectors[:, 1])[dimensions < 3])
     return vectors
 
 
 def _slants(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's largest ratio of an edge to the height along it, and its volume."""
-    faces = _cross(vectors[:, _NEXT], vectors[:, _LAST])
+    faces = _cross(vectors.take(_NEXT, 1), vectors.take(_LAST, 1))
     volumes = np.abs((vectors[:, 0] * faces[:, 0]).sum(1))
     return np.sqrt(((vectors**2).sum(2) * (faces**2).sum(2)).max(1)) / volumes, volumes
 
 
 def _reductions(vectors: np.ndarray) -> np.ndarray:
     """The whole numbers (B, 3, 3) that shorten the vectors until they lean little."""
-    transforms = np.tile(np.eye(3), (len(vectors), 1, 1))
+    transforms = np.tile(IDENTITY, (len(vectors), 1, 1))
     # Shortening by pairs takes all cells at once, and leaves few for the full search.
     for _ in range(4):
         for row, other in itertools.permutations(range(3), 2):
@@ -84,11 +85,11 @@ def _reductions(vectors: np.ndarray) -> np.ndarray:
 def survey(
     boxes: np.ndarray, periodic: np.ndarray, counts: np.ndarray, coords: np.ndarray | None
 ) -> Cells:
-    """`coords` are needed only if there are slabs or wires."""
+    """One box may serve all systems. `coords` are needed only if there are slabs or wires."""
     periodic = periodic & (counts > 0)[:, None]
     dimensions = periodic.sum(1)
     boxes = np.where(periodic[..., None], boxes, 0.0)
-    transforms = (np.eye(3) * periodic[..., None])[
+    transforms = (IDENTITY * periodic[..., None])[
         np.arange(len(boxes))[:, None], np.argsort(~periodic, axis=1, kind="stable")
     ]
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...terms.electrostatics import _fft_size, _least_sizes
-from .cells import Cells
+from .cells import IDENTITY, Cells
 from .errors import ORDERS, allowed_error, splittings
 
 # Nanoseconds on one core, for forces and a share of a training step. Only their ratios matter.
@@ -20,6 +20,9 @@ _MESH_POINT, _MESH = 11.0, 10e3
 _WAVE, _WAVE_AND_ATOM = 10.0, 0.9
 
 _MOST_WAVES, _MOST_POINTS = 1000, 2**28
+# No matter has such proportions: a width in mean spacings, and a cutoff in lattice vectors.
+# They are refused only where a system would also have this many pairs.
+_ODD_WIDTH, _ODD_REACH, _MANY_PAIRS = 2.0, 1000.0, 1e8
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,29 @@ def _plan(
     counts = cells.counts[systems]
     density = float((counts * (spacing / cells.spacings[systems]) ** 3).sum() / counts.sum())
     method = _fastest(vectors, spacing, float(counts.mean()), density, accuracy, rank, smearing)
+    _check_proportions(cells, systems, method.cutoff, width)
     transforms = cells.transforms[systems]
-    changed = (transforms != np.eye(3)).any()
+    changed = (transforms != IDENTITY).any()
     return Plan(systems, method, dimensions, padded, transforms if changed else None)
+
+
+def _check_proportions(cells: Cells, systems: np.ndarray, cutoff: float, width: float) -> None:
+    """Mixed units would otherwise show as a hang, or as exhausted memory."""
+    system = systems[cells.counts[systems].argmax()]
+    atoms, spacing = int(cells.counts[system]), float(cells.spacings[system])
+    neighbors = math.tau / 3 * (cutoff / spacing) ** 3
+    if width > _ODD_WIDTH * spacing and atoms * neighbors > _MANY_PAIRS:
+        raise ValueError(
+            f"widths must be at most {_ODD_WIDTH:g} times the atoms' mean spacing, got {width:g}"
+            f" for a spacing of {spacing:.3g} in system {system}: are they in the unit of coords?"
+        )
+    rows = cells.vectors[system, : cells.dimensions[system]].tolist()
+    shortest = min(math.hypot(*row) for row in rows)
+    if cutoff > _ODD_REACH * shortest and atoms**2 * cutoff / shortest > _MANY_PAIRS:
+        raise ValueError(
+            f"box must not be all but flat, got a lattice vector of {shortest:.3g} for the {atoms}"
+            f" atoms of system {system}: if that axis is open, say so with periodic"
+        )
 
 
 def _fastest(
@@ -98,7 +121,7 @@ def _fastest(
     smearing: float,
 ) -> Method:
     cutoffs, alphas, wave_numbers, spacings = splittings(accuracy, rank, smearing)
-    edges = np.linalg.norm(vectors, axis=2).max(0) / spacing
+    edges = np.sqrt((vectors**2).sum(2).max(0)) / spacing
     if rank:
         pairs = _MULTIPOLE_PAIR * cutoffs**3
     else:

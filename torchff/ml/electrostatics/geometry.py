@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
@@ -43,10 +44,9 @@ class _Shapes:
 def _shapes(
     boxes: bytes, periodic: bytes, counts: tuple[int, ...], coords: np.ndarray | None = None
 ) -> _Shapes:
-    all_boxes = np.broadcast_to(np.frombuffer(boxes).reshape(-1, 3, 3), (len(counts), 3, 3))
-    axes = np.frombuffer(periodic, dtype=bool)
-    axes = np.broadcast_to(axes.reshape(-1, 3) if axes.size != 1 else axes, (len(counts), 3))
-    return _Shapes(survey(all_boxes, axes, np.array(counts, dtype=np.int64), coords))
+    rows, axes = np.frombuffer(boxes).reshape(-1, 3, 3), np.frombuffer(periodic, dtype=bool)
+    axes = np.full((len(counts), 3), axes.reshape(-1, 3) if axes.size != 1 else axes)
+    return _Shapes(survey(rows, axes, np.array(counts, dtype=np.int64), coords))
 
 
 # For molecules and crystals, these values are all that a plan depends on.
@@ -122,8 +122,7 @@ class Geometry:
         quadrupoles: Tensor | None = None,
     ) -> Tensor:
         """Of shape (), or (B,) for a batch."""
-        moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        return self._sum(moments, _RANKS[moments.shape[1:]], with_gradient=False)[0]
+        return self._sum(*self._packed(charges, dipoles, quadrupoles), with_gradient=False)[0]
 
     def potential(
         self,
@@ -132,8 +131,7 @@ class Geometry:
         quadrupoles: Tensor | None = None,
     ) -> Tensor:
         """∂E/∂charges. For charges alone it is several times as fast as `fields`."""
-        moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        rank = _RANKS[moments.shape[1:]]
+        moments, rank = self._packed(charges, dipoles, quadrupoles)
         gradient = self._sum(moments, rank, with_gradient=True)[1]
         return gradient[..., 0] if rank else gradient
 
@@ -143,8 +141,7 @@ class Geometry:
         dipoles: Tensor | None = None,
         quadrupoles: Tensor | None = None,
     ) -> Fields:
-        moments = inputs.packed_moments(self._coords, charges, dipoles, quadrupoles)
-        rank = _RANKS[moments.shape[1:]]
+        moments, rank = self._packed(charges, dipoles, quadrupoles)
         if rank == 0:
             moments = torch.nn.functional.pad(moments[:, None], [0, 3])
         energy, gradient = self._sum(moments, rank, with_gradient=True)
@@ -152,6 +149,11 @@ class Geometry:
         if rank == 2:
             field_gradient = -gradient[..., [4, 5, 6, 5, 7, 8, 6, 8, 9]].unflatten(-1, (3, 3))
         return Fields(energy, gradient[..., 0], -gradient[..., 1:4], field_gradient)
+
+    def _packed(self, *given: Tensor | None) -> tuple[Tensor, int]:
+        """The moments, and their highest rank."""
+        moments = inputs.packed_moments(self._coords, *given)
+        return moments, _RANKS[moments.shape[1:]]
 
     def _plans(self, rank: int) -> list[Plan]:
         return self._shapes.plans(self._accuracy, rank, self._widest)
@@ -211,3 +213,14 @@ class Geometry:
         if self._coords.dim() == 3:
             gradient = [each.unflatten(0, self._coords.shape[:2]) for each in gradient]
         return [each.to(self._coords.dtype) for each in (energy, *gradient)]
+
+
+def retraced(
+    geometry: Geometry, coords: Tensor, box: Tensor | None, widths: Tensor | None
+) -> Geometry:
+    """With the same lists, but differentiable for these tensors. They must hold the values that
+    `geometry` was made with, as views and detached copies do."""
+    other = copy.copy(geometry)
+    other._coords, other._box, other._widths = coords, box, widths
+    other._versions = other._current_versions()
+    return other
