@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from site_systems import EDGE, four_site_water
 
-from torchff.interop._hosted import ELECTRONVOLT
 from torchff.interop.torchscript import export
+from torchff.io.units import ELECTRONVOLT
 
 
 @pytest.fixture

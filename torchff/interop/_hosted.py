@@ -16,9 +16,6 @@ from ..terms import Nonbonded, Term
 from ..terms.custom.centroid import CustomCentroidBond
 from ..terms.custom.listed import CustomExternal, CustomListed
 
-ELECTRONVOLT = 96.48533212331002  # kJ/mol, from the SI's exact e and N_A
-ANGSTROM = 0.1  # nm
-
 
 def for_wrapped_atoms(model: Term) -> Term:
     """A copy that shares the parameters, and whose bonds and sites take the nearest image.

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..io.extras import require
+from ..io.units import ANGSTROM, ELECTRONVOLT
 from ..ops import check_device
 from ..terms import Term
-from ._hosted import ANGSTROM, ELECTRONVOLT, as_input, as_output, for_wrapped_atoms, is_periodic
+from ._hosted import as_input, as_output, for_wrapped_atoms, is_periodic
 
 if not TYPE_CHECKING:
     require("ase")

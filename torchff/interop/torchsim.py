@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ..io.extras import require
+from ..io.units import ANGSTROM, ELECTRONVOLT
 from ..terms import Term
-from ._hosted import ANGSTROM, ELECTRONVOLT, for_wrapped_atoms, is_periodic, sample
+from ._hosted import for_wrapped_atoms, is_periodic, sample
 
 if not TYPE_CHECKING:
     require("torch_sim")
