@@ -42,7 +42,7 @@ FRAMES, ROUNDS = 20, 3
 
 
 def tiled_model(model: torchff.Model, tiles: tuple[int, int, int]) -> torchff.Model:
-    """From the small one, since OpenMM's time to set up AMOEBA grows with the square of the size."""
+    """From the small one, since OpenMM takes quadratic time to set up AMOEBA."""
     copies = int(np.prod(tiles))
     terms: dict[str, Any] = dict(torchff.concatenate([model] * copies).model.terms)
     small: Any = model.terms["vdw"]

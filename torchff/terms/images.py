@@ -9,7 +9,7 @@ from .systems import owners_of
 def to_nearest_images(
     coords: Tensor, points: Tensor, box: Tensor, offsets: Tensor | None
 ) -> Tensor:
-    """The lattice vector that takes each atom's point nearest to it. It has a gradient for `box`."""
+    """The lattice vector that takes each atom's point nearest to it, differentiable for `box`."""
     # The kernels find the image: a unit spring of no length pulls along the vector to it.
     ends = torch.stack([coords, points], -2).detach().nan_to_num(0.0, 0.0, 0.0).flatten(-3, -2)
     rows = torch.arange(ends.shape[-2], device=coords.device).view(-1, 2)
