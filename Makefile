@@ -37,9 +37,10 @@ cuda-check-%: $(VENV)/.installed
 	CUDA_HOME=$(CURDIR)/build/nvcc-$* $(BIN)/python tools/check_cuda.py
 
 # Needs neither.
+EMULATED ?= tests/ops tests/terms tests/md tests/gpu tests/emulator
 emulated-test: $(VENV)/.installed
 	$(BIN)/python tests/emulator/build.py
-	$(BIN)/pytest -q --device emulated tests/ops tests/terms tests/md tests/gpu tests/emulator
+	$(BIN)/pytest -q --device emulated $(EMULATED)
 
 # Uses $(PYTHON) as it is. STAGES picks from tests, sanitizer, graph and benchmark.
 gpu-check:

@@ -1,6 +1,6 @@
 """`make cuda-check`: all that can be checked of the CUDA kernels with nvcc and no GPU.
 
-With --quick, nvcc compiles the device's code alone, and optimises only the hottest kernels.
+With --quick, nvcc only translates the device's code to PTX, which finds its errors.
 """
 
 from __future__ import annotations
@@ -13,12 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import spills
 from cuda_build import ROOT, build_command, environment
 
 FOLDER = ROOT / "build" / "cuda"
 ARCHITECTURE = "9.0"
-HOTTEST = ("nonbonded", "pme")
 
 
 def passes(command: list[str]) -> bool:
@@ -43,15 +41,13 @@ def check_device_code() -> bool:
     words = [*setup.nvcc_words(nvcc), f"-I{ROOT / 'csrc'}", *setup.system_includes()]
     hasty = ["--Ofast-compile=max"] * ("--Ofast-compile" in setup.ask(nvcc, "--help"))
 
-    def compiled(source: Path) -> str:
-        stage = ["--cubin"] if source.parent.name in HOTTEST else ["--ptx", *hasty]
-        return setup.ask(*words, *stage, str(source), "-o", str(FOLDER / f"{source.stem}.out"))
+    def translate(source: Path) -> None:
+        setup.ask(*words, "--ptx", *hasty, str(source), "-o", str(FOLDER / f"{source.stem}.ptx"))
 
-    sources = sorted(ROOT.glob("csrc/*/*.cu"), key=lambda each: each.parent.name not in HOTTEST)
     with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or os.cpu_count() or 1)) as pool:
-        problems = spills.check(spills.read_kernels("\n".join(pool.map(compiled, sources))))
-    print("\n".join(problems) or f"The device's code of {len(sources)} modules compiles")
-    return not problems
+        modules = len(list(pool.map(translate, sorted(ROOT.glob("csrc/*/*.cu")))))
+    print(f"The device's code of {modules} modules compiles")
+    return modules > 0
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [clang-check, arm-check, cuda-check-12.6, cuda-check-13.0]
+        target: [clang-check, arm-check, emulated-test, cuda-check-12.6, cuda-check-13.0]
     steps:
       - uses: actions/checkout@v6
       - uses: ./.github/actions/setup

@@ -44,6 +44,7 @@ def test_no_operator_is_left_out():
         "compute_rotated_moment_sum",  # see test_frames.py
         "compute_multipole_pme_energy",  # see test_multipole_sums.py
         "compute_multipole_ewald_energy",
+        "compute_screened_charge_energy",  # tests/ml compares it with lattice sums
         # tests/io compares these with OpenMM, as parts of whole forces.
         "compute_born_integral_sum",
         "compute_born_pair_energy",
