@@ -137,7 +137,7 @@ class DipoleFields {
     Starts starts[2]{};
     uint64_t signs = 0, differences = 0;
     for (int n = 0; n < 2 * kLanes; ++n) signs |= pairs[n] | (atoms_ - 1 - uint64_t(pairs[n]));
-    for (int n = 0; signs >> 63; ++n) {
+    for (int n = 0; signs >> 63 && n < 2 * kLanes; ++n) {
       if (uint64_t(pairs[n]) >= uint64_t(atoms_))
         refuse_index("pairs", atoms_, pairs[n], row + n / 2);
     }

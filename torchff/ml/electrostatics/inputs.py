@@ -15,7 +15,7 @@ from ... import ops
 from ...reference.moments import pack_quadrupoles
 from .cells import as_numpy
 
-Number = int | float | np.floating
+NUMBERS = (int, float, np.floating)  # torch 2.10 cannot compile a test against a union
 Periodic = bool | Sequence[bool] | Sequence[Sequence[bool]] | Tensor | np.ndarray
 
 
@@ -118,7 +118,7 @@ def packed_moments(
 
 def checked_widths(widths: Any, coords: Tensor, own_energy: bool) -> tuple[Tensor, float]:
     """The widths as a tensor for all atoms, or of shape () for all alike, and the largest."""
-    if isinstance(widths, Number):
+    if isinstance(widths, NUMBERS):
         widths = coords.new_tensor(widths)
     if not isinstance(widths, Tensor) or widths.dim():
         per_atom("widths", widths, coords)

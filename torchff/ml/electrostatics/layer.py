@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...terms.electrostatics import COULOMB_CONSTANT
 from .geometry import Fields, Geometry
-from .inputs import Number, Periodic
+from .inputs import NUMBERS, Periodic
 
 
 class Electrostatics(nn.Module):
@@ -31,9 +31,9 @@ class Electrostatics(nn.Module):
         self_energy: bool = False,
     ) -> None:
         super().__init__()
-        if not (isinstance(accuracy, Number) and 1e-13 <= accuracy <= 0.1):
+        if not (isinstance(accuracy, NUMBERS) and 1e-13 <= accuracy <= 0.1):
             raise ValueError(f"accuracy must be a number from 1e-13 to 0.1, got {accuracy!r}")
-        if not (isinstance(coulomb_constant, Number) and math.isfinite(coulomb_constant)):
+        if not (isinstance(coulomb_constant, NUMBERS) and math.isfinite(coulomb_constant)):
             raise ValueError(f"coulomb_constant must be a finite number, got {coulomb_constant!r}")
         self.accuracy, self.coulomb_constant = float(accuracy), float(coulomb_constant)
         self.self_energy = bool(self_energy)
