@@ -26,9 +26,9 @@ from ..io.options import (
     DEFAULT_TOLERANCE,
     IMPLICIT_SOLVENTS,
     NONBONDED_METHODS,
-    POLARIZATIONS,
     Options,
 )
+from ..terms.polarizable import POLARIZATIONS
 from .quantities import concentration, length, number, positive
 
 _PRECISIONS = {"single": torch.float32, "double": torch.float64}

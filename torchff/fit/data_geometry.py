@@ -32,9 +32,15 @@ def bonds_of(molecule: Molecule) -> np.ndarray:
 
 def constraints_of(molecule: Molecule) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of real atoms, and their distances."""
-    model = molecule.model()
+    model = molecule.linked.model  # constraints cannot be trained
     pairs = np.searchsorted(molecule.real_atoms.tolist(), model.constraint_pairs.cpu().numpy())
     return pairs, as_array("lengths", model.constraint_lengths)
+
+
+def joining_shifts(frames: torch.Tensor, boxes: torch.Tensor, bonds: np.ndarray) -> torch.Tensor:
+    """The lattice steps (B, N, 3) that bring bonded atoms together."""
+    is_atom = torch.ones(frames.shape[1], dtype=torch.bool, device="cpu")
+    return Molecules(Links(bonds[:0], bonds[:0], bonds), is_atom).joining_shifts(frames, boxes)
 
 
 def made_whole(coords: np.ndarray, box: np.ndarray | None, bonds: np.ndarray) -> np.ndarray:
@@ -42,9 +48,7 @@ def made_whole(coords: np.ndarray, box: np.ndarray | None, bonds: np.ndarray) ->
     if box is None or not len(bonds):
         return coords
     with torch.device("cpu"):
-        is_atom = torch.ones(len(coords), dtype=torch.bool)
-        parts = Molecules(Links(bonds[:0], bonds[:0], bonds), is_atom)
-        shifts = parts.joining_shifts(torch.tensor(coords[None]), torch.tensor(box[None]))
+        shifts = joining_shifts(torch.tensor(coords[None]), torch.tensor(box[None]), bonds)
     return coords + shifts[0].numpy() @ box
 
 

@@ -16,12 +16,11 @@ from ..io import files
 from ..io.atomic import atomic_writer
 from ..io.extras import require
 from ..io.files import FilePath
-from ..io.forcefield_files import read_documents
+from ..io.forcefield_files import SCRIPTS, read_documents
 from .kinds import KINDS, Kind
 
 # OpenMM reads only the first of each of these in a file, but every force.
 _SECTIONS = ("Info", "AtomTypes", "Residues", "Patches")
-_SCRIPTS = ("Script", "InitializationScript")
 _VERSION_CHECK = re.compile(
     r'\s*EXPECTED_VERSION = "\w+"\s+if hasattr\(self, "_charmm_ff_version"\):'
     r"\s+if [^\n]*\s+raise [^\n]*\s+else:\s+self._charmm_ff_version = EXPECTED_VERSION\s*"
@@ -94,7 +93,7 @@ class Document:
             stream.write(self.text(values) + "\n")
 
     def has_scripts(self) -> bool:
-        return any(element.tag in _SCRIPTS for element in self.root)
+        return any(element.tag in SCRIPTS for element in self.root)
 
     def _attributes(self, kind: Kind) -> Iterator[Slot]:
         outer, _, tag = kind.path.rpartition("/")

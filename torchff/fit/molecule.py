@@ -14,9 +14,9 @@ from torch import Tensor
 from ..connected import connected_labels
 from ..io.extras import require
 from ..io.source import Frame
-from ..md.molecules import Links, Molecules
 from ..model import Model
 from ..terms import Nonbonded, PolarizableMultipoles
+from .data_geometry import bonds_of, joining_shifts
 from .linked_model import LinkedModel
 from .links import Structure
 
@@ -149,10 +149,8 @@ class Molecule:
     def _whole(self, coords: Tensor, box: Tensor | None) -> Tensor:
         if box is None:
             return coords
-        links = Links(_pairs([]), _pairs([]), _pairs(self.bonds))
-        joiner = Molecules(links, torch.ones(len(self._rows), dtype=torch.bool, device="cpu"))
         frames = coords.detach().reshape(-1, len(self._rows), 3)
-        shifts = joiner.joining_shifts(frames, box.detach().expand(len(frames), 3, 3))
+        shifts = joining_shifts(frames, box.detach().expand(len(frames), 3, 3), bonds_of(self))
         return coords + shifts.reshape(coords.shape) @ box
 
     def _dipole(self, model: Model, coords: Tensor, box: Tensor | None) -> Tensor:

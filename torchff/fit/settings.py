@@ -43,7 +43,7 @@ class Settings:
             is_default = value is None and name in ("steps", *_ONLY_FOR)
             if is_default or name in ("optimizer", "keep_best"):
                 continue
-            if _ONLY_FOR.get(name, self.optimizer) != self.optimizer:
+            if not applies(name, self.optimizer):
                 raise ValueError(f"{name} applies only to {_ONLY_FOR[name]}, got {self.optimizer}")
             _check_number(name, value)
 

@@ -12,23 +12,21 @@ from ..io.extras import require
 from ..io.formats import file_format
 from ..io.options import Options
 from ..io.source import Frame, checked_values
-from ..io.structures import read_mmcif, read_pdb
+from ..io.sources import STRUCTURE_READERS
 from ..io.tables import plain
 from .links import Structure
-
-_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
 
 
 def read_structure(given: Any, name: str | None, coords: Any, options: Options) -> Structure:
     options.check_input("")
     if isinstance(given, str | os.PathLike):
         path = Path(given)
-        if (kind := file_format(path)) not in _READERS:
+        if (kind := file_format(path)) not in STRUCTURE_READERS:
             raise ValueError(
                 f"{path}: a molecule must be a PDB or mmCIF file, since a fit trains the entries of"
                 f" XML files, got {kind}"
             )
-        topology, frame = _READERS[kind](path)
+        topology, frame = STRUCTURE_READERS[kind](path)
         name = name or path.stem
     elif isinstance(given, require("openmm.app").Topology):
         topology, frame = given, _stand_in(given)

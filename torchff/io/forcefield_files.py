@@ -13,7 +13,7 @@ from . import files
 from .extras import require
 from .files import FilePath
 
-_SCRIPTS = ("Script", "InitializationScript")
+SCRIPTS = ("Script", "InitializationScript")
 _CHARMM_SUFFIXES = (".prm", ".par", ".rtf", ".str")
 _BOOLEANS = ("True", "False", "1", "0")
 _AMOEBA_SCALES = {
@@ -99,7 +99,7 @@ def _parse(path: Path) -> ElementTree.Element:
 
 
 def _check_element(path: Path, element: ElementTree.Element) -> None:
-    if element.tag in _SCRIPTS:
+    if element.tag in SCRIPTS:
         raise ValueError(
             f"{path}: <{element.tag}> holds Python code, which torchff does not run: if you trust"
             " the file, build the system with OpenMM and pass it to torchff.from_openmm"

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..terms.polarizable import POLARIZATIONS
 from .extras import require
 from .files import FilePath
 
@@ -28,7 +29,6 @@ _EWALD_METHODS = ("pme", "ewald", "ljpme")
 PERIODIC_METHODS = (*_EWALD_METHODS, "cutoff-periodic")
 CONSTRAINTS = {"h-bonds": "HBonds", "all-bonds": "AllBonds"}
 IMPLICIT_SOLVENTS = {"hct": "HCT", "obc1": "OBC1", "obc2": "OBC2", "gbn": "GBn", "gbn2": "GBn2"}
-POLARIZATIONS = ("mutual", "direct", "extrapolated")
 
 DEFAULT_CUTOFF = 1.0
 DEFAULT_TOLERANCE = 5e-4

@@ -20,7 +20,7 @@ from .source import Source
 from .structures import read_mmcif, read_pdb
 from .tinker.source import TinkerSource, companions
 
-_STRUCTURE_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
+STRUCTURE_READERS = {"PDB": read_pdb, "mmCIF": read_mmcif}
 _PARAMETERS = "CHARMM parameters"
 _TINKER = "Tinker xyz"
 _NAMELESS = ("State", "trajectory")
@@ -123,14 +123,14 @@ def _tinker_files(paths: Sequence[Path], forcefield: Sequence[FilePath]) -> tupl
 def _structure_source(
     named: list[tuple[Path, str]], forcefield: Sequence[FilePath], options: Options
 ) -> Source:
-    if len(named) != 1 or named[0][1] not in _STRUCTURE_READERS:
+    if len(named) != 1 or named[0][1] not in STRUCTURE_READERS:
         raise _mismatch(
             "one PDB or mmCIF file, or coordinates with a prmtop, psf, GROMACS top or serialised"
             " System, or a Tinker xyz file",
             named,
         )
     ((path, kind),) = named
-    topology, frame = _STRUCTURE_READERS[kind](path)
+    topology, frame = STRUCTURE_READERS[kind](path)
     if not forcefield:
         raise ValueError(
             f"{path}: a structure needs a forcefield, such as amber14-all.xml with"

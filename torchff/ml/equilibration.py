@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..ops._conjugate_gradients import AtomGroups
 from ..ops._rules import is_transformed
 from ..terms.electrostatics import COULOMB_CONSTANT
+from ..terms.solved import checked_count
 from .electrostatics import Electrostatics, inputs
 from .equilibration_solver import ChargeProblem, Minimum, Solve
 
@@ -51,14 +52,13 @@ class ChargeEquilibration(nn.Module):
         super().__init__()
         if not (tolerance is None or (isinstance(tolerance, Real) and 0 < tolerance < 1)):
             raise ValueError(f"tolerance must be None or between 0 and 1, got {tolerance!r}")
-        if not (isinstance(max_iterations, Integral) and max_iterations > 0):
-            raise ValueError(f"max_iterations must be a positive integer, got {max_iterations!r}")
+        self.tolerance = tolerance
+        self.max_iterations = checked_count("max_iterations", max_iterations)
         self._points = Electrostatics(accuracy, coulomb_constant=coulomb_constant)
         self._gaussians = Electrostatics(
             accuracy, coulomb_constant=coulomb_constant, self_energy=True
         )
         self._constant = float(coulomb_constant)
-        self.tolerance, self.max_iterations = tolerance, int(max_iterations)
 
     def extra_repr(self) -> str:
         return f"tolerance={self.tolerance}, max_iterations={self.max_iterations}"

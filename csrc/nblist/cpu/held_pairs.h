@@ -4,10 +4,9 @@
 // straight to its place in the result.
 #pragma once
 
-#include <sys/mman.h>
-
 #include "common/cpu/cluster_list.h"
 #include "common/cpu/quads.h"
+#include "nblist/cpu/huge_pages.h"
 #include "nblist/pair_rule.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -120,17 +119,6 @@ class HeldPairs {
   }
 };
 
-// malloc maps a large block anew each time, and faults on small pages would cost most of a call.
-inline void prefer_huge_pages([[maybe_unused]] const Tensor& result) {
-#if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t begin = uintptr_t(result.data_ptr()), bytes = result.numel() * sizeof(int64_t);
-  if (bytes < 16 * kPage) return;
-  const uintptr_t first = (begin + kPage - 1) & -kPage, end = (begin + bytes) & -kPage;
-  madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-#endif
-}
-
 template <class TestFor>
 std::vector<Tensor> held_pairs(const Call& call, const ClusterList& list, bool with_shifts,
                                const TestFor& test_for) {
@@ -149,7 +137,7 @@ std::vector<Tensor> held_pairs(const Call& call, const ClusterList& list, bool w
   std::vector<int64_t> starts{0};
   for (const HeldPairs& part : parts) starts.push_back(starts.back() + part.count);
   const PairTensors tensors = PairTensors::exact(call, starts.back(), false, with_shifts);
-  for (const Tensor& result : tensors.results) prefer_huge_pages(result);
+  prefer_huge_pages(tensors.results, 16 * kHugePage);
   run_tasks(int(parts.size()),
             [&](int task) { parts[task].write(list.slots, tensors.writer, starts[task]); });
   return tensors.results;

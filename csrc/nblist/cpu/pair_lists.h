@@ -1,24 +1,10 @@
 // Flat lists of atom pairs.
 #pragma once
 
-#include <sys/mman.h>
-
 #include "nblist/cpu/found_pairs.h"
+#include "nblist/cpu/huge_pages.h"
 
 namespace torchff::TORCHFF_ISA {
-
-// Touching fresh memory in small pages takes longer than the whole search. This is only advice.
-inline void ask_for_huge_pages([[maybe_unused]] const std::vector<Tensor>& tensors) {
-#if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kHugePage = 1 << 21;
-  for (const Tensor& tensor : tensors) {
-    const uintptr_t start = uintptr_t(memory_of(tensor));
-    const uintptr_t first = (start + kHugePage - 1) & -kHugePage;
-    const uintptr_t last = (start + tensor.numel() * tensor.element_size()) & -kHugePage;
-    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
-  }
-#endif
-}
 
 template <class T>
 void write_pairs(const FoundPairs<T>& found, const PairWriter& shared) {
@@ -91,7 +77,7 @@ template <class T>
 std::vector<Tensor> neighbor_list(const Call& call) {
   const FoundPairs<T> found(call, PeriodicAxes::from_list(call), false);
   const PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
-  ask_for_huge_pages(tensors.results);
+  prefer_huge_pages(tensors.results);
   write_pairs(found, tensors.writer);
   return tensors.results;
 }
@@ -101,7 +87,7 @@ std::vector<Tensor> measured_list(const Call& call) {
   const FoundPairs<T> found(call, PeriodicAxes::from_tensor(call), false);
   PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
   const PairMeasures<T> measures = PairMeasures<T>::beside(tensors);
-  ask_for_huge_pages(tensors.results);
+  prefer_huge_pages(tensors.results);
   const auto write = tensors.writer.full ? write_measured<true, T> : write_measured<false, T>;
   found.for_each([&](const PairRun& run, const Mat3<double>& box) {
     write(run, box, tensors.writer, measures);
