@@ -37,14 +37,15 @@ def check_everything() -> bool:
 def check_device_code() -> bool:
     os.environ.update(TORCHFF_CUDA="1", TORCH_CUDA_ARCH_LIST=ARCHITECTURE)
     setup = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
-    nvcc = setup.find_nvcc()
-    words = [*setup.nvcc_words(nvcc), f"-I{ROOT / 'csrc'}", *setup.system_includes()]
-    hasty = ["--Ofast-compile=max"] * ("--Ofast-compile" in setup.ask(nvcc, "--help"))
+    tools = setup.toolchain
+    nvcc = tools.find_nvcc()
+    words = [*tools.nvcc_words(nvcc), f"-I{ROOT / 'csrc'}", *setup.system_includes()]
+    hasty = ["--Ofast-compile=max"] * ("--Ofast-compile" in tools.ask(nvcc, "--help"))
 
     def translate(source: Path) -> None:
-        setup.ask(*words, "--ptx", *hasty, str(source), "-o", str(FOLDER / f"{source.stem}.ptx"))
+        tools.ask(*words, "--ptx", *hasty, str(source), "-o", str(FOLDER / f"{source.stem}.ptx"))
 
-    with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(tools.job_count()) as pool:
         modules = len(list(pool.map(translate, sorted(ROOT.glob("csrc/*/*.cu")))))
     print(f"The device's code of {modules} modules compiles")
     return modules > 0

@@ -1,4 +1,4 @@
-"""How setup.py reads the variables that choose a CUDA build."""
+"""How the toolchain reads the variables that choose a CUDA build."""
 
 import importlib.util
 from pathlib import Path
@@ -10,7 +10,8 @@ KNOWN = [75, 80, 86, 89, 90, 100, 120]
 
 @pytest.fixture
 def build(monkeypatch):
-    spec = importlib.util.spec_from_file_location("build", Path(__file__).parents[2] / "setup.py")
+    path = Path(__file__).parents[2] / "torchff" / "extend" / "toolchain.py"
+    spec = importlib.util.spec_from_file_location("build", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     for name in ("TORCHFF_CUDA", "CUDA_HOME"):
@@ -37,7 +38,7 @@ def test_architectures(wanted, cards, codes, build):
 
 @pytest.mark.parametrize("wanted", ["sm_90", "3.5", "Hoper"])
 def test_an_unknown_architecture(wanted, build):
-    with pytest.raises(SystemExit, match=f"TORCH_CUDA_ARCH_LIST must .* got '{wanted}'"):
+    with pytest.raises(build.CompileError, match=f"TORCH_CUDA_ARCH_LIST must .* got '{wanted}'"):
         build.gencode_flags(wanted, KNOWN)
 
 
@@ -64,5 +65,5 @@ def test_a_missing_compiler(build, tmp_path, monkeypatch, capsys):
     assert "for the CPU only" in capsys.readouterr().err
     for choice, message in (("1", "has no bin/nvcc"), ("yes", "must be 1, 0 or unset")):
         monkeypatch.setenv("TORCHFF_CUDA", choice)
-        with pytest.raises(SystemExit, match=message):
+        with pytest.raises(build.CompileError, match=message):
             build.find_nvcc()

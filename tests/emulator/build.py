@@ -8,7 +8,6 @@ It needs g++ and GNU ld. MAX_JOBS applies, and CXX and CXXFLAGS to the interface
 
 import os
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -61,19 +60,20 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     import fcntl  # here, because every run of the tests imports this file, on Windows too
 
     setup = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
-    torch = setup.torch_directory()
+    tools = setup.toolchain
+    torch = tools.torch_directory()
     words = setup.ninja_words
 
     def relative(path):
         return os.path.relpath(path, folder)
 
-    launcher = ["ccache"] if shutil.which("ccache") else []
-    flags = [*setup.COMPILE_FLAGS, f"-I{relative(csrc)}", *setup.system_includes()]
+    launcher = tools.launcher_words()
+    flags = [*tools.COMPILE_FLAGS, f"-I{relative(csrc)}", *setup.system_includes()]
     ours = [*launcher, "g++", f"-I{relative(HERE)}", *flags]
     # The same command as in setup.py, so that ccache has the objects already.
-    native = [*launcher, *setup.compiler_words(), *flags]
-    native += [*setup.environment_words("CXXFLAGS"), "-DTORCHFF_ISA=baseline"]
-    linking = ["-shared", f"-L{torch}/lib", *setup.LINK_TORCH, "-ldl", "-pthread"]
+    native = [*launcher, *tools.compiler_words(), *flags]
+    native += [*tools.environment_words("CXXFLAGS"), "-DTORCHFF_ISA=baseline"]
+    linking = ["-shared", f"-L{torch}/lib", *tools.LINK_TORCH, "-ldl", "-pthread"]
     linking += [f"-Wl,-z,relro,-rpath,{torch}/lib,-rpath,$ORIGIN"]
     lines = [
         "rule compile",
@@ -103,7 +103,7 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
 
     parts = [HERE / f"{part}.cpp" for part in ("threads", "memory", "runtime")]
     link(LIBRARY, parts, f"-Wl,-soname,{LIBRARY}")
-    common = [compiled(source, native) for source in setup.common_sources(csrc)]
+    common = [compiled(source, native) for source in tools.common_sources(csrc)]
     for name, sources in modules.items():
         wrapping = (f"-Wl,--wrap={function}" for function in WRAPPED)
         extra = " ".join(["-Wl,--no-as-needed", LIBRARY, *wrapping])
@@ -114,7 +114,7 @@ def build(modules: dict[str, list[Path]], folder=FOLDER, csrc=ROOT / "csrc", tar
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / "build.ninja").write_text("\n".join([*lines, ""]))
-        jobs = os.environ.get("MAX_JOBS", str(os.cpu_count() or 1))
+        jobs = str(tools.job_count())
         command = [setup.ninja_program(), "-C", str(folder), "-j", jobs, *targets]
         return subprocess.run(command).returncode == 0
 

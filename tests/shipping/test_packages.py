@@ -59,14 +59,14 @@ def test_a_local_version_needs_its_compiler(tmp_path, monkeypatch):
 
 
 def test_the_headers_of_condas_torch_are_found(tmp_path, monkeypatch):
-    find = script("setup.py")["system_includes"]
+    find = script("torchff/extend/toolchain.py")["torch_includes"]
     monkeypatch.setitem(find.__globals__, "torch_directory", lambda: tmp_path / "site-packages")
     monkeypatch.setattr("sys.prefix", str(tmp_path))
-    with pytest.raises(SystemExit, match=r"torch 2\.10 or later"):
+    with pytest.raises(RuntimeError, match=r"torch 2\.10 or later"):
         find()
     (tmp_path / "include/torch/csrc/stable").mkdir(parents=True)
     (tmp_path / "include/torch/csrc/stable/ops.h").touch()
-    assert find()[:2] == ["-isystem", str(tmp_path / "include")]
+    assert find() == ["-isystem", str(tmp_path / "include")]
 
 
 def test_pip_finds_the_newest_wheel_of_each_cuda_version_in_the_index(tmp_path):

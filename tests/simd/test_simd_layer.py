@@ -12,7 +12,7 @@ from torchff import ops
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-SETUP = runpy.run_path(str(ROOT / "setup.py"))
+TOOLCHAIN = runpy.run_path(str(ROOT / "torchff" / "extend" / "toolchain.py"))
 REGISTER_BYTES = {"avx2": 32, "avx512": 64}
 
 
@@ -26,7 +26,7 @@ def check(tmp_path, pytestconfig):
                 )
                 give_up(f"{program} is not installed")
         binary, source = tmp_path / "checks", HERE / "simd_checks.cpp"
-        options = [*SETUP["COMPILE_FLAGS"], *flags, f"-I{ROOT / 'csrc'}"]
+        options = [*TOOLCHAIN["COMPILE_FLAGS"], *flags, f"-I{ROOT / 'csrc'}"]
         subprocess.run([compiler, *options, source, "-o", binary], check=True)
         result = subprocess.run([*emulator, binary], capture_output=True, text=True, timeout=120)
         summary = rf"{register_bytes}-byte registers: 0 of \d{{6,}} checks failed\n"
@@ -37,7 +37,7 @@ def check(tmp_path, pytestconfig):
 
 @pytest.mark.parametrize("level", ops.simd_levels())
 def test_this_processor(level, check):
-    check("c++", SETUP["X86_INSTRUCTION_SETS"].get(level, []), REGISTER_BYTES.get(level, 16))
+    check("c++", TOOLCHAIN["X86_INSTRUCTION_SETS"].get(level, []), REGISTER_BYTES.get(level, 16))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Compiles a term of your own, one short C++ header, into native kernels."""
