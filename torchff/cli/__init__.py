@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import energy, fit, info, run
+from . import energy, fit, info, new_term, run
 from .outputs import describe_os_error, report
 
-_COMMANDS = {"energy": energy, "run": run, "fit": fit, "info": info}
+_COMMANDS = {"energy": energy, "run": run, "fit": fit, "new-term": new_term, "info": info}
 
 # As a shell reports a process that these signals ended.
 _INTERRUPTED = 130
