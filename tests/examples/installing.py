@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 EXTENSIONS = Path(__file__).resolve().parents[2] / "examples" / "extensions"
@@ -17,7 +17,15 @@ _LEFTOVERS = shutil.ignore_patterns("build", "*.egg-info", "*.so", "__pycache__"
 class Installed:
     source: Path  # the copy that was built
     site: Path  # where pip put the package
-    environment: dict[str, str]
+    variables: dict = field(default_factory=dict)
+
+    @property
+    def environment(self):
+        values = os.environ | {name: str(value) for name, value in self.variables.items()}
+        # Ninja lies among the scripts, which are on the PATH only in an activated environment.
+        for name, first in (("PYTHONPATH", self.site), ("PATH", sysconfig.get_path("scripts"))):
+            values[name] = os.pathsep.join(filter(None, [str(first), values.get(name)]))
+        return values
 
     def python(self, *arguments):
         """The output of a Python that can import the package. It must succeed."""
@@ -49,11 +57,7 @@ def install(package, folder, **variables):
     """
     source, site = Path(folder, "source"), Path(folder, "site")
     shutil.copytree(package, source, ignore=_LEFTOVERS)
-    environment = os.environ | {name: str(value) for name, value in variables.items()}
-    # Ninja lies among the scripts, which are on the PATH only in an activated environment.
-    for name, first in (("PYTHONPATH", site), ("PATH", sysconfig.get_path("scripts"))):
-        environment[name] = os.pathsep.join(filter(None, [str(first), environment.get(name)]))
-    installed = Installed(source, site, environment)
+    installed = Installed(source, site, variables)
     offline = ["--no-build-isolation", "--no-deps", "--no-index", "--disable-pip-version-check"]
     installed.python("-m", "pip", "install", *offline, "--no-cache-dir", "--target", site, source)
     return installed
