@@ -66,6 +66,14 @@ def no_late_errors(backend):
     raise_late_errors(backend)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def term_cache(tmp_path_factory):
+    """One for all tests and their subprocesses, apart from the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHFF_CACHE", str(folder := tmp_path_factory.mktemp("term cache")))
+        yield folder
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_INDEX_TABLES = ("pairs", "angles", "torsions", "torsion_pairs", "exclusions")
+_INDEX_TABLES = ("pairs", "angles", "torsions", "torsion_pairs", "rows", "exclusions")
 _LISTS = ("clusters", "previous")
 _ALWAYS_PER_ATOM = ("coords", "charges", "atom_types", "leading")
 

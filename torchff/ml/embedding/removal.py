@@ -136,7 +136,7 @@ def _drop_rows(term: Term, region: Region, embedded: bool) -> None:
         kept = ~_seen_by_module(rows, region)
 
     if isinstance(term, BondedTerm):
-        names = [*dict(term.named_parameters()), *dict(term.named_buffers())]
+        names = [*dict(term.named_parameters(recurse=False)), *dict(term.named_buffers())]
         maps = ["energies"] if isinstance(term, CMAP | TorsionTorsion) else []
         _select(term, [name for name in names if name not in maps], kept)
         return

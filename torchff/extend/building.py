@@ -1,0 +1,154 @@
+"""Compiles and links a term, for the instruction set in use alone."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from . import cache, diagnostics, sources, toolchain
+from .description import Description
+from .toolchain import CSRC, CompileError
+
+# Without these, a compiler only warns of code that would give wrong numbers.
+_STRICT, _NVCC_STRICT = "-Werror=return-type", "-Werror=cross-execution-space-call"
+
+
+class _Piece(NamedTuple):
+    file: str
+    text: str
+    words: list[str]
+
+    @property
+    def output(self) -> str:
+        return self.file + ".o"
+
+
+class Build:
+    """Making one compiles nothing. `operator` and `library` are named for all that they depend on."""
+
+    def __init__(self, term: Description, header: Path, level: str, verbose: bool) -> None:
+        if not (CSRC / "common" / "kit").is_dir():
+            raise CompileError(f"this installation of torchff lacks its headers, in {CSRC}")
+        self._term, self._header, self._verbose = term, header, verbose
+        program, *rest = toolchain.compiler_words()
+        self._compiler = [os.path.abspath(shutil.which(program) or program), *rest]
+        includes = [f"-I{CSRC}", *toolchain.torch_includes()]
+        self._common = [*self._compiler, *toolchain.COMPILE_FLAGS, _STRICT, *includes]
+        self._common += _words("CXXFLAGS")
+        isa = level if level in toolchain.X86_INSTRUCTION_SETS else "baseline"
+        self._cpu = [*self._common, f"-DTORCHFF_ISA={isa}", *toolchain.X86_INSTRUCTION_SETS[isa]]
+        self._link = [*toolchain.torch_link_words(stays_here=True), *_words("LDFLAGS")]
+        self._cuda: list[str] = []
+        if nvcc := toolchain.find_nvcc():
+            self._cuda = [*toolchain.nvcc_words(nvcc), _NVCC_STRICT, *includes]
+            self._link += toolchain.cuda_link_words(nvcc)
+        self.devices = ("cpu", "cuda") if nvcc else ("cpu",)
+
+        files = sorted(path for path in (CSRC / "common").rglob("*") if path.is_file())
+        version = toolchain.ask(*self._compiler, "--version")
+        shared = cache.digest(version, self._common, [path.read_bytes() for path in files])
+        self._runtime = cache.folder() / f"runtime_{shared}.o"
+        self._log = cache.folder() / f"{term.name}_{cache.digest(header, term)}.log"
+        self._expanded = self._expand()
+        texts = [sources.kernels(term, "", "", device, ["float"]) for device in self.devices]
+        words = [self._cpu, self._link, self._cuda, nvcc and toolchain.ask(nvcc, "--version")]
+        key = cache.digest(shared, words, texts, self._expanded)
+        self.operator = f"extension_{term.name}_{key}"
+        self.library = cache.folder() / f"{self.operator}.so"
+
+    def ensure(self) -> None:
+        if not self.library.exists():
+            with cache.turn(self.library), cache.workshop() as work:
+                if not self.library.exists():
+                    self._make(work)
+
+    def _expand(self) -> str:
+        """The header with all that it includes, and the macros that the compiler starts with."""
+        command = [*self._cpu, "-E", "-P", "-dD", "-xc++", "-"]
+        return self._run(command, None, sources.include(self._header))
+
+    def _make(self, work: Path) -> None:
+        trial = sources.formula(self._term, self._header) + sources.trial(self._term)
+        self._run([*self._cpu, "-fsyntax-only", "-xc++", "-"], work, trial)
+
+        pieces, runtime = self._pieces(), self._runtime_piece()
+        is_first = not self._runtime.exists()
+        pool = ThreadPoolExecutor(self._jobs())
+        try:
+            list(pool.map(lambda each: self._compile(each, work), pieces + [runtime] * is_first))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if is_first:
+            cache.publish(work / runtime.output, self._runtime)
+        objects = [str(self._runtime), *(each.output for each in pieces)]
+        self._run([*self._compiler, *objects, *self._link, "-o", "term.so"], work)
+        if self._expand() != self._expanded:
+            raise CompileError(f"{self._header} changed while it was compiled: load it again")
+        cache.publish(work / "term.so", self.library)
+
+    @staticmethod
+    def _jobs() -> int:
+        return max(toolchain.job_count(), 1)
+
+    def _pieces(self) -> list[_Piece]:
+        def piece(device: str, file: str, reals: list[str], words: list[str]) -> _Piece:
+            text = sources.kernels(self._term, self._header, self.operator, device, reals)
+            return _Piece(file, text, words)
+
+        both = ["float", "double"]
+        # Each piece reads torch's headers again, which pays only if they run side by side.
+        shares = [both] if self._jobs() == 1 else [[real] for real in both]
+        pieces = [piece("cpu", f"{reals[0]}.cpp", reals, self._cpu) for reals in shares]
+        return [piece("cuda", "cuda.cu", both, self._cuda), *pieces] if self._cuda else pieces
+
+    def _runtime_piece(self) -> _Piece:
+        # A library for Windows must be linked to Python, which its real header sees to.
+        python = (
+            sysconfig.get_path("include") if toolchain.WINDOWS else CSRC / "common/kit/no_python"
+        )
+        return _Piece("runtime.cpp", sources.runtime(), [*self._common, f"-I{python}"])
+
+    def _compile(self, piece: _Piece, work: Path) -> None:
+        (work / piece.file).write_bytes(os.fsencode(piece.text))
+        # Outside its depend mode, ccache would see only the device's side of __CUDA_ARCH__.
+        launcher = [] if piece.words is self._cuda else toolchain.launcher_words()
+        self._run([*launcher, *piece.words, "-c", piece.file, "-o", piece.output], work)
+
+    def _run(self, command: Sequence[str], work: Path | None, given: str = "") -> str:
+        if self._verbose and work:
+            print(shlex.join(command), file=sys.stderr)
+        # In English and ASCII, so that the errors can be read.
+        variables = {**os.environ, "LC_ALL": "C"}
+        result = subprocess.run(
+            command, input=os.fsencode(given), cwd=work, env=variables, capture_output=True
+        )
+        said = result.stderr.decode(errors="replace")
+        if result.returncode != 0:
+            raise self._failure(command, said or f"{command[0]} ended with {result.returncode}")
+        if self._verbose and work:
+            print(said, end="", file=sys.stderr)
+        return os.fsdecode(result.stdout)
+
+    def _failure(self, command: Sequence[str], said: str) -> CompileError:
+        with cache.workshop() as work:
+            (work / "log").write_bytes(os.fsencode(f"{shlex.join(command)}\n") + said.encode())
+            cache.publish(work / "log", self._log)
+        ours = [CSRC, toolchain.torch_directory()]
+        summary = diagnostics.summary(said, self._term, self._header, ours)
+        return CompileError(f"{summary}\nThe compiler's full output is in {self._log}", self._log)
+
+
+def _words(variable: str) -> list[str]:
+    """The compiler runs in another folder, so that ccache sees the same file names each time."""
+    return [
+        word[:2] + os.path.abspath(word[2:]) if word[:2] in ("-I", "-L") and word[2:] else word
+        for word in toolchain.environment_words(variable)
+    ]

@@ -1,0 +1,103 @@
+"""Boils a compiler's output down to the user's own lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .description import Description
+
+# GCC and clang write file:line:column, and nvcc file(line).
+_PLACE = re.compile(r"(?P<file>\S.*?)(?::(?P<line>\d+)(?::(?P<column>\d+))?|\((?P<at>\d+)\)): (.*)")
+_ERROR = re.compile(r"(?:fatal |catastrophic )?error(?: #[\d\-D]+)?: (.*)")
+_MOST_ERRORS, _MOST_CHARACTERS = 3, 300
+_PLAIN_NAMES = [
+    (r"torchff::\w+::(kit::)?|(?<![\w:])kit::", ""),
+    (r"\bNumber<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "N"),
+    (r"\bCondition<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "comparison"),
+    (r" \{aka '[^']*'\}| \(aka '[^']*'\)", ""),
+    (r"^static.assert(ion)? failed( due to requirement '[^']*')?:? ", ""),
+]
+
+
+class _Note(NamedTuple):
+    file: str
+    line: int
+    column: int | None
+    text: str
+
+
+def summary(output: str, term: Description, header: Path, ours: list[Path]) -> str:
+    """`ours` are the folders of torchff's own sources."""
+    found: dict[tuple[str, int] | None, str] = {}
+    for error, place in _errors(output, ours):
+        text = error.text
+        for pattern, plain in _PLAIN_NAMES:
+            text = re.sub(pattern, plain, text)
+        text = text[:_MOST_CHARACTERS] + _hint(text, term, place is not None)
+        if place is None:
+            found.setdefault(None, f"{header}: {text}")
+        else:
+            found.setdefault(place[:2], f"{place.file}:{place.line}: {text}{_quoted(place)}")
+    if len(found) > 1:  # those in torchff's own lines follow from the user's
+        found.pop(None, None)
+    last_lines = [line[:_MOST_CHARACTERS] for line in output.strip().splitlines()[-5:]]
+    return "\n".join(list(found.values())[:_MOST_ERRORS] or [f"{header}:", *last_lines])
+
+
+def _errors(output: str, ours: list[Path]) -> Iterator[tuple[_Note, _Note | None]]:
+    """Each error, and the line of the user's that led to it."""
+    notes = [
+        _Note(m["file"], int(m["line"] or m["at"]), int(m["column"] or 0) or None, m[5].strip())
+        for m in map(_PLACE.fullmatch, output.splitlines())
+        if m and not m["file"].startswith("In file included")
+    ]
+
+    def is_users(note: _Note) -> bool:
+        path = Path(note.file)
+        own = path.is_absolute() and not any(map(path.is_relative_to, ours))
+        return own and "c++" not in path.parts
+
+    starts = [i for i, note in enumerate(notes) if _ERROR.match(note.text)]
+    for before, i, after in zip([-1, *starts], starts, [*starts[1:], len(notes)], strict=False):
+        # GCC says how it got to an error before it, and clang after it.
+        trail = [note for note in notes[before + 1 : i] if "required from" in note.text]
+        trail = trail[::-1] + [note for note in notes[i + 1 : after] if "requested" in note.text]
+        error = notes[i]._replace(text=_ERROR.sub(r"\1", notes[i].text, count=1))
+        yield error, next(filter(is_users, [notes[i], *trail]), None)
+
+
+def _quoted(place: _Note) -> str:
+    try:
+        line = (
+            Path(place.file).read_text("utf-8", "replace").split("\n")[place.line - 1].expandtabs()
+        )
+    except (OSError, IndexError):
+        return ""
+    if len(line) > _MOST_CHARACTERS:
+        return ""
+    return f"\n    {line}" + (f"\n    {'^':>{place.column}}" if place.column else "")
+
+
+def _hint(text: str, term: Description, in_users_line: bool) -> str:
+    if not in_users_line and term.formula is None and re.search(r"\benergy\b", text):
+        return f". It must define\n    template <class N> TORCHFF_INLINE N {_signature(term)}"
+    if re.search(r"operator\^|invalid operands.*\^", text):
+        return ". Write a power as pow(x, n)"
+    if "__host__" in text:
+        return ". Mark each function TORCHFF_INLINE"
+    if in_users_line and re.search(
+        r"(convert|conversion from) '(const )?N' to '(const )?(double|float)", text
+    ):
+        return ". Give the type N to whatever depends on the arguments"
+    return ""
+
+
+def _signature(term: Description) -> str:
+    single = {"pair": "r", "bond": "r", "angle": "theta", "torsion": "psi"}.get(term.kind)
+    arguments = [f"N {single}"] if single else [f"Vec3<N> v{i}" for i in range(1, term.atoms)]
+    for name in term.parameters:
+        arguments += [f"N {name}"] if term.numbers.count(name) == 1 else [f"N {name}1, N {name}2"]
+    return f"energy({', '.join(arguments)})"
