@@ -3,22 +3,12 @@
 import pytest
 import torch
 from ops.cases import CASE, CUTOFF, each_case
-from ops.compare import real_names
 
-
-def positional(operator, arguments):
-    schema = operator._schema.arguments
-    return [arguments.get(each.name, each.default_value) for each in schema]
+from torchff.testing._opcheck import opcheck, with_leaves
 
 
 def check(name, arguments, **options):
-    operator = getattr(torch.ops.torchff, name).default
-    results = torch.library.opcheck(operator, positional(operator, arguments), **options)
-    assert set(results.values()) == {"SUCCESS"}
-
-
-def with_leaves(arguments):
-    return arguments | {n: arguments[n].clone().requires_grad_() for n in real_names(arguments)}
+    opcheck(getattr(torch.ops.torchff, name), arguments, **options)
 
 
 @each_case()

@@ -1,25 +1,17 @@
 """Batches made of single systems, whose results are known from calls on each."""
 
-from dataclasses import dataclass
-
 import torch
 from ops.cases import SKIN
 from ops.compare import real_names
 from ops.systems import index, make_system
 
 from torchff import ops
+from torchff.testing._batches import Batch, varied
 
 CELLS = ("triclinic", "orthorhombic", "unreduced")
 WHOLE = ("pairs", "angles", "torsions", "torsion_pairs", "clusters")
 PER_ATOM = ("moments", "induced", "scales", "local", "weights")  # two-dimensional, but no tables
 PER_ATOM += ("partners", "shells", "probes")
-
-
-@dataclass
-class Batch:
-    arguments: dict
-    singles: list  # the arguments of each system
-    join: dict  # for each real argument, what makes its gradient from those of the systems
 
 
 def _with_list(arguments, exclusions):
@@ -29,20 +21,12 @@ def _with_list(arguments, exclusions):
     return arguments | {"clusters": ops.cluster_list(**geometry, skin=SKIN, exclusions=exclusions)}
 
 
-def _varied(arguments, names, step):
-    """Atoms move with the box, so that no two come together."""
-    stretched = {name: arguments[name] * (1 + 0.01 * step) for name in names}
-    if "coords" in names:
-        stretched["coords"] = stretched["coords"] + 0.004 * (step * arguments["coords"]).sin()
-    return arguments | stretched
-
-
 def frames(case, count=3, shared=True, cell="triclinic", dtype=torch.float64, rows=21):
     """With `shared`, the frames differ only in the first argument."""
     base, exclusions = case.arguments(cell, dtype, rows=rows), make_system(cell).exclusions
     reals = real_names(base)
     own = case.schema_names[:1] if shared else reals
-    singles = [_with_list(_varied(base, own, step), exclusions) for step in range(count)]
+    singles = [_with_list(varied(base, own, step), exclusions) for step in range(count)]
     if not shared:
         own = [name for name, value in base.items() if torch.is_tensor(value) and name not in WHOLE]
     stacked = {name: torch.stack([each[name] for each in [base, *singles]])[1:] for name in own}

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from ops.compare import TOLERANCE, assert_agree, evaluate, in_precision
-from ops.systems import CUTOFF, TYPES, index, make_system, real
+from ops.systems import CUTOFF, ROWS, TYPES, index, make_system, real
 
 from torchff import ops, reference
 
 SKIN = 0.05
-# Odd, so that no SIMD width divides it, and more than one of the listed driver's blocks.
-ROWS = 77
 
 
 class Inputs:

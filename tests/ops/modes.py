@@ -6,17 +6,7 @@ import pytest
 import torch
 
 from torchff import ops
-
-
-@contextlib.contextmanager
-def deterministic():
-    before = torch.are_deterministic_algorithms_enabled()
-    # Only a warning, since the reference may use operators of torch that have no such form.
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(before)
+from torchff.testing._derivatives import deterministic
 
 
 @pytest.fixture

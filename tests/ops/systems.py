@@ -1,101 +1,16 @@
-"""Atoms in a cell, and the index tables that the operators walk."""
+"""Atoms in a cell: the sample systems of torchff.testing."""
 
-import functools
-import itertools
-from dataclasses import dataclass
-
-import numpy as np
-import torch
-
-from torchff import ops
+from torchff.testing._systems import (  # noqa: F401
+    CELLS,
+    CUTOFF,
+    ROWS,
+    TRICLINIC,
+    TYPES,
+    as_numpy,
+    grid,
+    index,
+    make_system,
+    real,
+)
 
 COULOMB = 138.93545764438198  # OpenMM's, in kJ·nm/(mol·e²)
-CUTOFF = 0.68
-TYPES = 3
-
-# One site's share of the cell. The first two are in the form that OpenMM wants.
-ORTHORHOMBIC = np.diag([0.36, 0.38, 0.40])
-TRICLINIC = np.array([[0.38, 0, 0], [0.11, 0.36, 0], [-0.09, 0.13, 0.37]])
-ROTATION = np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3
-# The lattice of the sites, and the whole-number matrix that makes the box's basis from it.
-CELLS = {
-    "open": (TRICLINIC, None),
-    "orthorhombic": (ORTHORHOMBIC, np.eye(3)),
-    "triclinic": (TRICLINIC, np.eye(3)),
-    "left_handed": (TRICLINIC @ ROTATION, np.eye(3)[[1, 0, 2]]),
-    "unreduced": (TRICLINIC @ ROTATION, np.array([[1, 0, 0], [3, 1, 0], [-1, 1, 1]])),
-}
-
-
-def real(values, dtype=torch.float64):
-    return torch.tensor(np.asarray(values), dtype=dtype)
-
-
-def index(values):
-    return torch.tensor(np.asarray(values), dtype=torch.int64)
-
-
-def as_numpy(tensor):
-    return tensor.detach().cpu().numpy()
-
-
-def grid(side):
-    return np.array(list(itertools.product(range(side), repeat=3)))
-
-
-@dataclass(frozen=True)
-class System:
-    """Shared between tests: never change its tensors in place."""
-
-    coords: torch.Tensor
-    box: torch.Tensor | None
-    pairs: torch.Tensor  # these reach beyond CUTOFF
-    shifts: torch.Tensor
-    exclusions: torch.Tensor
-    links: np.ndarray  # near neighbors in both directions, sorted by the first
-    link_vectors: np.ndarray
-
-    def chains(self, rng, count, atoms):
-        """Walks between near neighbors. No angle is near straight, where torsions lose digits."""
-        starts = np.searchsorted(self.links[:, 0], np.arange(len(self.coords) + 1))
-        steps = [rng.integers(len(self.links), size=20 * count + 20)]
-        for _ in range(atoms - 2):
-            last = self.links[steps[-1], 1]
-            steps.append(rng.integers(starts[last], starts[last + 1]))
-        steps = np.stack(steps, 1)
-        rows = np.column_stack([self.links[steps[:, 0], 0], self.links[steps, 1]])
-        units = self.link_vectors[steps]
-        units /= np.linalg.norm(units, axis=2, keepdims=True)
-        bent = (abs((units[:, 1:] * units[:, :-1]).sum(2)) < 0.9).all(1)
-        rows = rows[bent & (rows[:, 0] != rows[:, -1])][:count]
-        assert len(rows) == count
-        return index(rows)
-
-
-def _sorted_neighbors(coords, box, cutoff, full=False):
-    pairs, shifts = map(as_numpy, ops.neighbor_list(coords, box, cutoff, full=full))
-    order = np.lexsort((*shifts.T, pairs[:, 1], pairs[:, 0]))
-    return pairs[order], shifts[order]
-
-
-@functools.cache
-def make_system(cell="triclinic", side=4):
-    """side³ atoms near the sites of a lattice, in no order, and outside the cell if there is one.
-
-    From a side of 4, CUTOFF is within half the cell.
-    """
-    rng = np.random.default_rng(side)
-    site, basis = CELLS[cell]
-    places = rng.permutation(grid(side)) + rng.uniform(-0.12, 0.12, (side**3, 3))
-    if basis is not None:
-        places += side * rng.integers(-1, 1, places.shape)
-    coords = real(places @ site)
-    box = None if basis is None else real(basis @ site * side)
-
-    links, steps = _sorted_neighbors(coords, box, 0.5, full=True)
-    vectors = (places[links[:, 1]] - places[links[:, 0]]) @ site
-    if box is not None:
-        vectors += steps @ as_numpy(box)
-    exclusions = links[links[:, 0] < links[:, 1]][::3]
-    pairs, shifts = _sorted_neighbors(coords, box, CUTOFF + 0.07)
-    return System(coords, box, index(pairs), index(shifts), index(exclusions), links, vectors)

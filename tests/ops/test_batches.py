@@ -4,10 +4,11 @@ import pytest
 import torch
 from ops.batches import concatenated, frames
 from ops.cases import CASE, CUTOFF, each_case
-from ops.compare import TOLERANCE, assert_agree, assert_near, evaluate, real_names
+from ops.compare import TOLERANCE, assert_near, evaluate, real_names
 from ops.systems import index, make_system, real
 
 from torchff import ops
+from torchff.testing._batches import assert_same_as_loop, energy_loss, system_weights
 
 FORMS = {
     "frames": lambda case: frames(case),
@@ -29,32 +30,19 @@ each_form = pytest.mark.parametrize("form", FORMS)
 each_kind = pytest.mark.parametrize("make", [frames, concatenated])
 
 
-def weight(system):
-    return 1.5 + (-1) ** system * (1 + system % 5)
-
-
-def energy_loss(case, weights):
-    return lambda **given: (case.operator(**given) * weights).sum()
-
-
-def force_loss(case, weights):
+def force_loss(operator, weights):
     """Each system's gradient for the first argument counts with the square of its weight."""
 
     def loss(**given):
-        energy = energy_loss(case, weights)(**given)
-        first = given[case.schema_names[0]]
+        energy = energy_loss(operator, weights)(**given)
+        first = given[operator.default._schema.arguments[0].name]
         return energy + torch.autograd.grad(energy, first, create_graph=True)[0].square().sum()
 
     return loss
 
 
 def check(case, batch, loss=energy_loss, tolerance=1e-10):
-    weights = real([weight(s) for s in range(len(batch.singles))])
-    parts = [evaluate(loss(case, w), each) for w, each in zip(weights, batch.singles, strict=True)]
-    expected = {name: join([part[name] for part in parts]) for name, join in batch.join.items()}
-    assert_agree(evaluate(loss(case, weights), batch.arguments), expected, tolerance)
-    energies = torch.stack([case.operator(**each) for each in batch.singles])
-    assert_near(case.operator(**batch.arguments), energies, tolerance)
+    assert_same_as_loop(case.operator, batch, tolerance, loss)
 
 
 @each_case()
@@ -106,7 +94,7 @@ def test_one_frame_and_many(case, count):
 def test_no_frames(case):
     arguments = frames(case, count=0).arguments
     assert case.operator(**arguments).shape == (0,)
-    for name, gradient in evaluate(energy_loss(case, 1.0), arguments).items():
+    for name, gradient in evaluate(energy_loss(case.operator, 1.0), arguments).items():
         assert not gradient.any(), name
 
 
@@ -137,7 +125,7 @@ def test_empty_systems_among_others(case):
 @each_kind
 def test_forward_mode_and_third_derivatives(case, make):
     batch = make(case)
-    weights = real([weight(s) for s in range(3)])
+    weights = real(system_weights(3))
 
     def derivatives(arguments, weights):
         def energy(step):

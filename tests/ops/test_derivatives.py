@@ -3,55 +3,18 @@
 import pytest
 import torch
 from ops.cases import CASE, CASES, REGISTERED, each_case
-from ops.compare import assert_agree, assert_near, evaluate, real_names
+from ops.compare import assert_agree, assert_near, evaluate
 from ops.systems import real
 from torch.autograd import forward_ad
 
-STEP = 1e-6
-DIFFERENCE_TOLERANCE = 1e-6
-
-
-class Line:
-    """A case's energy as a function of its real tensors, and a direction that moves them all."""
-
-    def __init__(self, case, rng):
-        # In a smaller cell, a cluster list with exclusions fits only the coordinates it came from.
-        side = 4 if case.on_clusters else 3
-        self.case, self.arguments = case, case.arguments(side=side, rows=9)
-        self.names = real_names(self.arguments)
-        self.values = tuple(self.arguments[name] for name in self.names)
-        self.directions = tuple(
-            real(rng.uniform(-0.1, 0.1, value.shape)) * value.abs().mean() for value in self.values
-        )
-
-    def energy(self, *values):
-        return self.case.operator(**self.arguments | dict(zip(self.names, values, strict=True)))
-
-    def at(self, step):
-        return [x + step * dx for x, dx in zip(self.values, self.directions, strict=True)]
-
-    def leaves(self, step=0.0):
-        return [value.requires_grad_() for value in self.at(step)]
-
-    def gradients(self, step=0.0):
-        leaves = self.leaves(step)
-        return torch.autograd.grad(self.energy(*leaves), leaves)
-
-    def along(self, gradients):
-        return sum((g * dx).sum() for g, dx in zip(gradients, self.directions, strict=True))
-
-    def hessian_product(self):
-        ahead, behind = self.gradients(STEP), self.gradients(-STEP)
-        return [(a - b) / (2 * STEP) for a, b in zip(ahead, behind, strict=True)]
-
-    def assert_near(self, actual, expected, tolerance):
-        for name, found, wanted in zip(self.names, actual, expected, strict=True):
-            assert_near(found, wanted, tolerance, name)
+from torchff.testing._derivatives import DIFFERENCE_TOLERANCE, STEP, Line
 
 
 @pytest.fixture
 def line(case, rng):
-    return Line(case, rng)
+    # In a smaller cell, a cluster list with exclusions fits only the coordinates it came from.
+    side = 4 if case.on_clusters else 3
+    return Line(case.operator, case.arguments(side=side, rows=9), rng)
 
 
 @pytest.mark.parametrize("case", CASES + REGISTERED, ids=str)
@@ -59,18 +22,13 @@ def line(case, rng):
 def test_gradcheck_and_gradgradcheck(line, case, backend):
     # Every element of the table's cases is moved in turn. The others move along one direction, as
     # do all on the slow emulator, where test_against_reference.py still checks each element.
-    fast = case in REGISTERED or backend == "emulated"
-    options = {"eps": 1e-7, "atol": 1e-5, "rtol": 1e-5, "fast_mode": fast}
-    assert torch.autograd.gradcheck(line.energy, line.leaves(), **options)
-    assert torch.autograd.gradgradcheck(line.energy, line.leaves(), fast_mode=True)
+    line.gradcheck(fast=case in REGISTERED or backend == "emulated")
+    line.gradgradcheck()
 
 
 @each_case()
 def test_double_backward(line):
-    leaves = line.leaves()
-    gradients = torch.autograd.grad(line.energy(*leaves), leaves, create_graph=True)
-    products = torch.autograd.grad(line.along(gradients), leaves)
-    line.assert_near(products, line.hessian_product(), DIFFERENCE_TOLERANCE)
+    line.check_double_backward()
 
 
 @each_case()
@@ -87,10 +45,7 @@ def test_backward_through_the_twins_energy_and_gradients_at_once(line, case):
 
 @each_case()
 def test_forward_mode(line):
-    with forward_ad.dual_level():
-        energy = line.energy(*map(forward_ad.make_dual, line.values, line.directions))
-        slope = forward_ad.unpack_dual(energy).tangent
-    assert_near(slope, line.along(line.gradients()), 1e-10)
+    line.check_forward_mode()
 
 
 @each_case()
