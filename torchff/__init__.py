@@ -87,6 +87,7 @@ from .terms import (
     Term,
     TorsionTorsion,
 )
+from .terms.custom import compile_expressions
 from .vibrations import NormalModes
 
 __all__ = [
@@ -163,6 +164,7 @@ __all__ = [
     "VirtualSites",
     "__version__",
     "cmm_water",
+    "compile_expressions",
     "concatenate",
     "from_openmm",
     "io",
@@ -179,7 +181,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`torchff.fit` and `torchff.ml` load when they are first used, so that others start sooner."""
-    if name in ("fit", "ml"):
+    """These packages load when they are first used, so that others start sooner."""
+    if name in ("extend", "fit", "ml", "testing"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
