@@ -204,6 +204,7 @@ def test_a_sample_that_shows_nothing_fails(k, message, bonds):
         (lambda given: {"k": given["k"][:2]}, {}, "k must have shape"),
         (lambda given: {"coords": given["coords"][None]}, {}, r"one energy .* got shape \(1,\)"),
         (lambda given: {"offsets": torch.tensor([0, 64])}, {}, "one system, got offsets"),
+        (lambda given: {"energy": given["k"]}, {}, "cannot be called energy"),
         (lambda given: {"clusters": torch.zeros(1)}, {}, "leave out clusters"),
         (lambda given: CASE["harmonic_bond"].arguments(rows=64), {}, "as many rows as atoms"),
     ],

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import extend
+from ..extend import Extension
 from . import _invariances
 from ._batches import check_batch
 from ._compare import TOLERANCE, Energy, assert_agree, evaluate, in_precision, real_names, require
@@ -90,7 +90,7 @@ def _samples(
     device: torch.device | str | None,
     slack: float,
 ) -> list[Sample]:
-    if isinstance(operator, extend.Extension):
+    if isinstance(operator, Extension):
         if reference is not None:
             raise ValueError("an extension's reference is given to torchff.extend.load")
         cells = ("triclinic", "open", "unreduced")
@@ -118,6 +118,8 @@ def _validate(sample: Sample, checks: list[str]) -> None:
     """A fault of the sample is raised as such, and not as the failure of every check."""
     if not real_names(sample.arguments):
         raise ValueError("the sample holds no real tensor to differentiate for")
+    if "energy" in real_names(sample.arguments):
+        raise ValueError("an argument cannot be called energy, which is the name of the result")
     energy = sample.operator(**sample.complete(sample.arguments))
     if not isinstance(energy, Tensor) or energy.dim() != 0:
         found = f"shape {tuple(energy.shape)}" if isinstance(energy, Tensor) else type(energy)
@@ -131,7 +133,7 @@ def _validate(sample: Sample, checks: list[str]) -> None:
 
 
 def check_operator(
-    operator: extend.Extension | Callable[..., Tensor],
+    operator: Extension | Callable[..., Tensor],
     arguments: Mapping[str, Any],
     *,
     reference: Callable[..., Tensor] | None = None,

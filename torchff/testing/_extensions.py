@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from ..extend import Extension
+from ..extend.description import TABLES
 from ._compare import Arguments, Energy
 from ._sample import argument_names, with_clusters
 from ._systems import CUTOFF, ROWS, SPACING, TYPES, index, make_system, real
-
-if TYPE_CHECKING:
-    from ..extend import Extension
 
 _BOND_LENGTH = 0.15
 
@@ -47,15 +46,14 @@ def draw_arguments(
     arguments: Arguments = {"coords": scale * system.coords, "box": box}
     count = len(system.coords) if is_pair else ROWS
     for name, source in extension.parameters.items():
-        shape = (TYPES, TYPES) if source == "table" else (count,)
+        shape = (TYPES, TYPES) if source in TABLES else (count,)
         arguments[name] = real(rng.uniform(*_range(name, values[name]), shape))
-    if "table" in extension.parameters.values():
+    if any(source in TABLES for source in extension.parameters.values()):
         arguments["atom_types"] = index(rng.integers(TYPES, size=count))
     if is_pair:
         return arguments | {"cutoff": scale * CUTOFF, "exclusions": system.exclusions}
-    rows = system.chains(rng, 10 * ROWS, extension.atoms)
-    distinct = (rows.sort().values.diff() > 0).all(1)
-    return arguments | {argument_names(extension.operator)[1]: rows[distinct][:ROWS]}
+    rows = [system.long_chain(rng, extension.atoms) for _ in range(ROWS)]
+    return arguments | {"rows": index(rows)}
 
 
 def reference_of(extension: Extension) -> Energy | None:

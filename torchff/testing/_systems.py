@@ -64,8 +64,7 @@ class System:
     def chains(self, rng: np.random.Generator, count: int, atoms: int) -> Tensor:
         """Walks between near neighbors. No angle is near straight, where torsions lose digits."""
         starts = np.searchsorted(self.links[:, 0], np.arange(len(self.coords) + 1))
-        attempts = 20 * count * 4 ** max(0, atoms - 6) + 20
-        walk = [rng.integers(len(self.links), size=attempts)]
+        walk = [rng.integers(len(self.links), size=20 * count + 20)]
         for _ in range(atoms - 2):
             last = self.links[walk[-1], 1]
             walk.append(rng.integers(starts[last], starts[last + 1]))
@@ -77,6 +76,20 @@ class System:
         rows = rows[bent & (rows[:, 0] != rows[:, -1])][:count]
         assert len(rows) == count
         return index(rows)
+
+    def long_chain(self, rng: np.random.Generator, atoms: int) -> list[int]:
+        """One such walk that meets no atom twice. It chooses each step among those that will do,
+        where `chains` would draw ever more walks to find a long one."""
+        units = self.link_vectors / np.linalg.norm(self.link_vectors, axis=1, keepdims=True)
+        starts, ends = self.links.T
+        row, heading = [int(rng.integers(len(self.coords)))], np.zeros(3)
+        while len(row) < atoms:
+            fits = (starts == row[-1]) & ~np.isin(ends, row) & (abs(units @ heading) < 0.9)
+            if not fits.any():
+                return self.long_chain(rng, atoms)
+            step = rng.choice(fits.nonzero()[0])
+            row, heading = [*row, int(ends[step])], units[step]
+        return row
 
 
 def _sorted_neighbors(
