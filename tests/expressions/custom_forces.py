@@ -81,6 +81,24 @@ def torsion(periodic=False):
     return _listed(mm.CustomTorsionForce(text), "Torsion", 4, periodic)
 
 
+def every_function(periodic=False):
+    text = (
+        "k*sqrt(u)*exp(-u)+log(u)*sin(theta)+cos(or*theta)+sec(v)+csc(u/3)+tan(v)+cot(u/3)"
+        "+asin(v)*acos(v/2)+atan(theta)+atan2(theta,k-1)+sinh(v)*cosh(theta)+tanh(theta)"
+        "+erf(theta)*erfc(u)+square(v)+cube(theta)/9+recip(u)+abs(theta-or)"
+        "+floor(theta)*ceil(3*v)*u+min(theta,k)*max(v,0.1)+step(theta)*u+delta(floor(theta))*v"
+        "+select(step(theta), log(theta), sqrt(-theta))+u^lambda+max(0,theta)^2.5+(v-1)^17/999"
+        "+min(u,1/0); u=1+lambda*theta^2/9; v=theta/4"
+    )
+    return _listed(mm.CustomTorsionForce(text), "Torsion", 4, periodic)
+
+
+def measures(periodic=False):
+    """Its vectors do not follow the row, and some are taken both ways."""
+    text = "wave(k)*distance(p1,p3)^3*angle(p2,p1,p4)+lambda*sin(dihedral(p4,p2,p3,p1)-or)"
+    return _with_wave(_listed(mm.CustomCompoundBondForce(4, text), "Bond", 4, periodic, False))
+
+
 def external(periodic=False):
     text = (
         "k*periodicdistance(x,y,z,or/3,0.3,0.2)^3*lambda" if periodic else "k*x*y^2+lambda*z^3/or"
@@ -140,6 +158,13 @@ def nonbonded(method=0, switch=False, tail=False, groups=(), extra=""):
     for group in groups:
         force.addInteractionGroup(*group)
     return _over_pairs(force, method)
+
+
+def lopsided(method=0, cutoff=CUTOFF):
+    force = mm.CustomNonbondedForce("sigma1*skew(type2,type1)/r^2+exp(epsilon2)*mix(type1,type2)/r")
+    force.addTabulatedFunction("skew", mm.Discrete2DFunction(3, 2, [1, 2, 3, 4, 5, 6]))
+    _over_pairs(force, method).setCutoffDistance(cutoff)
+    return force
 
 
 def gb(method=0):

@@ -17,8 +17,10 @@ from torch import Tensor
 
 from ..io import MolecularSystem, read_frames
 from ..io.atomic import atomic_writer
+from ..io.convert import compile_generic
 from ..io.files import blame
 from ..terms import PME, Nonbonded, ReactionField
+from ..terms.custom import compile_expressions
 from ..terms.electrostatics import Ewald
 from ..terms.solved import InducedTerm
 from ..terms.solvent import GeneralizedBorn
@@ -49,6 +51,10 @@ def run(arguments: argparse.Namespace) -> None:
     if targets := [path for path in (arguments.output, arguments.forces) if path]:
         check_targets(targets, inputs.files_read(arguments) + ([trajectory] if trajectory else []))
     system, routes, added = inputs.load_system(arguments, trajectory)
+    if arguments.compile_expressions and routes:
+        compile_generic(system.model, routes)
+    elif arguments.compile_expressions:
+        compile_expressions(system.model)
 
     with ExitStack() as stack:
         output = arguments.output

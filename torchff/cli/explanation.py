@@ -18,10 +18,11 @@ def rows(model: Model, routes: list[Route] | None) -> list[dict[str, Any]]:
     if routes is None:
         paths = ("generic" if hasattr(term, "expression") else "native" for term in terms.values())
         steps = [(None, path, name) for path, name in zip(paths, terms, strict=True)]
+    compiled = [name for name, term in terms.items() if getattr(term, "is_compiled", False)]
     return [
         {
             "force": force,
-            "path": path,
+            "path": "compiled" if name in compiled else path,
             "term": name,
             "class": name and type(terms[name]).__name__,
             "expression": str(terms[str(name)].expression) if path == "generic" else None,

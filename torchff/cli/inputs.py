@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = add_system_arguments(parser).add_argument
     add("--constraints", choices=CONSTRAINTS, help="bonds that are fixed, and add no energy")
     add("--rigid-water", action="store_true", default=None, help="water adds no bonded energy")
-    add_computation_arguments(parser)
+    add_compile_argument(add_computation_arguments(parser))
 
 
 def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -109,11 +109,24 @@ def add_system_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     return group
 
 
-def add_computation_arguments(parser: argparse.ArgumentParser, precision: str = "single") -> None:
-    add = parser.add_argument_group("computation").add_argument
+def add_computation_arguments(
+    parser: argparse.ArgumentParser, precision: str = "single"
+) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("computation")
+    add = group.add_argument
     add("--precision", choices=_PRECISIONS, default=precision, help=f"default: {precision}")
     add("--device", type=_device, default="cpu", help="such as cuda, cuda:1 or mps (default: cpu)")
     add("--threads", type=_thread_count, metavar="N", help="default: PyTorch's choice")
+    return group
+
+
+def add_compile_argument(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--compile-expressions",
+        action="store_true",
+        default=None,
+        help="give custom forces native kernels (needs a C++ compiler)",
+    )
 
 
 def set_up(device: torch.device | str, threads: int | None) -> None:

@@ -33,6 +33,7 @@ class Formula(nn.Module):
     _ranges: list[list[tuple[float, float]]]
     _periodic: list[bool]
     _VECTORS: tuple[str, ...] = ()
+    __jit_ignored_attributes__ = ("lowered",)
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class Formula(nn.Module):
         functions = functions or {}
         self.inputs = list(inputs)
         check_names(root, self.inputs)
-        root = lower(root, functions, self._VECTORS)
+        self.lowered = root = lower(root, functions, self._VECTORS)
         needed = names(root)
         self.used = [name in needed for name in self.inputs]
         self._steps, self._slots, self._result = _schedule(root, self.inputs, list(functions))

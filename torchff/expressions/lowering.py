@@ -38,7 +38,7 @@ _ON_NUMBERS: dict[str, Callable[..., float]] = {
 
 # A value or a derivative of these can be infinite or NaN, at finite arguments.
 _SINGULAR = {"/", "^", "sqrt", "exp", "log", "asin", "acos", "atan2", "sinh", "cosh"}
-_FLAT = {">=", "<", "==", "!=", "floor", "ceil"}  # pass on no derivative
+FLAT = {">=", "<", "==", "!=", "floor", "ceil"}  # pass on no derivative
 
 _ZERO, _ONE = Number(0), Number(1)
 
@@ -57,16 +57,16 @@ def lower(root: Node, tables: Collection[str] = (), vectors: Collection[str] = (
         is_table = isinstance(node, Call) and node.function in tables
         return Call(TABLE + node.function, node.arguments) if is_table else node  # type: ignore[attr-defined]
 
-    return rewrite(rewrite(rewrite(root, mark), _simplify), _Guards(vectors))
+    return rewrite(rewrite(rewrite(root, mark), simplify), _Guards(vectors))
 
 
-def _simplify(node: Node) -> Node:
+def simplify(node: Node) -> Node:
     if not isinstance(node, Call):
         return node
     function, arguments = node.function, node.arguments
     if function in _DEFINED:
         template = _DEFINED[function]
-        return rewrite(template, lambda n: arguments[0] if isinstance(n, Name) else _simplify(n))
+        return rewrite(template, lambda n: arguments[0] if isinstance(n, Name) else simplify(n))
     values = [each.value for each in arguments if isinstance(each, Number)]
     if function in _ON_NUMBERS and len(values) == len(arguments):
         with np.errstate(all="ignore"):
@@ -147,7 +147,7 @@ class _Guards:
             function = node.function if isinstance(node, Call) else ""
             if self.singular[node] or function in self.vectors:
                 new[node] = Call(function, (new[each] for each in node.arguments))
-            elif isinstance(node, Number) or function in _FLAT or function == "real":
+            elif isinstance(node, Number) or function in FLAT or function == "real":
                 new[node] = node
             else:
                 new[node] = _call(guard, condition, node)
@@ -157,7 +157,7 @@ class _Guards:
         return new[branch]
 
     def is_singular(self, node: Node) -> bool:
-        if not isinstance(node, Call) or node.function in _FLAT:
+        if not isinstance(node, Call) or node.function in FLAT:
             return False
         by_number = node.function == "/" and isinstance(node.arguments[1], Number)
         if node.function in _SINGULAR and not (by_number and node.arguments[1] is not _ZERO):

@@ -80,13 +80,16 @@ def _basis(t: Tensor) -> Tensor:
 
 
 def look_up(values: Tensor, arguments: list[Tensor]) -> Tensor:
-    """Halves are rounded up, and an index beyond the table is that of its edge."""
     index = torch.zeros((), dtype=torch.int64, device=values.device)
     for axis, x in enumerate(arguments):
         size = values.shape[axis]
-        nearest = (x.detach() + 0.5).clamp(0, size - 1).nan_to_num()
-        index = index * size + nearest.long()
+        index = index * size + nearest_index(x, size)
     return _take(values, index)
+
+
+def nearest_index(x: Tensor, size: int) -> Tensor:
+    """Halves are rounded up, and an index beyond the table is that of its edge."""
+    return (x.detach() + 0.5).clamp(0, size - 1).nan_to_num().long()
 
 
 def _take(table: Tensor, index: Tensor) -> Tensor:

@@ -135,6 +135,21 @@ def rewrite(root: Node, rule: Callable[[Node], Node]) -> Node:
     return new[root]
 
 
+def replace(root: Node, parts: Mapping[Node, Node]) -> Node:
+    """Replaces whole subexpressions. Of two that are nested, the outer one counts."""
+    new = dict(parts)
+    for node in walk(root, known=parts):
+        arguments = [new[each] for each in node.arguments]
+        new[node] = Call(node.function, arguments) if isinstance(node, Call) else node
+    return new[root]
+
+
+def outermost(root: Node, parts: Container[Node]) -> list[Node]:
+    """The `parts` that `replace` would reach, in the order of their first use."""
+    reached = [each for node in walk(root, known=parts) for each in node.arguments]
+    return [node for node in dict.fromkeys([*reached, root]) if node in parts]
+
+
 def substitute(root: Node, values: Mapping[str, Node]) -> Node:
     """Replaces the variables that `values` names."""
     return rewrite(root, lambda n: values.get(n.name, n) if isinstance(n, Name) else n)

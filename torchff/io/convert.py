@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from ..model import Model
-from ..terms import ScaledPairs, Term, arrays
+from ..terms import CustomTerm, ScaledPairs, Term, arrays
+from ..terms.custom.compiling import compile_term
 from .converters import CONVERTERS, WITHOUT_ENERGY, custom
 from .converters.base import Conversion
 from .converters.fusing import fuse
@@ -39,14 +40,31 @@ class Converted(NamedTuple):
 
 
 def from_openmm(
-    system: Any, dtype: torch.dtype = torch.float32, device: torch.device | str = "cpu"
+    system: Any,
+    dtype: torch.dtype = torch.float32,
+    device: torch.device | str = "cpu",
+    *,
+    compile_expressions: bool = False,
 ) -> Model:
     """A model with the energy, masses, constraints and virtual sites of an `openmm.System`.
 
     The terms have names like "bond", "angle", "torsion" and "nonbonded"; a second of one kind
     becomes "bond_2", and so on. A ValueError names everything that torchff cannot reproduce.
+
+    With `compile_expressions`, a custom force that matches no built-in kernel gets one of its own,
+    as from `torchff.compile_expressions`, or else a warning that says why not.
     """
-    return convert_system(system, dtype).model.to(device)
+    model, routes = convert_system(system, dtype)
+    if compile_expressions:
+        compile_generic(model, routes)
+    return model.to(device)
+
+
+def compile_generic(model: Model, routes: list[Route]) -> None:
+    """As `compile_expressions`, but its warnings name OpenMM's forces."""
+    for force, _, name in routes:
+        if name and isinstance(term := model.terms[name], CustomTerm):
+            compile_term(term, f"{force}, the term {name},")
 
 
 def explain(system: Any) -> list[Route]:

@@ -12,7 +12,7 @@ import torch
 
 from ..terms import arrays
 from . import files
-from .convert import Route, convert_system
+from .convert import Route, compile_generic, convert_system
 from .files import FilePath
 from .options import PERIODIC_METHODS, Options
 from .source import Source
@@ -47,6 +47,7 @@ def load(
     box: float | arrays.Array | None = None,
     include_dirs: FilePath | Sequence[FilePath] = (),
     defines: str | Sequence[str] | Mapping[str, object] = (),
+    compile_expressions: bool = False,
     dtype: torch.dtype = torch.float32,
     device: torch.device | str = "cpu",
 ) -> MolecularSystem:
@@ -69,6 +70,8 @@ def load(
     and any key file beside it. It takes `polarization` ("mutual", "direct" or "extrapolated"), the
     `polarization_tolerance` of mutual dipoles (1e-5 debye), and a `vdw_cutoff` (`cutoff` if that is
     given, or else 0.9). Its `cutoff` is 0.7 and its `tolerance` 1e-4.
+
+    `compile_expressions` gives custom forces native kernels, as in `from_openmm`.
     """
     options = Options(
         nonbonded=nonbonded,
@@ -91,7 +94,10 @@ def load(
     dtype = arrays.choose_dtype(dtype)
     forcefield = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
     source = open_source([Path(path) for path in paths], forcefield, options)
-    return build_system(source, options, ", ".join(map(str, paths)), dtype, device).system
+    system, routes = build_system(source, options, ", ".join(map(str, paths)), dtype, device)
+    if compile_expressions:
+        compile_generic(system.model, routes)
+    return system
 
 
 def open_source(paths: list[Path], forcefield: Sequence[FilePath], options: Options) -> Source:

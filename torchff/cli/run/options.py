@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_preparation(parser.add_argument_group("preparing a PDB or mmCIF structure").add_argument)
     _add_dynamics(parser.add_argument_group("dynamics").add_argument)
     _add_output(parser.add_argument_group("output").add_argument)
-    inputs.add_computation_arguments(parser)
+    inputs.add_compile_argument(inputs.add_computation_arguments(parser))
     parser.set_defaults(precision=None, device=None)
 
 

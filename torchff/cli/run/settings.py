@@ -19,7 +19,7 @@ _INTERVALS = {"report_interval": (1.0, 100), "trajectory_interval": (10.0, 10)}
 _IN_STEPS = ("time", *_INTERVALS)
 _CHANGEABLE = ("time", "report_interval", "checkpoint_interval", "plot", "device", "threads")
 _INHERITED = (
-    *("timestep", "inner_steps", "fast_terms"),
+    *("timestep", "inner_steps", "fast_terms", "compile_expressions"),
     *("ensemble", "temperature", "friction", "pressure", "semi_isotropic"),
 )
 
@@ -50,6 +50,7 @@ class Settings:
     plot: bool = False
     device: str = "cpu"
     threads: int | None = None
+    compile_expressions: bool = False
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Settings:

@@ -20,6 +20,7 @@ from ...io.files import blame
 from ...io.saving.container import Tensors
 from ...md import LangevinMiddle, MonteCarloBarostat, Simulation, VelocityVerlet, checkpoint, kinds
 from ...terms import PositionRestraints
+from ...terms.custom import compile_expressions
 from .. import inputs
 from .folder import RunFolder
 from .settings import Settings
@@ -166,6 +167,8 @@ def _restrained(system: MolecularSystem, settings: Settings) -> MolecularSystem:
 def _simulation(
     system: MolecularSystem, settings: Settings, velocities: Tensor | None = None
 ) -> Simulation:
+    if settings.compile_expressions:  # here, since a saved model comes back without its kernels
+        compile_expressions(system.model)
     is_nve, is_npt = settings.ensemble == "nve", settings.ensemble == "npt"
     barostat = MonteCarloBarostat(settings.pressure, semi_isotropic=settings.semi_isotropic)
     steps: dict[str, Any] = {"inner_steps": settings.inner_steps, "fast_terms": settings.fast_terms}

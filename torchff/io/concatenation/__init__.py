@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...model import Model
-from ...terms import GlobalParameters, ParameterTypes, Term
+from ...terms import CustomTerm, GlobalParameters, ParameterTypes, Term
 from ...terms.pairs import PairTerm
 from ..saving.kinds import KINDS, kind_name, within
 from .arrays import join_arrays
@@ -82,6 +82,9 @@ class _Joiner:
         if name == "Model":
             given["terms"] = self._children(cast(dict[int, Model], terms))
         joined = kind.build(**given, dtype=self.dtype)
+        if isinstance(joined, CustomTerm):  # they agree in all that a kernel depends on
+            kernels = (cast(CustomTerm, term)._kernel for term in terms.values())
+            joined._kernel = next(filter(None, kernels), None)
         for each in (each for each in kind.parameters if each in given):
             parameter = joined.get_parameter(each)
             sources = (getattr(term, each) for term in terms.values())

@@ -3,6 +3,7 @@
 from ...expressions.tabulated import TabulatedFunction
 from .base import CustomTerm
 from .centroid import CustomCentroidBond
+from .compiling import compile_expressions
 from .hbond import CustomHbond
 from .listed import CustomAngle, CustomBond, CustomCompoundBond, CustomExternal, CustomTorsion
 from .many_particle import CustomManyParticle
@@ -22,4 +23,5 @@ __all__ = [
     "CustomTerm",
     "CustomTorsion",
     "TabulatedFunction",
+    "compile_expressions",
 ]

@@ -1,7 +1,7 @@
 """What the terms that evaluate an expression share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ from ..global_parameters import GlobalParameters, NamedParameters
 from ..inputs import shape_text
 from ..systems import Interactions, Systems
 from .contents import Tables, check_distinct, kept_or_copied
+
+if TYPE_CHECKING:
+    from .native.kernel import Kernel
 
 Parameters = Mapping[str, Array] | None
 Globals = Mapping[str, float | Tensor] | GlobalParameters | None
@@ -40,9 +43,17 @@ class CustomTerm(Term):
 
     A subclass divides its work into `_parts`, each a list of tensors that need no gradient, and
     gives the `_energy` of one. Forces then need the graph of only one part at a time.
+    After `compile_expressions`, a kernel takes their place.
     """
 
+    __jit_ignored_attributes__ = (*Term.__jit_ignored_attributes__, "_kernel")  # type: ignore[assignment]
+    __jit_unused_properties__ = ("is_compiled",)
     _plain_sum = False
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether `compile_expressions` has given it a native kernel."""
+        return self._kernel is not None
 
     def _hold(
         self,
@@ -59,6 +70,7 @@ class CustomTerm(Term):
         tables = [getattr(each, "values", ()) for each in functions.values()]
         dtype = arrays.choose_dtype(dtype, *per_item.values(), *globals.values(), *tables)
         self.expression = expression
+        self._kernel: Kernel | None = None
         self.per_item = NamedParameters(
             {name: kept_or_copied(name, v, count, dtype=dtype) for name, v in per_item.items()}
         )
@@ -90,6 +102,9 @@ class CustomTerm(Term):
     ) -> list[Tensor]:
         box = self.own_box(box)
         values = self._values()
+        if not torch.jit.is_scripting():  # noqa: SIM102, since a script must run without the kernel
+            if self._kernel is not None and self._kernel.serves(self, coords):
+                return self._kernel.evaluate(self, coords, box, gradient, offsets, values)
         total: list[Tensor] = []
         for part in self._parts(coords, box, offsets):
             if not gradient:

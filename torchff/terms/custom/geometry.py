@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...expressions.evaluate import Formula
-from ...expressions.tree import Call, Name, Node, rewrite
+from ...expressions.tree import Call, Name, Node, Number, rewrite
 from ...reference.geometry import combine, length
 
 # How many points each takes.
@@ -23,7 +23,8 @@ def position(place: int) -> str:
 def measure(kind: str, points: list[Node]) -> Node:
     links = [Call("@link", pair) for pair in pairwise(points)]
     if kind == "distance":
-        return Call("sqrt", [Call("@square", links)])
+        # Not "sqrt", which a table may be called.
+        return Call("^", [Call("@square", links), Number(0.5)])
     return Call("@" + kind, links)
 
 

@@ -1,0 +1,1 @@
+"""Native kernels for custom terms, compiled from their parsed expressions."""
