@@ -65,6 +65,13 @@ def test_a_plain_function_in_open_space_and_float32():
     assert not coords.requires_grad
 
 
+def test_a_gradient_that_cancels_to_zero_is_no_failure():
+    """No bond crosses the box until the atoms move by lattice vectors."""
+    inside = {"box": 20 * make_system().box}
+    arguments = CASE["harmonic_bond"].arguments("open", rows=9) | inside
+    assert "lattice" in check_operator(ops.harmonic_bond_energy, arguments)
+
+
 class Square(torch.autograd.Function):
     """x², whose rule for one mode is too large by SMALL."""
 

@@ -92,7 +92,7 @@ STARTS = {
         "-depth * torch.exp(torch.cos(psi - psi0) - 1)",
     ),
     "vectors": _Start(
-        "three atoms, from the vectors that join each to the next: here a spring between the ends",
+        "three atoms, from the vectors along their chain: here a spring between its ends",
         3,
         ("a", "b"),
         "*coords.diff(dim=0)",

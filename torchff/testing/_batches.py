@@ -80,6 +80,6 @@ def check_batch(sample: Sample) -> None:
     for name in sample.index_tables:
         joined.arguments[name] = torch.cat([renumbered(sample.arguments[name], n) for n in numbers])
 
-    tolerance, least = sample.slack * EXACT_TOLERANCE, 0.1 * sample.variation
+    tolerance, least = sample.slack * EXACT_TOLERANCE, sample.least["energy"]
     for batch in (frames, joined):
         assert_same_as_loop(sample.energy, batch, tolerance, least_energy=least)

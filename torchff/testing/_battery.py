@@ -35,7 +35,7 @@ def _against_reference(sample: Sample, dtype: torch.dtype) -> None:
     results = evaluate(sample.energy, arguments)
     require(results["energy"].dtype == dtype, f"the energy is {results['energy'].dtype}")
     expected = evaluate(reference, in_precision(arguments, torch.float64))
-    assert_agree(results, expected, sample.slack * TOLERANCE[dtype], 0.1 * sample.variation)
+    assert_agree(results, expected, sample.slack * TOLERANCE[dtype], sample.least)
 
 
 def _gradcheck(sample: Sample) -> None:

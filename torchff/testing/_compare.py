@@ -66,11 +66,9 @@ def assert_agree(
     actual: Mapping[str, Tensor],
     expected: Mapping[str, Any],
     tolerance: float,
-    least_energy: float = 0.0,
+    least: Mapping[str, float] | None = None,
 ) -> None:
     """Compares each entry that `expected` has."""
     for name, value in expected.items():
-        if name == "energy":
-            assert_near(actual[name], value, tolerance, name, least_energy)
-        else:
-            assert_near(actual[name], value, tolerance, f"gradient for {name}")
+        label = name if name == "energy" else f"gradient for {name}"
+        assert_near(actual[name], value, tolerance, label, (least or {}).get(name, 0.0))

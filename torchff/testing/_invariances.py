@@ -59,7 +59,8 @@ def check_lattice(sample: Sample) -> None:
 def check_strain(sample: Sample) -> None:
     """The virial from the gradients for the box and the atoms, against a strain of both."""
     arguments = sample.arguments
-    virial = sum(arguments[name].T @ sample.results[name] for name in ("coords", "box"))
+    gradients = sample.results
+    virial = arguments["coords"].T @ gradients["coords"] + arguments["box"].T @ gradients["box"]
     identity = torch.eye(3, dtype=torch.float64, device=virial.device)
 
     def energy(strain: Tensor) -> Tensor:
@@ -89,4 +90,4 @@ def check_flat(sample: Sample) -> None:
         return connected(energies.sum(), given)
 
     expected = evaluate(pair_by_pair, sample.arguments)
-    assert_agree(sample.results, expected, sample.slack * EXACT_TOLERANCE, 0.1 * sample.variation)
+    assert_agree(sample.results, expected, sample.slack * EXACT_TOLERANCE, sample.least)

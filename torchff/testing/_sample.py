@@ -87,6 +87,12 @@ class Sample:
         return Line(self.energy, self.arguments, np.random.default_rng(0)).variation()
 
     @cached_property
+    def least(self) -> dict[str, float]:
+        """For the results that are sums which may cancel. That for the box is one of forces."""
+        force = self.results["coords"].abs().max().item() if self.has("coords") else 0.0
+        return {"energy": 0.1 * self.variation, "box": force}
+
+    @cached_property
     def line(self) -> Line:
         """In units that make the energy and each argument about 1, because the tolerances of
         gradcheck are absolute."""
@@ -102,7 +108,7 @@ class Sample:
     def assert_unchanged_by(self, change: Callable[[Arguments], Arguments]) -> None:
         """Autograd goes back through `change`, so the gradients must stay as well."""
         changed = evaluate(lambda **given: self.energy(**given | change(given)), self.arguments)
-        assert_agree(changed, self.results, self.slack * EXACT_TOLERANCE, 0.1 * self.variation)
+        assert_agree(changed, self.results, self.slack * EXACT_TOLERANCE, self.least)
 
     @cached_property
     def index_tables(self) -> list[str]:
