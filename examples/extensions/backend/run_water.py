@@ -8,6 +8,7 @@ import torchff
 
 def main() -> None:
     model, coords, box, _ = torchff.water_box(1)
+    assert box is not None
     torch.manual_seed(0)
     coords = coords + 0.005 * torch.randn_like(coords)  # so that the bonds pull
     expected_energy, expected_forces = model.energy_and_forces(coords, box)

@@ -38,7 +38,7 @@ class ToyTensor(Tensor):
         return self.memory.tolist()
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if operator.namespace == "aten":

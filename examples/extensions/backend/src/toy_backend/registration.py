@@ -4,6 +4,7 @@ torchff's rules for autograd, vmap and torch.compile sit above the device's key,
 """
 
 from collections import Counter
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,7 +35,7 @@ def energy_and_gradients(
 ) -> list[Tensor]:
     tensors = coords, pairs, b0, k, box
     if offsets is None and all(each is None or _is_readable(each) for each in tensors):
-        arrays = [None if each is None else as_array(each) for each in tensors]
+        arrays: list[Any] = [None if each is None else as_array(each) for each in tensors]
         if bonds.can_run(wanted, *arrays):
             calls["kernel"] += 1
             return [from_array(each) for each in bonds.energy_and_gradients(wanted, *arrays)]
@@ -47,7 +48,7 @@ def _is_readable(tensor: Tensor) -> bool:
     return tensor.device == DEVICE and tensor.dtype in (torch.float32, torch.int64)
 
 
-def energy(keys: torch.DispatchKeySet, *arguments: Tensor | None) -> Tensor:
+def energy(keys: torch.DispatchKeySet, *arguments: Any) -> Tensor:
     return energy_and_gradients(keys, 0, *arguments)[0]
 
 

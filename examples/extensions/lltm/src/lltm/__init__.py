@@ -1,11 +1,13 @@
 """An LLTM cell: an LSTM with no forget gate, and an ELU in place of the candidate's tanh."""
 
+import importlib
+
 import torch
 from torch import Tensor, nn
 
-from . import _native  # noqa: F401, since importing registers torch.ops.lltm
-
 __all__ = ["LLTMCell", "native_cell", "plain_cell"]
+
+importlib.import_module("lltm._native")  # which registers torch.ops.lltm
 
 State = tuple[Tensor, Tensor]
 
