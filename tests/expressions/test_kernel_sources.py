@@ -116,6 +116,19 @@ def test_what_is_costly_and_the_same_for_many_pairs_is_done_first():
     assert not re.search("erf|tanh", text)
 
 
+@pytest.mark.parametrize(
+    ("text", "sources"),
+    [
+        ("a1*a2/r^(b2+b1)", ("product", "mean")),
+        ("a1*b2/r", ("atom", "atom", "atom")),
+        ("a1*a2/r+a1", ("atom", "product", "atom")),
+        ("1/r", ("atom",)),
+    ],
+)
+def test_only_values_that_are_not_combined_need_the_order(text, sources):
+    assert sorted(plan_kernel(pairs(text)).program.sources) == sorted(sources)
+
+
 def test_a_branch_is_not_evaluated_first():
     """PyTorch would give log(0) a gradient of zero times infinity."""
     assert "log(" in source(pairs("select(step(r-9), log(a1)*log(a2), r)"))

@@ -18,9 +18,8 @@ from ..base import CustomTerm, Values
 from ..geometry import GeometricFormula
 from .source import STRUCT, Program
 
-# A compiler's time grows faster than the formula, and the drivers unroll a loop over the numbers.
-MAX_OPERATIONS = 1000
-MAX_NUMBERS = 32
+MAX_OPERATIONS = 500  # a compiler's time grows faster than the formula
+MAX_NUMBERS = 32  # as in the kit
 
 
 class NotCompiled(Exception):

@@ -23,6 +23,11 @@ def number(place: int) -> Node:
     return Name(f"number {place}")
 
 
+def width(source: str) -> int:
+    """How many numbers a parameter gives. One that is not combined gives a pair two."""
+    return 2 if source in ("atom", "ordered") else 1
+
+
 class Program(NamedTuple):
     """All that a kernel depends on. Its formula has none of the user's names."""
 
@@ -31,9 +36,7 @@ class Program(NamedTuple):
     links: int = 0  # none for a pair formula
 
     def numbers(self) -> list[Node]:
-        """A pair gets two from a parameter that is not combined."""
-        count = sum(2 if each in ("atom", "ordered") else 1 for each in self.sources)
-        return [number(k) for k in range(count)]
+        return [number(k) for k in range(sum(map(width, self.sources)))]
 
     def inputs(self) -> list[Node]:
         return [*([link(k) for k in range(self.links)] or [DISTANCE]), *self.numbers()]
