@@ -130,6 +130,12 @@ def test_bad_input_is_refused(name, spoil):
         ops.harmonic_bond_energy(**arguments | {name: spoil(arguments[name])})
 
 
+def test_the_random_state_can_still_be_saved():
+    with torch.random.fork_rng(device_type=DEVICE.type):
+        first = torch.rand(3)
+    assert torch.equal(torch.rand(3), first)
+
+
 def test_the_script_on_water(capsys):
     runpy.run_path(str(Path(__file__).parents[1] / "run_water.py"), run_name="__main__")
     output = capsys.readouterr().out

@@ -17,6 +17,11 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 _setup_privateuseone_for_python_backend("toy")
 DEVICE, KEY = torch.device("toy:0"), "PrivateUse1"
 
+# PyTorch saves the random state of whatever accelerator there is. This one's is the host's.
+_module: Any = torch.get_device_module(DEVICE)
+_module.get_rng_state = lambda device=None: torch.get_rng_state()
+_module.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
+
 
 class ToyTensor(Tensor):
     memory: Tensor

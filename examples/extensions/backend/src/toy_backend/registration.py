@@ -1,6 +1,6 @@
 """Puts the kernel behind torchff's operator, for this device alone.
 
-torchff's rules for autograd, vmap and torch.compile sit above the device's key, so they stay.
+torchff's rules for autograd sit above the device's key, so they stay.
 """
 
 from collections import Counter
