@@ -25,7 +25,7 @@ TORCHFF_INLINE N energy(N r, N A, N B, N C) {
 """
 A, B = [[3e5, 2e3], [2e3, 4e2]], [[38.0, 36.0], [36.0, 35.0]]
 C6 = [[2.6e-3, 4e-4], [4e-4, 1e-4]]
-CUTOFF, COPIES, CALLS, ROUNDS = 0.9, 2, 5, 9
+CUTOFF, CALLS, ROUNDS = 0.9, 3, 20
 
 
 def compiled(folder: Path) -> torchff.extend.Extension:
@@ -54,9 +54,7 @@ def tasks(term: torchff.Term, box: torch.Tensor) -> dict[str, Callable[[torch.Te
 def race(extension: torchff.extend.Extension, dtype: torch.dtype) -> None:
     model, coords, box, _ = torchff.water_box(dtype=dtype)
     assert box is not None
-    steps = torch.cartesian_prod(*[torch.arange(COPIES, dtype=dtype)] * 3)
-    coords, box = (coords + (steps @ box)[:, None]).flatten(0, 1), COPIES * box
-    types = (model.masses < 2).long().repeat(len(steps))
+    types = (model.masses < 2).long()
     own = tasks(extension.term(types, A=A, B=B, C=C6, cutoff=CUTOFF, dtype=dtype), box)
     built_in = tasks(torchff.TangToennies(types, C6, B, cutoff=CUTOFF, dtype=dtype), box)
     for name in own:

@@ -13,12 +13,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from ..ops.backend import backends
 from . import cache, diagnostics, sources, toolchain
 from .description import Description
 from .toolchain import CSRC, CompileError
 
 # Without these, a compiler only warns of code that would give wrong numbers.
 _STRICT, _NVCC_STRICT = "-Werror=return-type", "-Werror=cross-execution-space-call"
+# Otherwise GCC copies a number through memory once its tangents fill a few registers.
+_GCC_KEEPS_REGISTERS = "--param=sra-max-scalarization-size-Ospeed=65536"
 
 
 class _Piece(NamedTuple):
@@ -32,7 +35,7 @@ class _Piece(NamedTuple):
 
 
 class Build:
-    """Making one compiles nothing. `operator` and `library` are named for all that they depend on."""
+    """Making one compiles nothing. `operator` and `library` are named for all their inputs."""
 
     def __init__(self, term: Description, header: Path, level: str, verbose: bool) -> None:
         if not (CSRC / "common" / "kit").is_dir():
@@ -45,15 +48,18 @@ class Build:
         self._common += _words("CXXFLAGS")
         isa = level if level in toolchain.X86_INSTRUCTION_SETS else "baseline"
         self._cpu = [*self._common, f"-DTORCHFF_ISA={isa}", *toolchain.X86_INSTRUCTION_SETS[isa]]
+        version = toolchain.ask(*self._compiler, "--version")
+        self._cpu += [] if "clang" in version else [_GCC_KEEPS_REGISTERS]
         self._link = [*toolchain.torch_link_words(stays_here=True), *_words("LDFLAGS")]
         self._cuda: list[str] = []
-        if nvcc := toolchain.find_nvcc():
+        # A term's CUDA kernels rely on torchff's own, for lists and for reports of bad input.
+        useful = "cuda" in backends() or os.environ.get("TORCHFF_CUDA")
+        if nvcc := toolchain.find_nvcc() if useful else None:
             self._cuda = [*toolchain.nvcc_words(nvcc), _NVCC_STRICT, *includes]
             self._link += toolchain.cuda_link_words(nvcc)
         self.devices = ("cpu", "cuda") if nvcc else ("cpu",)
 
         files = sorted(path for path in (CSRC / "common").rglob("*") if path.is_file())
-        version = toolchain.ask(*self._compiler, "--version")
         shared = cache.digest(version, self._common, [path.read_bytes() for path in files])
         self._runtime = cache.folder() / f"runtime_{shared}.o"
         self._log = cache.folder() / f"{term.name}_{cache.digest(header, term)}.log"

@@ -14,7 +14,7 @@ _PLACE = re.compile(r"(?P<file>\S.*?)(?::(?P<line>\d+)(?::(?P<column>\d+))?|\((?
 _ERROR = re.compile(r"(?:fatal |catastrophic )?error(?: #[\d\-D]+)?: (.*)")
 _MOST_ERRORS, _MOST_CHARACTERS = 3, 300
 _PLAIN_NAMES = [
-    (r"torchff::\w+::(kit::)?|(?<![\w:])kit::", ""),
+    (r"(::)?torchff::\w+::(kit::)?|(?<![\w:])kit::", ""),
     (r"\bNumber<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "N"),
     (r"\bCondition<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "comparison"),
     (r" \{aka '[^']*'\}| \(aka '[^']*'\)", ""),
@@ -36,11 +36,12 @@ def summary(output: str, term: Description, header: Path, ours: list[Path]) -> s
         text = error.text
         for pattern, plain in _PLAIN_NAMES:
             text = re.sub(pattern, plain, text)
-        text = text[:_MOST_CHARACTERS] + _hint(text, term, place is not None)
+        quoted = "" if place is None else _quoted(place)
+        text = text[:_MOST_CHARACTERS] + _hint(text, quoted, term)
         if place is None:
             found.setdefault(None, f"{header}: {text}")
         else:
-            found.setdefault(place[:2], f"{place.file}:{place.line}: {text}{_quoted(place)}")
+            found.setdefault(place[:2], f"{place.file}:{place.line}: {text}{quoted}")
     if len(found) > 1:  # those in torchff's own lines follow from the user's
         found.pop(None, None)
     last_lines = [line[:_MOST_CHARACTERS] for line in output.strip().splitlines()[-5:]]
@@ -81,14 +82,16 @@ def _quoted(place: _Note) -> str:
     return f"\n    {line}" + (f"\n    {'^':>{place.column}}" if place.column else "")
 
 
-def _hint(text: str, term: Description, in_users_line: bool) -> str:
-    if not in_users_line and term.formula is None and re.search(r"\benergy\b", text):
-        return f". It must define\n    template <class N> TORCHFF_INLINE N {_signature(term)}"
-    if re.search(r"operator\^|invalid operands.*\^", text):
-        return ". Write a power as pow(x, n)"
+def _hint(text: str, line: str, term: Description) -> str:
     if "__host__" in text:
         return ". Mark each function TORCHFF_INLINE"
-    if in_users_line and re.search(
+    if not line and term.formula is None and re.search(r"\benergy\b", text):
+        return f". It must define\n    template <class N> TORCHFF_INLINE N {_signature(term)}"
+    if "std::" in line and "no matching function" in text:
+        return ". Call it without std::"
+    if re.search(r"operator\^|invalid operands", text) and re.search(r"\S *\^ *\S", line):
+        return ". Write a power as pow(x, n)"
+    if line and re.search(
         r"(convert|conversion from) '(const )?N' to '(const )?(double|float)", text
     ):
         return ". Give the type N to whatever depends on the arguments"

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..ops import _rules
-from ..ops.backend import simd_level
+from ..ops.backend import backends, simd_level
 from ..terms import Term
 from . import cache, references, terms
 from .building import Build
@@ -120,6 +120,8 @@ def load(
         if build.operator not in _LOADED:
             _open(build.library)
             _register(build.operator, term)
+            if "cuda" in backends() and "cuda" not in build.devices:
+                _refuse_cuda(build.operator, term)
         if reference is not None:
             _REFERENCES[build.operator] = reference
         known = _LOADED.get(build.operator)
@@ -129,7 +131,7 @@ def load(
 
 
 def load_source(text: str, *, name: str, **options: Any) -> Extension:
-    """`load` for a header that a program has written. The cache keeps it, for errors to point to."""
+    """`load` for a header that a program has written. The cache keeps it, for errors to cite."""
     return load(cache.keep_text(f"source_{cache.digest(text)}.h", text), name=name, **options)
 
 
@@ -151,3 +153,16 @@ def _register(operator: str, term: Description) -> None:
     _rules.register_energy(
         operator, reference, tables=term.tables, per_atom=per_atom, per_row=per_row
     )
+
+
+def _refuse_cuda(operator: str, term: Description) -> None:
+    """The error for other operators would blame torchff's own build."""
+
+    def refuse(*_: Any) -> None:
+        raise RuntimeError(
+            f"the term {term.name} was compiled for the CPU only, but got CUDA tensors: start again"
+            " with nvcc on the PATH or under CUDA_HOME, and TORCHFF_CUDA=1"
+        )
+
+    for form in ("{}", "{}_and_gradients", "{}_tangents", "_{}_add_gradient"):
+        _rules._library.impl(form.format(operator), refuse, "CUDA")

@@ -81,8 +81,10 @@ struct Number {
     return {a.value * b.value, a.tangents * b.value + b.tangents * a.value};
   }
   friend TORCHFF_INLINE X operator/(const X& a, const X& b) {
-    const N ratio = quotient(a.value, b.value);
-    return {ratio, (a.tangents + b.tangents * -ratio) * (N(1) / b.value)};
+    // A divisor that depends on the coordinate is rounded already, so one division will do.
+    const N inverse = N(1) / b.value;
+    const N ratio = b.tangents.has(0) ? a.value * inverse : quotient(a.value, b.value);
+    return {ratio, (a.tangents + b.tangents * -ratio) * inverse};
   }
   TORCHFF_INLINE X& operator+=(const X& other) { return *this = *this + other; }
   TORCHFF_INLINE X& operator-=(const X& other) { return *this = *this - other; }

@@ -16,7 +16,7 @@ struct Tangents {
   static_assert(K <= 64);
 
   uint64_t live;
-  N values[K > 0 ? K : 1];
+  N values[K];
 
   TORCHFF_INLINE bool has(int k) const { return live >> k & 1; }
   // The compiler drops an addition of minus zero, but not of plus zero.
@@ -53,6 +53,20 @@ struct Tangents {
   static TORCHFF_INLINE Tangents of(uint64_t live, const Get& get,
                                     std::integer_sequence<int, k...>) {
     return {live, {(live >> k & 1 ? get(k) : N{})...}};
+  }
+};
+
+// For formulas with derivatives of their own. It is empty, so that there is nothing to copy.
+template <class N>
+struct Tangents<N, 0> {
+  TORCHFF_INLINE bool has(int) const { return false; }
+  static TORCHFF_INLINE Tangents none() { return {}; }
+  TORCHFF_INLINE Tangents operator*(const N&) const { return {}; }
+  TORCHFF_INLINE Tangents operator-() const { return {}; }
+  TORCHFF_INLINE Tangents operator+(const Tangents&) const { return {}; }
+  template <class M>
+  static TORCHFF_INLINE Tangents chosen(const M&, const Tangents&, const Tangents&) {
+    return {};
   }
 };
 

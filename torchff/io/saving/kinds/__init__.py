@@ -29,6 +29,11 @@ def kind_name(term: Term) -> str:
             f"the module {term._class_name} is not a built-in term: leave it out, and add it to the"
             " result with `with_terms`"
         )
+    if type(term).__module__.startswith("torchff.extend."):
+        raise ValueError(
+            f"{term._class_name} is compiled from a header, and a model file holds no code: leave"
+            " it out, keep its state_dict, and add it to the result with `with_terms`"
+        )
     if type(term) not in _KIND_NAMES:
         raise ValueError(f"{type(term).__name__} is not a built-in term")
     name = _KIND_NAMES[type(term)]

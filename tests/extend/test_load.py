@@ -1,0 +1,168 @@
+"""The cache, and what `load` says of bad arguments and bad headers."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from extend.kit_systems import on_the_cpu
+
+from torchff.extend import CompileError, building, load
+from torchff.extend.description import describe
+from torchff.extend.loading import load_source
+
+pytestmark = on_the_cpu
+
+START = "template <class N>\nTORCHFF_INLINE N energy(N r, N k) {\n"
+SPRING = f'#include "power.h"\n{START}  return k * pow(r, kPower);\n}}\n'
+IN_ANOTHER_PROCESS = """
+import sys, torch, torchff
+torchff.extend.building.Build._make = None
+extension = torchff.extend.load(sys.argv[1], kind="bond", parameters=["k"])
+print(extension.term([[0, 1]], k=1.0)(torch.tensor([[0.0, 0, 0], [3, 0, 0]])).item())
+"""
+
+
+def energy_at_three(extension):
+    return extension.term([[0, 1]], k=1.0)(torch.tensor([[0.0, 0, 0], [3, 0, 0]])).item()
+
+
+@pytest.fixture
+def header(tmp_path):
+    folder = tmp_path / "my térms $1"
+    folder.mkdir()
+    (folder / "power.h").write_text("constexpr int kPower = 2;\n")
+    (folder / "spring.h").write_text(SPRING)
+    return folder / "spring.h"
+
+
+def test_a_term_is_compiled_once_and_again_after_an_edit(header, term_cache, monkeypatch):
+    builds, make = [], building.Build._make
+    monkeypatch.setattr(building.Build, "_make", lambda *args: builds.append(make(*args)))
+    monkeypatch.setenv("MAX_JOBS", "2")
+    with ThreadPoolExecutor(3) as pool:
+        (first,) = set(pool.map(lambda _: load(header, kind="bond", parameters=["k"]), range(3)))
+    assert len(builds) == 1 and first.library.parent == term_cache
+    command = [sys.executable, "-c", IN_ANOTHER_PROCESS, str(header)]
+    assert float(subprocess.check_output(command)) == 9
+
+    monkeypatch.setenv("MAX_JOBS", "1")
+    header.with_name("power.h").write_text("constexpr int kPower = 3;\n")
+    second = load(header, kind="bond", parameters=["k"])
+    assert (energy_at_three(first), energy_at_three(second)) == (9, 27)
+    assert not list(term_cache.glob("building-*"))
+
+
+def test_what_the_name_of_a_build_depends_on(header, tmp_path, monkeypatch):
+    def name(path=header, level="sse2", parameter="k"):
+        term = describe("spring", "bond", [parameter], None, None)
+        return building.Build(term, path, level, False).operator
+
+    plain = name()
+    assert name(shutil.copytree(header.parent, tmp_path / "elsewhere") / header.name) == plain
+    others = [name(parameter="c"), name(level="avx2")]
+    monkeypatch.setattr(building, "CSRC", shutil.copytree(building.CSRC, tmp_path / "csrc"))
+    others.append(name())
+    (building.CSRC / "common" / "pair.h").write_text("")
+    others.append(name())
+    monkeypatch.setenv("CXXFLAGS", "-O2")
+    assert len({plain, *others, name()}) == 6
+
+
+@pytest.mark.parametrize("mishap", ["interrupt", "edit", "damage"])
+def test_a_build_that_goes_wrong_is_not_used(mishap, header, tmp_path, monkeypatch):
+    run = building.Build._run
+
+    def pretend(build, command, work, given=""):
+        if "-o" not in command:
+            return run(build, command, work, given)
+        (work / command[-1]).write_text("half a file")
+        if mishap == "interrupt":
+            raise KeyboardInterrupt
+        if mishap == "edit":
+            header.with_name("power.h").write_text("constexpr int kPower = 5;\n")
+
+    monkeypatch.setenv("TORCHFF_CACHE", str(cache := tmp_path / "cache"))
+    monkeypatch.setattr(building.Build, "_run", pretend)
+    error, message = {
+        "interrupt": (KeyboardInterrupt, None),
+        "edit": (CompileError, "changed while it was compiled"),
+        "damage": (CompileError, r"\.so does not load .* delete it"),
+    }[mishap]
+    with pytest.raises(error, match=message):
+        load(header, kind="bond", parameters=["k"], name="unlucky")
+    assert not list(cache.glob("building-*"))
+    assert len(list(cache.glob("*.so"))) == (mishap == "damage")
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize(
+    ("body", "line", "message"),
+    [
+        ("  N x = k;\n  return x * rr;\n}", 4, "'rr'"),
+        ("  if (r < 1) return k;\n  return r;\n}", 3, "write select(r < x, a, b)"),
+        ("  double x = r;\n  return k * x;\n}", 3, "Give the type N"),
+        ("  return k * (r ^ 2);\n}", 3, "Write a power as pow(x, n)"),
+        ("  return k * std::exp(r);\n}", 3, "without std::"),
+        ("  k *= r;\n}", 4, "return"),
+        ('  return k;\n}\n#include "absent.h"', 5, "absent.h"),
+    ],
+)
+def test_an_error_leads_with_the_users_line(body, line, message, compiler, header, monkeypatch):
+    if shutil.which(compiler) is None:
+        pytest.skip(f"needs {compiler}")
+    monkeypatch.setenv("CXX", compiler)
+    monkeypatch.setenv("TORCHFF_CUDA", "0")
+    header.write_text(f"{START}{body}\n")
+    with pytest.raises(CompileError) as raised:
+        load(header, kind="pair", parameters=["k"])
+    first, quoted, *rest = str(raised.value).splitlines()
+    assert first.startswith(f"{header}:{line}: ") and message in first
+    assert quoted.strip() == header.read_text().splitlines()[line - 1].strip()
+    assert len(rest) <= 2 and "torchff::" not in first
+    assert str(raised.value.log) in rest[-1] and "error" in raised.value.log.read_text()
+
+
+@pytest.mark.parametrize("text", [f"{START}  return k;\n}}", ""])
+def test_a_wrong_signature_is_told_the_right_one(text):
+    with pytest.raises(CompileError, match=r"N energy\(N r, N k, N q1, N q2\)"):
+        load_source(text, name="short", kind="pair", parameters={"k": "table", "q": "atom"})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"name": 'a"); evil("'}, "name must be a letter and then"),
+        ({"formula": "A::B"}, "formula must be a letter"),
+        ({"kind": "dihedral"}, "kind must be one of pair, bond, angle, torsion, vectors"),
+        ({"kind": "vectors"}, "atoms must be from 2 to 12"),
+        ({"atoms": 3}, "atoms must be None or 2"),
+        ({"parameters": "k"}, "parameters must be a list of names"),
+        ({"parameters": []}, "from 1 to 32 numbers, got 0"),
+        ({"parameters": ["k", "k"]}, "got 'k' twice"),
+        ({"parameters": ["k\n"]}, "a parameter's name must be"),
+        ({"parameters": ["lambda"]}, "cannot be called 'lambda'"),
+        ({"parameters": ["box"]}, "cannot be called 'box'"),
+        ({"parameters": ["forward"]}, "cannot be called 'forward'"),
+        ({"parameters": {"k": "table"}}, "the source of k must be one of row, global"),
+        ({"reference": "k*r"}, "reference must be a function"),
+    ],
+)
+def test_bad_arguments(change, message, header):
+    with pytest.raises(ValueError, match=message):
+        load(header, **{"kind": "bond", "parameters": ["k"], **change})
+
+
+def test_what_is_missing_is_named(header, monkeypatch):
+    options = {"kind": "bond", "parameters": ["k"], "name": "homeless"}
+    with pytest.raises(FileNotFoundError, match=r"absent\.h"):
+        load(header.with_name("absent.h"), **options)
+    monkeypatch.setenv("TORCHFF_CACHE", str(header / "cache"))
+    with pytest.raises(CompileError, match=r"cannot write to the cache .* set TORCHFF_CACHE"):
+        load(header, **options)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(CompileError, match="no-such-compiler is not on the PATH") as raised:
+        load(header, **options)
+    assert raised.value.log is None
