@@ -41,7 +41,8 @@ def statements(
         distance: A variable whose reciprocal is known, so that its powers need no division.
     """
     roots = _with_fewer_divisions(roots, given, distance)
-    code, lines = dict(given), []
+    code = dict(given)
+    lines: list[str] = []
     for node in walk(*roots, known=given):
         if isinstance(node, Number):
             code[node] = _number(node.value)

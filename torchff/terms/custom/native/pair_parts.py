@@ -46,7 +46,8 @@ class PairParts:
             for atom in "12"
         }
         self._needs: dict[Node, int] = {}
-        parts, costly = set(), set()
+        parts: set[Node] = set()
+        costly: set[Node] = set()
         for node in walk(root := term.formula.lowered):
             needs = self._needs[node] = self._dependencies(node)
             if isinstance(node, Name) and node is not DISTANCE:
