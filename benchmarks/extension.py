@@ -53,7 +53,7 @@ def tasks(term: torchff.Term, box: torch.Tensor) -> dict[str, Callable[[torch.Te
 
 def race(extension: torchff.extend.Extension, dtype: torch.dtype) -> None:
     model, coords, box, _ = torchff.water_box(dtype=dtype)
-    assert box is not None
+    assert box is not None and model.masses is not None
     types = (model.masses < 2).long()
     own = tasks(extension.term(types, A=A, B=B, C=C6, cutoff=CUTOFF, dtype=dtype), box)
     built_in = tasks(torchff.TangToennies(types, C6, B, cutoff=CUTOFF, dtype=dtype), box)

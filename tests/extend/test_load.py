@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from extend.kit_systems import on_the_cpu
+from torch._subclasses.fake_tensor import FakeTensorMode
 
-from torchff.extend import CompileError, building, load
+from torchff.extend import CompileError, building, load, loading
 from torchff.extend.description import describe
 from torchff.extend.loading import load_source
 
@@ -49,10 +50,17 @@ def test_a_term_is_compiled_once_and_again_after_an_edit(header, term_cache, mon
     assert float(subprocess.check_output(command)) == 9
 
     monkeypatch.setenv("MAX_JOBS", "1")
+    # As on a machine with a GPU and no nvcc.
+    monkeypatch.setenv("TORCHFF_CUDA", "0")
+    monkeypatch.setattr(loading, "backends", lambda: ["cpu", "cuda"])
     header.with_name("power.h").write_text("constexpr int kPower = 3;\n")
     second = load(header, kind="bond", parameters=["k"])
     assert (energy_at_three(first), energy_at_three(second)) == (9, 27)
     assert not list(term_cache.glob("building-*"))
+    with FakeTensorMode():
+        tensors = [torch.empty(2, 3, device="cuda")] * 3
+    with pytest.raises(RuntimeError, match="spring was compiled for the CPU only"):
+        second.operator.default.redispatch(torch.DispatchKeySet(torch.DispatchKey.CUDA), *tensors)
 
 
 def test_what_the_name_of_a_build_depends_on(header, tmp_path, monkeypatch):

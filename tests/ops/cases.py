@@ -54,7 +54,8 @@ def _from_schema(name):
 
 # An operator is here as soon as it is registered, with no entry in the table above.
 _IRREGULAR = {case.name: case for case in CASES if case.irregular}
-REGISTERED = [_IRREGULAR.get(name) or _from_schema(name) for name in LAYOUTS]
+_BUILT_IN = [name for name in LAYOUTS if not name.startswith("extension_")]
+REGISTERED = [_IRREGULAR.get(name) or _from_schema(name) for name in _BUILT_IN]
 CASE = {str(case): case for case in CASES}
 
 

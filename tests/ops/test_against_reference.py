@@ -32,7 +32,7 @@ def test_the_table_has_every_operator():
     registered = {
         name.removeprefix("torchff::")
         for name in torch._C._dispatch_get_all_op_names()
-        if name.startswith("torchff::")
+        if name.startswith("torchff::") and "extension_" not in name  # other tests compile those
     }
     searches = {name for name in registered if "neighbor_list" in name or "cluster_list" in name}
     listed = {case.name for case in CASES}

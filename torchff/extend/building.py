@@ -45,7 +45,7 @@ class Build:
         self._compiler = [os.path.abspath(shutil.which(program) or program), *rest]
         includes = [f"-I{CSRC}", *toolchain.torch_includes()]
         self._common = [*self._compiler, *toolchain.COMPILE_FLAGS, _STRICT, *includes]
-        self._common += _words("CXXFLAGS")
+        self._common += ["-ftabstop=1", *_words("CXXFLAGS")]  # so that columns count characters
         isa = level if level in toolchain.X86_INSTRUCTION_SETS else "baseline"
         self._cpu = [*self._common, f"-DTORCHFF_ISA={isa}", *toolchain.X86_INSTRUCTION_SETS[isa]]
         version = toolchain.ask(*self._compiler, "--version")

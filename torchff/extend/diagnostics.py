@@ -72,13 +72,12 @@ def _errors(output: str, ours: list[Path]) -> Iterator[tuple[_Note, _Note | None
 
 def _quoted(place: _Note) -> str:
     try:
-        line = (
-            Path(place.file).read_text("utf-8", "replace").split("\n")[place.line - 1].expandtabs()
-        )
+        line = Path(place.file).read_text("utf-8", "replace").split("\n")[place.line - 1]
     except (OSError, IndexError):
         return ""
     if len(line) > _MOST_CHARACTERS:
         return ""
+    line = line.replace("\t", " ")
     return f"\n    {line}" + (f"\n    {'^':>{place.column}}" if place.column else "")
 
 
