@@ -1,7 +1,8 @@
 """Builds each directory of csrc/ as the extension module torchff_<directory>.
 
 Files named *_cpu.cpp are compiled once for each instruction set, and those of csrc/common once for
-all the modules. Ninja runs the compilers, so builds are parallel, incremental and aware of headers.
+all the modules. csrc/common/cpu/NAME.cpp is compiled for each instruction set, and goes into the
+modules whose *_cpu.cpp includes NAME.h. Ninja runs the compilers, so builds are parallel, incremental and aware of headers.
 MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
 
 Files named *.cu are compiled if torch has CUDA and nvcc is found, or as TORCHFF_CUDA (1 or 0) says.
@@ -9,6 +10,7 @@ CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply. TORCHFF_CUDA_VERSION=12.6 d
 and gives the package the local version +cu126.
 
 `build_ext --folder FOLDER` builds into FOLDER alone. Put it first on PYTHONPATH to use the result.
+With `--level avx2`, say, it holds that instruction set alone, and takes a third of the time.
 """
 
 from __future__ import annotations
@@ -70,6 +72,25 @@ def ninja_words(words: list[str]) -> str:
     return join(words).replace("$", "$$")
 
 
+def compile_step(output: str, root: Path, source: Path, flags: list[str]) -> list[str]:
+    rule = "nvcc" if source.suffix == ".cu" else "compile"
+    path = ninja_path(root / source.relative_to(ROOT))
+    return [f"build {output}: {rule} {path}", f"  flags = {ninja_words(flags)}"]
+
+
+def shared_drivers() -> list[Path]:
+    return sorted(ROOT.glob("csrc/common/cpu/*.cpp"))
+
+
+def driver_object(driver: Path, level: str) -> str:
+    return f"common/{driver.stem}.{level}.o"
+
+
+def includes_header_of(driver: Path, sources: list[Path]) -> bool:
+    line = f'#include "common/cpu/{driver.stem}.h"'
+    return any(line in source.read_text(encoding="utf-8") for source in sources)
+
+
 def check_cuda_version(nvcc: str | None) -> None:
     """A local version must not promise kernels that the package lacks."""
     if not (wanted := os.environ.get("TORCHFF_CUDA_VERSION")):
@@ -84,11 +105,32 @@ class NinjaBuild(build_ext):
     user_options: ClassVar = [
         *build_ext.user_options,
         ("folder=", None, "build into this folder, and leave the modules there"),
+        ("level=", None, "compile only this instruction set: baseline, avx2 or avx512"),
     ]
 
     def initialize_options(self) -> None:
         super().initialize_options()
         self.folder: str | None = None
+        self.level: str | None = None
+
+    def levels(self) -> dict[str, list[str]]:
+        """The flags of each instruction set to compile."""
+        known = toolchain.instruction_sets()
+        if self.level is not None and self.level not in known:
+            sys.exit(f"--level must be one of {', '.join(known)}, got '{self.level}'")
+        levels = {name: [f"-DTORCHFF_ISA={name}", *flags] for name, flags in known.items()}
+        if (
+            "avx2" in levels
+        ):  # then few processors need the baseline, and it is the dearest to build
+            levels["baseline"].append("-O1")
+        return {name: flags for name, flags in levels.items() if self.level in (None, name)}
+
+    def interface_flags(self, with_cuda: bool) -> list[str]:
+        flags = ["-DTORCHFF_ISA=baseline", *["-DTORCHFF_WITH_CUDA"] * with_cuda]
+        if self.level is not None:
+            bit = list(toolchain.instruction_sets()).index(self.level)
+            flags.append(f"-DTORCHFF_BUILT_LEVELS={1 << bit}")
+        return flags
 
     def run(self) -> None:
         try:
@@ -105,17 +147,15 @@ class NinjaBuild(build_ext):
         nvcc = toolchain.find_nvcc()
         check_cuda_version(nvcc)
         lines = self.rules(root, nvcc)
-        common = {
-            f"common/{path.stem}.o": root / path.relative_to(ROOT)
-            for path in toolchain.common_sources()
-        }
-        for output, source in common.items():
-            lines += [
-                f"build {output}: compile {ninja_path(source)}",
-                "  flags = -DTORCHFF_ISA=baseline",
-            ]
+        common = []
+        for source in toolchain.common_sources():
+            common.append(f"common/{source.stem}.o")
+            lines += compile_step(common[-1], root, source, ["-DTORCHFF_ISA=baseline"])
+        for source in shared_drivers():
+            for level, flags in self.levels().items():
+                lines += compile_step(driver_object(source, level), root, source, flags)
         for extension in self.extensions:
-            lines += self.steps(root, extension, list(common), with_cuda=nvcc is not None)
+            lines += self.steps(root, extension, common, with_cuda=nvcc is not None)
         (folder / "build.ninja").write_text("\n".join([*lines, ""]), encoding="utf-8")
         jobs = ["-j", str(toolchain.job_count())]
         status = subprocess.run([ninja_program(), "-C", str(folder), *jobs], check=False).returncode
@@ -133,13 +173,14 @@ class NinjaBuild(build_ext):
         launcher = toolchain.launcher_words()
         includes = [f"-I{root / 'csrc'}", *system_includes()]
         compile_words = [*launcher, *compiler, *toolchain.COMPILE_FLAGS, *includes]
-        compile_words += toolchain.environment_words("CXXFLAGS")
+        last_words = ninja_words(toolchain.environment_words("CXXFLAGS"))
 
         link_words = toolchain.torch_link_words(stays_here=bool(self.inplace or self.folder))
         link_words += toolchain.environment_words("LDFLAGS")
         lines = [
             "rule compile",
-            f"  command = {ninja_words(compile_words)} $flags -MMD -MF $out.d -c $in -o $out",
+            f"  command = {ninja_words(compile_words)} $flags {last_words}"
+            " -MMD -MF $out.d -c $in -o $out",
             "  description = compile $out",
             "  depfile = $out.d",
             "  deps = gcc",
@@ -166,25 +207,27 @@ class NinjaBuild(build_ext):
     def steps(
         self, root: Path, extension: Extension, common: list[str], with_cuda: bool
     ) -> list[str]:
-        sources = [Path(source) for source in extension.sources]
-        directory = sources[0].parent
-        kernels = sorted((ROOT / directory).glob("*.cu")) if with_cuda else []
-        lines, objects = [], [*common]
+        sources = [ROOT / source for source in extension.sources]
+        kernels = sorted(sources[0].parent.glob("*.cu")) if with_cuda else []
+        for_cpu = [source for source in sources if source.name.endswith("_cpu.cpp")]
+        lines: list[str] = []
+        objects = [*common]
 
-        def add(rule: str, source: Path, level: str, flags: list[str]) -> None:
+        def add(source: Path, level: str, flags: list[str]) -> None:
             objects.append(ninja_path(f"{extension.name}/{source.stem}.{level}.o"))
-            lines.append(f"build {objects[-1]}: {rule} {ninja_path(root / source)}")
-            lines.append(f"  flags = {ninja_words(flags)}")
+            lines.extend(compile_step(objects[-1], root, source, flags))
 
-        # nvcc's host code runs on every processor, so it too is linked ahead of the wide sets.
+        # These run on every processor, so they are linked ahead of the wide sets.
         for kernel in kernels:
-            add("nvcc", directory / kernel.name, "cuda", [])
-        for level, flags in toolchain.instruction_sets().items():
-            for source in sources:
-                if level == "baseline" or source.name.endswith("_cpu.cpp"):
-                    registers_cuda = kernels and source.name.endswith("_interface.cpp")
-                    defines = ["-DTORCHFF_WITH_CUDA"] if registers_cuda else []
-                    add("compile", source, level, [f"-DTORCHFF_ISA={level}", *flags, *defines])
+            add(kernel, "cuda", [])
+        for source in sources:
+            if source not in for_cpu:
+                add(source, "baseline", self.interface_flags(with_cuda=bool(kernels)))
+        drivers = [each for each in shared_drivers() if includes_header_of(each, for_cpu)]
+        for level, flags in self.levels().items():
+            for source in for_cpu:
+                add(source, level, [*flags, "-DTORCHFF_SHARED_DRIVERS"])
+            objects += [driver_object(driver, level) for driver in drivers]
         lines.append(f"build {extension.name}.so: link {' '.join(objects)}")
         return [*lines, "  runtime = $ $cuda_runtime"] if kernels else lines
 

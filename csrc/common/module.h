@@ -39,17 +39,25 @@ struct SimdLevel {
   void (*register_kernels)(Library&);
 };
 
+// A bit for each level that the module holds, from the lowest.
+#ifndef TORCHFF_BUILT_LEVELS
+#define TORCHFF_BUILT_LEVELS 7
+#endif
+
 // Those that this processor can run, in rising order.
 inline std::vector<SimdLevel> simd_levels() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  std::vector<SimdLevel> levels{{"sse2", baseline::register_kernels}};
+  std::vector<SimdLevel> levels;
+  if constexpr (TORCHFF_BUILT_LEVELS & 1) levels.push_back({"sse2", baseline::register_kernels});
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return levels;
-  levels.push_back({"avx2", avx2::register_kernels});
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl")) {
-    levels.push_back({"avx512", avx512::register_kernels});
+  if constexpr ((TORCHFF_BUILT_LEVELS & 2) != 0) levels.push_back({"avx2", avx2::register_kernels});
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512vl")) {
+    return levels;
   }
+  if constexpr ((TORCHFF_BUILT_LEVELS & 4) != 0)
+    levels.push_back({"avx512", avx512::register_kernels});
   return levels;
 #elif defined(__aarch64__)
   return {{"neon", baseline::register_kernels}};
@@ -75,9 +83,12 @@ struct Registration {
       if (forced && *forced && each.name != forced) continue;
       level = each.name, register_kernels = each.register_kernels;
     }
-    if (!register_kernels)
+    if (levels.empty()) {
+      problem = "this build of torchff has only instructions that the processor lacks";
+    } else if (!register_kernels) {
       problem =
           "TORCHFF_SIMD must be one of " + levels + " on this processor, got '" + forced + "'";
+    }
     if (!torch_is_new_enough()) problem = "torchff needs torch 2.10 or later, got an older one";
     if (!problem.empty()) return;
 

@@ -109,7 +109,8 @@ class ListedDriver {
         inputs(call, results, rows_name, term, declared, parameters.data()),
         results_(results),
         rows_name_(rows_name),
-        columns_(term.reads_maps ? 0 : term.parameters) {
+        columns_(term.reads_maps ? 0 : term.parameters),
+        adds_(results.adds()) {
     const System<T>& system = inputs.system;
     check_atoms(system);
     if (inputs.types)
@@ -142,6 +143,7 @@ class ListedDriver {
   Results& results_;
   const char* rows_name_;
   const int columns_;
+  const bool adds_;                 // then no energy is wanted
   std::vector<LinkCell<S>> cells_;  // for each system, if there is a box
 
   TORCHFF_OUTLINE Sums zero_sums(Range rows, Range atoms) const {
@@ -211,6 +213,9 @@ class ListedDriver {
         put(n, values[inputs.table_index(system, block.atoms[n])]);
       });
       for (int n = block.count; n < block.padded; ++n) put(n, S(1));
+    } else if (source == Source::kProduct) {
+      for (int n = 0; n < block.padded; ++n)
+        put(n, values[block.atoms[n][0]] * values[block.atoms[n][1]]);
     } else {
       for (int n = 0; n < block.padded; ++n) put(n, parameter.combined(block.atoms[n]));
     }
@@ -219,7 +224,7 @@ class ListedDriver {
   template <int kAtoms>
   void scatter(const ListedBlock<S, kAtoms>& block, Sums& sums) const {
     const RowBlock<kAtoms>& rows = block.rows;
-    for (const auto* run = rows.runs; run < rows.runs + rows.run_count; ++run) {
+    for (const auto* run = rows.runs; !adds_ && run < rows.runs + rows.run_count; ++run) {
       double total = 0;
       for (int n = run->begin; n < run[1].begin; ++n) total += block.energies[n];
       sums.energies[run->system] += total;
@@ -292,7 +297,7 @@ class ListedDriver {
     if (inputs.d_coords) {
       sum_partials(
           inputs.d_coords, 3 * system.atoms, count,
-          [&](int task) -> auto& { return tasks[task].d_coords; }, results_.adds());
+          [&](int task) -> auto& { return tasks[task].d_coords; }, adds_);
     }
     for (size_t k = 0; k < parameters.size(); ++k) {
       const BoundParameter<S>& parameter = parameters[k];
@@ -302,5 +307,24 @@ class ListedDriver {
     }
   }
 };
+
+// The forms that several modules use.
+#define TORCHFF_LISTED_RUN(prefix, S, atoms, pads) \
+  prefix void ListedDriver<S>::run<atoms, pads>(   \
+      int64_t, FunctionRef<void(ListedBlock<S, atoms>&, Sums&)>) const;
+#define TORCHFF_LISTED_DRIVER(prefix, S)                                          \
+  prefix struct LinkColumns<S>;                                                   \
+  prefix class ListedDriver<S>;                                                   \
+  TORCHFF_LISTED_RUN(prefix, S, 2, true)                                          \
+  TORCHFF_LISTED_RUN(prefix, S, 2, false) TORCHFF_LISTED_RUN(prefix, S, 3, false) \
+      TORCHFF_LISTED_RUN(prefix, S, 4, false)
+#define TORCHFF_LISTED_DRIVERS(prefix)                                             \
+  TORCHFF_LISTED_DRIVER(prefix, float)                                             \
+  TORCHFF_LISTED_DRIVER(prefix, double) TORCHFF_LISTED_DRIVER(prefix, Dual<float>) \
+      TORCHFF_LISTED_DRIVER(prefix, Dual<double>)
+
+#if defined(TORCHFF_SHARED_DRIVERS)  // listed.cpp is linked in
+TORCHFF_LISTED_DRIVERS(extern template)
+#endif
 
 }  // namespace torchff::TORCHFF_ISA

@@ -52,14 +52,20 @@ struct RowTable {
     const int64_t first = rows.begin / size, last = (rows.end - 1) / size;
     rows =
         first < last ? Range{0, size} : Range{rows.begin - first * size, rows.end - first * size};
+    // Most tables have neither padding nor errors, and a loop without branches shows that.
     int64_t lowest = limit, highest = -1;
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t* atoms = indices + row * kAtoms;
-      if (kAllowsPadding && is_padding(atoms)) continue;
-      for (int a = 0; a < kAtoms; ++a) {
-        if (uint64_t(atoms[a]) >= uint64_t(limit)) refuse_index(name, limit, atoms[a], row);
-        lowest = std::min(lowest, atoms[a]);
-        highest = std::max(highest, atoms[a]);
+    for (int64_t i = rows.begin * kAtoms; i < rows.end * kAtoms; ++i)
+      lowest = std::min(lowest, indices[i]), highest = std::max(highest, indices[i]);
+    if (lowest < 0 || highest >= limit) {
+      lowest = limit, highest = -1;
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const int64_t* atoms = indices + row * kAtoms;
+        if (kAllowsPadding && is_padding(atoms)) continue;
+        for (int a = 0; a < kAtoms; ++a) {
+          if (uint64_t(atoms[a]) >= uint64_t(limit)) refuse_index(name, limit, atoms[a], row);
+          lowest = std::min(lowest, atoms[a]);
+          highest = std::max(highest, atoms[a]);
+        }
       }
     }
     return highest < 0 ? Range() : Range{first * limit + lowest, last * limit + highest + 1};
@@ -68,6 +74,8 @@ struct RowTable {
   // Moves the first of `rows` into the block, and returns the rest. A block may hold rows of many
   // systems, so that small ones fill the lanes too.
   TORCHFF_OUTLINE Range take(Range rows, int lanes, RowBlock<kAtoms>& __restrict block) const {
+    if (batch.systems == 1 && rows.size() >= kRowsPerBlock && take_whole(rows.begin, block))
+      return {rows.begin + kRowsPerBlock, rows.end};
     int count = 0, runs = 0;
     Range own;  // the atoms of the last row's system
     while (rows.size() > 0 && count < kRowsPerBlock) {
@@ -97,6 +105,20 @@ struct RowTable {
       for (int a = 0; a < kAtoms; ++a) block.atoms[n][a] = block.atoms[count - 1][a];
     }
     return rows;
+  }
+
+ private:
+  // A full block of the only system's rows. False if any is padding.
+  bool take_whole(int64_t first, RowBlock<kAtoms>& __restrict block) const {
+    int64_t signs = 0;
+    for (int n = 0; n < kRowsPerBlock; ++n) {
+      block.rows[n] = first + n;
+      for (int a = 0; a < kAtoms; ++a)
+        signs |= block.atoms[n][a] = indices[(first + n) * kAtoms + a];
+    }
+    block.runs[0] = {0, 0}, block.run_count = 1;
+    block.count = block.padded = block.runs[1].begin = kRowsPerBlock;
+    return signs >= 0;
   }
 };
 
