@@ -169,6 +169,15 @@ struct Pack {
   TORCHFF_COMPARISON(>)
 #undef TORCHFF_COMPARISON
 
+  // `(a <= b).bits()`, without AVX-512's round trip through a vector.
+  friend TORCHFF_INLINE uint64_t bits_at_most(const Pack& a, const Pack& b) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(Pack) == 64 && kIsSingle<T>)
+      return _mm512_cmp_ps_mask(a.v[0], b.v[0], _CMP_LE_OQ);
+#endif
+    return (a <= b).bits();
+  }
+
 #define TORCHFF_UNARY(name, expression)                                            \
   friend TORCHFF_INLINE Pack name(const Pack& pack) {                              \
     Pack result;                                                                   \
@@ -199,6 +208,14 @@ struct Pack {
           result.v[r] = Register((mask.v[r] & Bits(yes.v[r])) | (~mask.v[r] & Bits(no.v[r]))));
     }
     return result;
+  }
+
+  // Stops the compiler from loading a pack again for each use, which is slow if it is unaligned.
+  friend TORCHFF_INLINE Pack in_registers(Pack pack) {
+#if defined(__AVX2__)
+    TORCHFF_EACH_REGISTER(asm("" : "+v"(pack.v[r])));
+#endif
+    return pack;
   }
 
   friend TORCHFF_INLINE T sum(const Pack& pack) {
@@ -271,6 +288,12 @@ struct Pack {
   static TORCHFF_INLINE Register nearest_integer(const Register& x) {
 #if defined(__AVX2__)
     constexpr int kNearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+#if defined(__AVX512F__)
+    if constexpr (sizeof x == 64 && kIsSingle<T>)
+      return _mm512_maskz_roundscale_ps(0xFFFF, x, kNearest);
+    if constexpr (sizeof x == 64 && !kIsSingle<T>)
+      return _mm512_maskz_roundscale_pd(0xFF, x, kNearest);
+#endif
     if constexpr (sizeof x == 32 && kIsSingle<T>) return _mm256_round_ps(x, kNearest);
     if constexpr (sizeof x == 32 && !kIsSingle<T>) return _mm256_round_pd(x, kNearest);
 #endif

@@ -27,13 +27,17 @@ const MeshAtom<S>* sort_onto_mesh(const SourceInputs<S>& inputs, const MeshShape
   MeshAtom<S>*unsorted = scratch.take<MeshAtom<S>>(count),
   *sorted = scratch.take<MeshAtom<S>>(count);
   auto places = map_ranges(count, kAtomsPerTask, [&](Range atoms) {
+    // Copies, which the stores below cannot be taken to change.
+    const auto to_turns = inverse_box;
+    const MeshShape own_shape = shape;
+    const SourceInputs<S> own = inputs;
     std::vector<int32_t> counts(mesh.x * blocks);
     for (int64_t index = atoms.begin; index < atoms.end; ++index) {
-      const auto turns = inputs.coords.template row<double>(index) * inverse_box;
+      const auto turns = own.coords.template row<double>(index) * to_turns;
       if (!is_near_enough(value_of(turns))) refuse_far_atom(index, norm(value_of(turns)));
-      unsorted[index] = MeshAtom<S>::at(turns, shape, inputs.charge(index), index);
-      ++counts[key(unsorted[index])];
+      unsorted[index] = MeshAtom<S>::at(turns, own_shape, own.charge(index), index);
     }
+    for (int64_t index = atoms.begin; index < atoms.end; ++index) ++counts[key(unsorted[index])];
     return counts;
   });
   int32_t place = 0;
@@ -59,11 +63,12 @@ class PackedStencil {
  public:
   using Row = Like<S, Lanes>;
 
-  TORCHFF_INLINE PackedStencil(const MeshAtom<S>& atom, int order)
-      : z_(weight(atom.fraction.z, order)) {
-    const Weight x = weight(atom.fraction.x, order), y = weight(atom.fraction.y, order);
+  TORCHFF_INLINE void weigh(const MeshAtom<S>& atom, int order) {
+    const Weight x = weight(atom.fraction.x, order), y = weight(atom.fraction.y, order),
+                 z = weight(atom.fraction.z, order);
     TORCHFF_UNROLL
     for (int times = 0; times <= kDepth; ++times) {
+      z_[times] = z.derivatives[times];
       for (int part = 0; part < kParts<S>; ++part) {
         part_of(x.derivatives[times], part).store(x_[times][part]);
         part_of(y.derivatives[times], part).store(y_[times][part]);
@@ -73,12 +78,13 @@ class PackedStencil {
 
   TORCHFF_INLINE Row x(int times, int i) const { return repeated(x_[times], i); }
   TORCHFF_INLINE Row y(int times, int j) const { return repeated(y_[times], j); }
-  TORCHFF_INLINE Row z(int times) const { return z_.derivatives[times]; }
+  TORCHFF_INLINE Row z(int times) const { return z_[times]; }
   static TORCHFF_INLINE S total(const Row& row) { return sum(row); }
 
   static TORCHFF_INLINE Row load(const Reals<S, T>& points, int64_t offset) {
-    return from_parts<S>([&](int part)
-                             TORCHFF_LAMBDA { return Lanes::load(points.parts[part] + offset); });
+    return from_parts<S>([&](int part) TORCHFF_LAMBDA {
+      return in_registers(Lanes::load(points.parts[part] + offset));
+    });
   }
 
  private:
@@ -87,7 +93,7 @@ class PackedStencil {
   // In memory, from where a lane is the cheapest to repeat.
   using Stored = T[kParts<S>][Lanes::kLanes];
 
-  const Weight z_;
+  Row z_[kDepth + 1];
   Stored x_[kDepth + 1], y_[kDepth + 1];
 
   static TORCHFF_INLINE Row repeated(const Stored& weights, int point) {
@@ -170,8 +176,9 @@ class Stencils {
   int tasks() const { return int(slabs_.size()); }
 
  private:
-  // The atoms' rows come in no order, and another core may hold them.
-  static constexpr int kAhead = 8;
+  // Each stage takes this many atoms before the next begins. One atom's stages would make a chain
+  // too long for the processor to overlap with the next atom's.
+  static constexpr int kBlock = 16;
 
   struct Slab {
     Range atoms, planes;
@@ -212,29 +219,34 @@ class Stencils {
     }
   }
 
-  TORCHFF_INLINE int64_t atom_ahead(const Slab& slab, int64_t i) const {
-    return atoms_[std::min(i + kAhead, slab.atoms.end - 1)].atom;
-  }
-
   template <int kOrder, int kRank>
   __attribute__((noinline)) void spread_atoms(const Slab& slab) const {
     using Stencil = PackedStencil<S, kOrder, kRank>;
     using Row = typename Stencil::Row;
     const int64_t row = row_, plane = plane_;
     const Mat3<S> axes = axes_;
-    for (int64_t n = slab.atoms.begin; n < slab.atoms.end; ++n) {
-      if (kRank > 0)
-        __builtin_prefetch(inputs_.sources.parts[0] + jet_size(kRank) * atom_ahead(slab, n));
-      const MeshAtom<S>& atom = atoms_[n];
-      const Reals<S, T> points = corner(slab, atom);
-      spread_stencil<kOrder>(Stencil(atom, order_), order_,
-                             atom.template source<kRank>(inputs_.sources).along(axes),
-                             [&](int i, int j, const Row& added) TORCHFF_LAMBDA {
-                               const int64_t offset = i * plane + j * row;
-                               const Row total = Stencil::load(points, offset) + added;
-                               for (int part = 0; part < kParts<S>; ++part)
-                                 part_of(total, part).store(points.parts[part] + offset);
-                             });
+    Stencil stencils[kBlock];
+    for (int64_t first = slab.atoms.begin; first < slab.atoms.end; first += kBlock) {
+      const MeshAtom<S>* atoms = atoms_ + first;
+      const int count = int(std::min<int64_t>(kBlock, slab.atoms.end - first));
+      TORCHFF_KEEP_LOOP
+      for (int n = 0; n < count; ++n) {
+        if (kRank > 0)
+          __builtin_prefetch(inputs_.sources.parts[0] + jet_size(kRank) * int64_t(atoms[n].atom));
+        stencils[n].weigh(atoms[n], order_);
+      }
+      TORCHFF_KEEP_LOOP
+      for (int n = 0; n < count; ++n) {
+        const Reals<S, T> points = corner(slab, atoms[n]);
+        spread_stencil<kOrder>(stencils[n], order_,
+                               atoms[n].template source<kRank>(inputs_.sources).along(axes),
+                               [&](int i, int j, const Row& added) TORCHFF_LAMBDA {
+                                 const int64_t offset = i * plane + j * row;
+                                 const Row total = Stencil::load(points, offset) + added;
+                                 for (int part = 0; part < kParts<S>; ++part)
+                                   part_of(total, part).store(points.parts[part] + offset);
+                               });
+      }
     }
   }
 
@@ -242,18 +254,32 @@ class Stencils {
   __attribute__((noinline)) void gather_atoms(int task, const Visit visit) const {
     using Stencil = PackedStencil<S, kOrder, kDepth>;
     const Slab& slab = slabs_[task];
-    for (int64_t n = slab.atoms.begin; n < slab.atoms.end; ++n) {
-      const int64_t ahead = atom_ahead(slab, n), first = jet_size(kRank) * ahead;
-      if (inputs_.d_coords) __builtin_prefetch(inputs_.d_coords + 3 * ahead, 1);
-      if (kRank > 0 && inputs_.d_sources) __builtin_prefetch(inputs_.d_sources + first, 1);
-      if (kRank > 0) __builtin_prefetch(inputs_.sources.parts[0] + first);
-      const MeshAtom<S>& atom = atoms_[n];
-      const Reals<S, T> points = corner(slab, atom);
-      const Jet<S, kDepth> potential = gather_stencil<kOrder, kDepth, S>(
-          Stencil(atom, order_), order_, [&](int i, int j) TORCHFF_LAMBDA {
-            return Stencil::load(points, i * plane_ + j * row_);
-          });
-      visit(task, atom.atom, atom.template source<kRank>(inputs_.sources), potential);
+    const int64_t row = row_, plane = plane_;
+    Stencil stencils[kBlock];
+    Jet<S, kDepth> potentials[kBlock];
+    for (int64_t first = slab.atoms.begin; first < slab.atoms.end; first += kBlock) {
+      const MeshAtom<S>* atoms = atoms_ + first;
+      const int count = int(std::min<int64_t>(kBlock, slab.atoms.end - first));
+      TORCHFF_KEEP_LOOP
+      for (int n = 0; n < count; ++n) {
+        // The atoms' rows come in no order, and another core may hold them.
+        const int64_t atom = atoms[n].atom, moments = jet_size(kRank) * atom;
+        if (inputs_.d_coords) __builtin_prefetch(inputs_.d_coords + 3 * atom, 1);
+        if (kRank > 0 && inputs_.d_sources) __builtin_prefetch(inputs_.d_sources + moments, 1);
+        if (kRank > 0) __builtin_prefetch(inputs_.sources.parts[0] + moments);
+        stencils[n].weigh(atoms[n], order_);
+      }
+      TORCHFF_KEEP_LOOP
+      for (int n = 0; n < count; ++n) {
+        const Reals<S, T> points = corner(slab, atoms[n]);
+        potentials[n] = gather_stencil<kOrder, kDepth, S>(
+            stencils[n], order_, [&](int i, int j) TORCHFF_LAMBDA {
+              return Stencil::load(points, i * plane + j * row);
+            });
+      }
+      TORCHFF_KEEP_LOOP
+      for (int n = 0; n < count; ++n)
+        visit(task, atoms[n].atom, atoms[n].template source<kRank>(inputs_.sources), potentials[n]);
     }
   }
 };
