@@ -58,8 +58,11 @@ struct Leeway {
   bool strained;
   Mat3<double> strain;
 
+  TORCHFF_INLINE Vec3<double> move(const Vec3<double>& origin, const Vec3<double>& now) const {
+    return strained ? now - origin - origin * strain : now - origin;
+  }
   TORCHFF_INLINE double squared_move(const Vec3<double>& origin, const Vec3<double>& now) const {
-    return squared_norm(strained ? now - origin - origin * strain : now - origin);
+    return squared_norm(move(origin, now));
   }
 };
 

@@ -55,7 +55,7 @@ struct EwaldDirect {
     const Radial<N> mesh = smooth.template at<kUsual>(s);
     const N bare = N(smooth.constant) * s.inverse_r;
     dp[0] = bare - mesh.energy;
-    return {p[0] * dp[0], -p[0] * (bare * s.inverse_r2 + mesh.slope)};
+    return {p[0] * dp[0], p[0] * (-bare * s.inverse_r2 - mesh.slope)};
   }
 };
 

@@ -16,7 +16,7 @@ struct LennardJones {
     const N shape = sixth * sixth - sixth;
     dp[0] = strength * fourth * ratio * s.inverse_r * (N(12) * sixth - N(6));
     dp[1] = N(4) * shape;
-    return {strength * shape, strength * s.inverse_r2 * sixth * (N(6) - N(12) * sixth)};
+    return {strength * shape, p[1] * s.inverse_r2 * sixth * (N(24) - N(48) * sixth)};
   }
 };
 

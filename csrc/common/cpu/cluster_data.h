@@ -21,17 +21,21 @@ struct PaddedTable {
   }
 };
 
-// Checks that the list fits the atoms, and returns each system's box, if there is one.
+// Checks that the list fits the atoms, and returns each system's box, if there is one. Dynamics
+// has `just_refreshed` its list, and so needs no second look at the moves.
 template <class S>
 TORCHFF_OUTLINE std::vector<Mat3<Like<S, double>>> fitting_boxes(const ClusterList& list,
                                                                  const Call& call,
                                                                  const System<Real<S>>& system,
-                                                                 const Reals<S>& given) {
+                                                                 const Reals<S>& given,
+                                                                 bool just_refreshed) {
   check_atoms(system);
-  if (!list.fits(system, positive_number(call, "cutoff"))) refuse_outdated_list();
+  const double cutoff = positive_number(call, "cutoff");
+  if (!(just_refreshed ? list.has_sizes_of(system) : list.fits(system, cutoff)))
+    refuse_outdated_list();
   std::vector<Mat3<Like<S, double>>> boxes(system.box ? system.systems : 0);
   for (size_t s = 0; s < boxes.size(); ++s)
-    boxes[s] = given.from(9 * s).box_with(load_box(system.box_of(s), kAllAxes));
+    boxes[s] = given.from(9 * s).box_with(checked_box(system.box_of(s)));
   return boxes;
 }
 
@@ -68,7 +72,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     for (int k = 0; k < kParameters; ++k) {
       if (is_table(source(k))) tables[k].fill(source(k), values[k], table_shape);
     }
-    boxes = fitting_boxes(list, call, system, this->given_box);
+    boxes = fitting_boxes(list, call, system, this->given_box, this->adds);
     gather();
   }
   TORCHFF_OUTLINE ~ClusterData() {}
@@ -102,7 +106,8 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
  private:
   void gather() {
     const int64_t count = list.header->clusters;
-    records = Buffer<T>(count * kRecord);
+    records = Buffer<T>(count * kRecord + kClusterSize);  // runs are read in twos
+    std::fill_n(&records[count * kRecord], kClusterSize, T(0));
     sparse_rows = Buffer<uint8_t>(count);
     if (kTyped) types = Buffer<T>(count * kClusterSize);
     // A table's zeros have gradients and tangents, so then no type can be skipped.
@@ -121,6 +126,7 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
         for (int lane = 0; lane < kClusterSize; ++lane) {
           // An empty slot is masked out, but must hold numbers: it repeats the first.
           const Slot& slot = slots[slots[lane].atom < 0 ? 0 : lane];
+          prefetch_inputs(atom_ahead(cluster, lane));
           gather_slot(slot, box, cluster, lane);
           if constexpr (Sparse::kParameters == 0) continue;
           const bool needed = Sparse::kTyped ? type_needs_sparse[atom_types[slot.atom]]
@@ -132,6 +138,14 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     };
     for_ranges(count, kAtomsPerTask / kClusterSize,
                [&](Range clusters) { list.for_runs(clusters, gather_run); });
+  }
+
+  TORCHFF_INLINE void prefetch_inputs(int64_t atom) const {
+    __builtin_prefetch(system.coords + 3 * atom);
+    TORCHFF_UNROLL
+    for (int k = 0; k < kParameters; ++k) {
+      if (Inputs::has_column(k)) __builtin_prefetch(values[k].parts[0] + atom);
+    }
   }
 
   TORCHFF_INLINE void gather_slot(const Slot& slot, const Mat3<Like<S, double>>& box,
@@ -148,6 +162,13 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
     if (kTyped) types[cluster * kClusterSize + lane] = T(atom_types[atom]);
   }
 
+  // The atoms' rows come in no order, and another core may hold them.
+  TORCHFF_INLINE int64_t atom_ahead(int64_t cluster, int lane) const {
+    constexpr int kAhead = 4;
+    const int64_t later = std::min(cluster + kAhead, list.header->clusters - 1);
+    return std::clamp<int64_t>(list.slots[later * kClusterSize + lane].atom, 0, system.atoms);
+  }
+
   // Returns Σ wrap ⊗ gradient.
   Mat3<double> scatter_run(Range clusters, const T* total, int record, T* d_coords,
                            bool wants_box) const {
@@ -156,8 +177,9 @@ class ClusterData : public ClusteredInputs<S, Main, Sparse> {
       TORCHFF_KEEP_LOOP
       for (int lane = 0; lane < kClusterSize; ++lane) {
         const Slot& slot = list.slots[cluster * kClusterSize + lane];
+        if (d_coords) __builtin_prefetch(d_coords + 3 * atom_ahead(cluster, lane), 1);
         if (slot.atom < 0) continue;
-        const T* own = total + cluster * record + lane;
+        const T* own = total + (cluster - clusters.begin) * record + lane;
         const Vec3<T> gradient{own[0], own[kClusterSize], own[2 * kClusterSize]};
         if (d_coords) gradient.store_or_add(d_coords + 3 * int64_t(slot.atom), this->adds);
         if (wants_box) d_box += outer(slot.wrap.as<double>(), gradient.template as<double>());

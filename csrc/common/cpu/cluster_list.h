@@ -5,10 +5,7 @@
 // same for every instruction set.
 #pragma once
 
-#include <atomic>
-
-#include "common/cpu/value_checks.h"
-#include "common/list_rules.h"
+#include "common/cpu/moves.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -29,6 +26,7 @@ struct Group {
   // cluster. After that each is two, the cluster and the pairs. Those before `fringe` had a pair
   // within the cutoff itself when the list was built.
   int32_t begin, fringe, masked, end;
+  int32_t lowest, highest;  // of the neighbors
 
   int64_t size() const { return masked - begin + (end - masked) / 2; }
 
@@ -74,10 +72,14 @@ struct ClusterList {
         groups(reinterpret_cast<Group*>(slots + header->clusters * kClusterSize)),
         words(reinterpret_cast<int32_t*>(groups + header->groups)) {}
 
+  bool has_sizes_of(const Batch& batch) const {
+    return batch.systems == header->systems && batch.atoms == header->atoms;
+  }
+
   // Whether every pair within `cutoff` is on the list. The atoms must have been checked.
   template <class T>
   TORCHFF_OUTLINE bool fits(const System<T>& batch, double cutoff) const {
-    std::atomic<bool> all = batch.systems == header->systems && batch.atoms == header->atoms;
+    std::atomic<bool> all = has_sizes_of(batch);
     for_systems(batch, kAtomsPerTask, [&](int64_t s) {
       const System<T> system = batch.part(s);
       const Mat3<double> box = checked_box(system.box);
@@ -85,7 +87,7 @@ struct ClusterList {
       const Leeway leeway = systems[s].scope.leeway(system.atoms, system.box, box, cutoff);
       if (leeway.distance == kInfinity) return;
       if (!(leeway.distance >= 0 &&
-            two_longest_moves(system, origins + batch.begin(s), leeway) <= leeway.distance)) {
+            Moves<T>(system, origins + batch.begin(s), leeway).miss_no_pair(box, cutoff))) {
         all = false;
       }
     });
@@ -100,33 +102,6 @@ struct ClusterList {
                              [&](const ListSystem& system) { return system.end <= range.begin; });
     for (; range.size() > 0; range.begin = own++->end)
       body(own - systems, Range{range.begin, std::min(range.end, own->end)});
-  }
-
- private:
-  struct Longest {
-    double first = 0, second = 0;
-
-    void add(double value) {
-      if (value <= second) return;
-      second = std::min(value, first);
-      first = std::max(value, first);
-    }
-  };
-
-  template <class T>
-  static double two_longest_moves(const System<T>& system, const Vec3<double>* origins,
-                                  const Leeway& leeway) {
-    const auto parts = map_ranges(system.atoms, kAtomsPerTask, [&](Range atoms) {
-      Longest longest;
-      for (int64_t atom = atoms.begin; atom < atoms.end; ++atom) {
-        longest.add(
-            leeway.squared_move(origins[atom], Vec3<double>::load(system.coords + 3 * atom)));
-      }
-      return longest;
-    });
-    Longest longest;
-    for (const Longest& part : parts) longest.add(part.first), longest.add(part.second);
-    return sqrt(longest.first) + sqrt(longest.second);
   }
 };
 
@@ -154,7 +129,8 @@ TORCHFF_OUTLINE ClusterList checked_list(const Call& call, std::string_view name
 inline void check_group(const ListHeader& header, const Group& group) {
   if (group.system < 0 || group.system >= header.systems || group.cluster < 0 ||
       group.cluster >= header.clusters || group.begin < 0 || group.fringe < group.begin ||
-      group.masked < group.fringe || group.end < group.masked || group.end > header.words) {
+      group.masked < group.fringe || group.end < group.masked || group.end > header.words ||
+      group.lowest < 0 || group.highest < group.lowest || group.highest >= header.clusters) {
     refuse_list();
   }
 }

@@ -6,13 +6,33 @@
 
 namespace torchff::TORCHFF_ISA {
 
+inline constexpr int64_t kClustersPerBlock = 64;
+
 // What one task adds up.
 template <class T>
 struct ClusterSums {
   Partial<double> energies;
   Buffer<Mat3<double>> d_box;  // from the groups' shifts, if there is a box
   Buffer<T> gradients;
+  // Only the blocks of clusters that a task reaches are cleared and summed. So more threads add
+  // little work, and no memory that is ever touched.
+  std::vector<uint8_t> reached;
   std::vector<Buffer<double>> d_tables;
+
+  void reach(const ListHeader& header, const Group* first, const Group* last, int record) {
+    reached.resize((header.clusters + kClustersPerBlock - 1) / kClustersPerBlock);
+    for (const Group* group = first; group < last; ++group) {
+      check_group(header, *group);
+      reached[group->cluster / kClustersPerBlock] = true;
+      std::fill(&reached[group->lowest / kClustersPerBlock],
+                &reached[group->highest / kClustersPerBlock] + 1, true);
+    }
+    const int64_t size = kClustersPerBlock * record;
+    gradients = Buffer<T>(reached.size() * size);
+    for (size_t block = 0; block < reached.size(); ++block) {
+      if (reached[block]) std::fill_n(&gradients[block * size], size, T(0));
+    }
+  }
 };
 
 // Calls `run(sums, first, last)` on a share of the groups for each task, with sums that are zero.
@@ -24,39 +44,50 @@ TORCHFF_OUTLINE std::vector<ClusterSums<T>> run_groups(
   const Group *first = list.groups, *last = first + header.groups;
   constexpr int64_t kWordsPerTask = 2048;
   return map_ranges(header.words, kWordsPerTask, [&](Range words) {
-    ClusterSums<T> sums{Partial<double>({0, header.systems}), Buffer<Mat3<double>>::zeros(boxes),
-                        Buffer<T>::zeros(header.clusters * record),
+    ClusterSums<T> sums{Partial<double>({0, header.systems}),
+                        Buffer<Mat3<double>>::zeros(boxes),
+                        {},
+                        {},
                         std::vector<Buffer<double>>(tables)};
     for (int k = 0; k < tables; ++k) sums.d_tables[k] = Buffer<double>::zeros(table_sizes[k]);
     const Group* begin =
         std::partition_point(first, last, [&](const Group& g) { return g.begin < words.begin; });
     const Group* end =
         std::partition_point(begin, last, [&](const Group& g) { return g.begin < words.end; });
+    sums.reach(header, begin, end, record);
     run(sums, begin, end);
     return sums;
   });
 }
 
 // Sums the tasks' gradients, whose records have `record` values for each cluster.
-// `scatter(clusters, total)` takes those of one system from there, and returns Σ wrap ⊗ gradient.
+// `scatter(clusters, total)` takes those of one system, from the first's record on, and returns Σ
+// wrap ⊗ gradient.
 template <class T>
 TORCHFF_OUTLINE void sum_records(const ClusterList& list, const std::vector<ClusterSums<T>>& tasks,
                                  int record, T* d_box,
                                  FunctionRef<Mat3<double>(Range, const T*)> scatter) {
   const int64_t systems = d_box ? list.header->systems : 0;
-  const auto moments =
-      map_ranges(list.header->clusters, kAtomsPerTask / kClusterSize, [&](Range clusters) {
-        T* total = tasks[0].gradients.data();
-        for (size_t task = 1; task < tasks.size(); ++task) {
-          const T* part = tasks[task].gradients.data();
-          for (int64_t i = clusters.begin * record; i < clusters.end * record; ++i)
-            total[i] += part[i];
-        }
+  const auto moments = map_ranges(
+      tasks[0].reached.size(), kAtomsPerTask / kClusterSize / kClustersPerBlock, [&](Range blocks) {
         auto own = Buffer<Mat3<double>>::zeros(systems);
-        list.for_runs(clusters, [&](int64_t s, Range run) {
-          const Mat3<double> moment = scatter(run, total);
-          if (d_box) own[s] = moment;
-        });
+        const int64_t size = kClustersPerBlock * record;
+        const Buffer<T> room(size);
+        T* __restrict total = room.data();
+        for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+          std::fill_n(total, size, T(0));
+          for (const ClusterSums<T>& task : tasks) {
+            if (!task.reached[block]) continue;
+            const T* part = &task.gradients[block * size];
+            for (int64_t i = 0; i < size; ++i) total[i] += part[i];
+          }
+          const int64_t first = block * kClustersPerBlock;
+          const Range clusters{first, std::min(first + kClustersPerBlock, list.header->clusters)};
+          list.for_runs(clusters, [&](int64_t s, Range run) {
+            const Mat3<double> moment = scatter(run, total + (run.begin - first) * record);
+            if (d_box) own[s] += moment;
+          });
+        }
         return own;
       });
   for (int64_t s = 0; s < systems; ++s) {

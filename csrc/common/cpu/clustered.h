@@ -44,7 +44,8 @@ class ClusterKernel {
   static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
 
  public:
-  static constexpr int kGradientRecord = kGradients * kClusterSize;
+  static constexpr bool kAddsRecords = kMovesRecords<T, kLanes> && kGradients == 3;
+  static constexpr int kGradientRecord = (kGradients + kAddsRecords) * kClusterSize;
 
   ClusterKernel(const Data& data, const Main& main, const Sparse& sparse, double cutoff,
                 ClusterSums<T>& sums)
@@ -53,16 +54,17 @@ class ClusterKernel {
         sparse_(sparse),
         cutoff2_(T(square(cutoff))),
         sums_(sums),
+        records_(data.records.data()),
+        gradients_(sums.gradients.data()),
         pruner_(data.list, data.records.data(), cutoff) {}
 
   __attribute__((noinline)) void run(const Group& listed) {
-    check_group(*data_.list.header, listed);
     const Vec3<double> steps = listed.shift.as<double>();
     const Vec3<S> shift =
         (steps.as<Like<S, double>>() * data_.box_of(listed.system)).template as<S>();
     const Group group = pruner_.pruned(listed, value_of(shift));
     if (group.end == 0) return;
-    const T* record = data_.records.data() + int64_t(group.cluster) * Data::kRecord;
+    const T* record = records_ + int64_t(group.cluster) * Data::kRecord;
     Own own;
     for (int row = 0; Data::kTyped && row < kClusterSize; ++row) {
       const auto type = int64_t(data_.types[int64_t(group.cluster) * kClusterSize + row]);
@@ -102,16 +104,14 @@ class ClusterKernel {
       interact<true>(own, padded);
     }
 
-    T* gradients = sums_.gradients.data() + int64_t(group.cluster) * kGradientRecord;
+    T* gradients = gradients_ + int64_t(group.cluster) * kGradientRecord;
     Vec3<T> total{};
     TORCHFF_UNROLL
     for (int c = 0; c < kGradients; ++c) {
-      TORCHFF_UNROLL
-      for (int row = 0; row < kClusterSize; ++row) {
-        const T value = sum(own.gradients[c].template part<kLanes>(row));
-        gradients[c * kClusterSize + row] += value;
-        if (c < 3) total[c] += value;
-      }
+      const Pack<T, kClusterSize> rows = sums_of_quarters(own.gradients[c]);
+      const int64_t offset = c * kClusterSize;
+      add_quads(gradients, &offset, rows);
+      if (kWantsEnergy && c < 3) total[c] = sum(rows);
     }
     if constexpr (!kWantsEnergy) return;
     sums_.energies[group.system] += sum(own.energy);
@@ -140,6 +140,8 @@ class ClusterKernel {
   const Sparse sparse_;
   const T cutoff2_;
   ClusterSums<T>& sums_;
+  const T* const records_;
+  T* const gradients_;
   Pruner<T, Data::kRecord> pruner_;
 
   template <class N>
@@ -159,9 +161,8 @@ class ClusterKernel {
 
   template <class N>
   TORCHFF_INLINE Like<S, N> column_of(const Others& others, int column) const {
-    const T* runs = data_.records.data() + column * kClusterSize;
     return from_parts<S>([&](int part) TORCHFF_LAMBDA {
-      return repeat<N>(load_quads<kLanes>(runs + part * Data::kPart, others.records));
+      return repeat<N>(load_column<kLanes>(records_ + part * Data::kPart, others.records, column));
     });
   }
 
@@ -208,16 +209,19 @@ class ClusterKernel {
     if constexpr (kWantsEnergy)
       own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
     const TileNumber slope = keep(within, radial.slope);
-    T* gradients = sums_.gradients.data();
+    Vec3<Row> theirs;
     TORCHFF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
       const Tile gradient = result_of(d[axis] * slope);
       own.gradients[axis] -= gradient;
-      add_quads(gradients + axis * kClusterSize, gradient_records, add_rows(Row(-0.0), gradient));
+      theirs[axis] = add_rows(Row(-0.0), gradient);
+      if (!kAddsRecords)
+        add_quads(gradients_ + axis * kClusterSize, gradient_records, theirs[axis]);
     }
+    if constexpr (kAddsRecords) add_vectors(gradients_, gradient_records, theirs);
     TORCHFF_UNROLL
     for (int c = 3; c < kGradients; ++c) {
-      add_quads(gradients + c * kClusterSize, gradient_records, others.d_shares[c]);
+      add_quads(gradients_ + c * kClusterSize, gradient_records, others.d_shares[c]);
     }
   }
 

@@ -36,7 +36,7 @@ class Pruner {
       const Vec3<Tile> other{repeat_quad<Tile::kLanes>(runs),
                              repeat_quad<Tile::kLanes>(runs + kClusterSize),
                              repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-      return (uint32_t((squared_norm(other - own) <= limit).bits()) & pairs) != 0;
+      return (bits_at_most(squared_norm(other - own), limit) & pairs) != 0;
     });
   }
 
@@ -44,6 +44,7 @@ class Pruner {
 
  private:
   using Tile = Pack<T, kClusterSize * kClusterSize>;
+  static constexpr int kWordsPerLine = 16, kWordsAhead = 256;
 
   const ClusterList& list_;
   const T* records_;
@@ -58,6 +59,9 @@ class Pruner {
     const int32_t* words = list_.words;
     const uint64_t clusters = list_.header->clusters;
     int32_t *const kept = words_.data(), *next = kept;
+    // Each word is read once a call, so it comes from far away.
+    for (int64_t i = group.begin; i < group.end; i += kWordsPerLine)
+      __builtin_prefetch(words + std::min<int64_t>(i + kWordsAhead, list_.header->words));
     uint32_t highest = 0;
     for (int64_t i = group.begin; i < group.fringe; ++i)
       highest = std::max(highest, uint32_t(*next++ = words[i]));
@@ -73,7 +77,9 @@ class Pruner {
       if (cluster >= clusters) refuse_list();
       next += 2 * is_near(cluster, pairs);
     }
-    return {group.system, group.cluster, group.shift, 0, masked, masked, int32_t(next - kept)};
+    Group own = group;
+    own.begin = 0, own.fringe = own.masked = masked, own.end = int32_t(next - kept);
+    return own;
   }
 };
 

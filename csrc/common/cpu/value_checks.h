@@ -20,7 +20,7 @@ template <class T>
 TORCHFF_OUTLINE void check_atoms(const System<T>& system) {
   check_offsets(system);
   using N = Pack<T, 4 * kNativeLanes<T>>;
-  for_ranges(3 * system.atoms, 64 * kAtomsPerTask, [&](Range range) {
+  for_ranges(3 * system.atoms, 8 * kAtomsPerTask, [&](Range range) {
     N poison(0);  // zero times anything but a finite number is NaN
     int64_t i = range.begin;
     for (; i + N::kLanes <= range.end; i += N::kLanes) poison += N::load(system.coords + i) * N(0);

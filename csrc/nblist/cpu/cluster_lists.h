@@ -38,8 +38,8 @@ struct ListPart {
     masked = move_up(fringe, start + 2 * count, masked);
     const auto place = [&](const int32_t* word) { return int32_t(word - words.data()); };
     if (masked > start)
-      groups.push_back(
-          {0, cluster, shift, place(start), place(inner), place(fringe), place(masked)});
+      groups.push_back({0, cluster, shift, place(start), place(inner), place(fringe), place(masked),
+                        first->cluster, last[-1].cluster});
     words.resize(place(masked));
   }
 };
@@ -78,7 +78,9 @@ inline void pack_part(const ListPart& part, int32_t system, int32_t first_cluste
                                       own.begin + first_word,
                                       own.fringe + first_word,
                                       own.masked + first_word,
-                                      own.end + first_word};
+                                      own.end + first_word,
+                                      own.lowest + first_cluster,
+                                      own.highest + first_cluster};
     if (first_cluster == 0) continue;
     for (int32_t i = group.begin; i < group.end; i += i < group.masked ? 1 : 2)
       words[i] += first_cluster;
@@ -121,8 +123,10 @@ Tensor pack_list(const Call& call, const System<T>& batch, uint64_t hash,
   const Tensor bytes = empty_beside<uint8_t>(call.first(), {header.bytes()});
   *data_of<ListHeader>(bytes) = header;
   const ClusterList list(data_of<uint8_t>(bytes));
-  for (int64_t atom = 0; atom < batch.atoms; ++atom)
-    list.origins[atom] = Vec3<double>::load(batch.coords + 3 * atom);
+  for_ranges(batch.atoms, kAtomsPerTask, [&](Range atoms) {
+    for (int64_t atom = atoms.begin; atom < atoms.end; ++atom)
+      list.origins[atom] = Vec3<double>::load(batch.coords + 3 * atom);
+  });
   for_systems(batch, kSearchedAtomsPerTask,
               [&](int64_t s) { pack_system(systems[s], s, batch.begin(s), list); });
   return bytes;

@@ -199,9 +199,9 @@ class ClusterSearch {
                               repeat_quad<Tile::kLanes>(runs + kClusterSize),
                               repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
       const Tile r2 = squared_norm(theirs - atoms);
-      const uint16_t near = uint16_t((r2 <= limit).bits());
+      const uint16_t near = uint16_t(bits_at_most(r2, limit));
       found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near,
-                      uint16_t((r2 <= inner_limit).bits())};
+                      uint16_t(bits_at_most(r2, inner_limit))};
       places[other] = count;
       count += near != 0;
     }
