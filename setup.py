@@ -2,8 +2,8 @@
 
 Files named *_cpu.cpp are compiled once for each instruction set, and those of csrc/common once for
 all the modules. csrc/common/cpu/NAME.cpp is compiled for each instruction set, and goes into the
-modules whose *_cpu.cpp includes NAME.h. Ninja runs the compilers, so builds are parallel, incremental and aware of headers.
-MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
+modules whose *_cpu.cpp includes NAME.h. Ninja runs the compilers, so builds are parallel,
+incremental and aware of headers. MAX_JOBS, CXX, CXXFLAGS and LDFLAGS apply.
 
 Files named *.cu are compiled if torch has CUDA and nvcc is found, or as TORCHFF_CUDA (1 or 0) says.
 CUDA_HOME, TORCH_CUDA_ARCH_LIST and NVCCFLAGS apply. TORCHFF_CUDA_VERSION=12.6 demands that nvcc,
