@@ -11,7 +11,7 @@ from run_files import ETHANOL, read_checkpoint, read_log, read_trajectory
 
 import torchff
 from torchff.cli import main
-from torchff.io import progress
+from torchff.io.jobs import progress
 
 WATER = "run --repeats 1 --seed 3 --minimize-iterations 5"
 OUT = "torchff-run"

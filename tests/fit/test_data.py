@@ -14,7 +14,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from fit import molecules
 
 from torchff import fit
-from torchff.fit.data_graphs import Graph, pair_atoms
+from torchff.fit.data.graphs import Graph, pair_atoms
 
 KJ = units.kJ / units.mol
 UNITS = {"energy_unit": "eV", "length_unit": "angstrom"}

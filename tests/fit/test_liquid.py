@@ -9,7 +9,7 @@ from fit import molecules  # noqa: E402
 from openmm import app  # noqa: E402
 
 from torchff import fit  # noqa: E402
-from torchff.fit import liquid_frames  # noqa: E402
+from torchff.fit.liquid import stored
 
 T, KT = 300.0, 300.0 * 0.008314462618
 AVOGADRO, WATER_MASS, BOND, STIFFNESS = 6.02214076e23, 18.015, 0.0957, 460000.0
@@ -106,7 +106,7 @@ class Water:
 
 
 def test_the_fluctuation_formula_with_a_rigid_molecule(tmp_path, monkeypatch):
-    monkeypatch.setattr(liquid_frames, "ATOMS_AT_ONCE", 150)
+    monkeypatch.setattr(stored, "ATOMS_AT_ONCE", 150)
     water = Water(tmp_path, fit.Trained("nonbonded.sigma", "*OW*"), rigid_water=True)
     ensemble, volumes = water.ensemble(pressure=500), np.linalg.det(water.boxes)
     step, sides = 1e-4, []

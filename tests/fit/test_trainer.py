@@ -9,9 +9,9 @@ import torch
 from fit.toy_fits import Line, Weights, after
 
 from torchff.fit import fit
-from torchff.fit.report import draw
-from torchff.io import progress
-from torchff.io.locking import locked_folder
+from torchff.fit.training.report import draw
+from torchff.io.jobs import progress
+from torchff.io.jobs.folder import locked_folder
 from torchff.io.saving import container
 
 ADAM = {"optimizer": "adam", "batch_size": 5, "learning_rate": 0.2, "half_life": 80}

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from torchff.fit.target import Comparison, Target
+from torchff.fit.targets.base import Comparison, Target
 
 
 class Weights(torch.nn.Module):

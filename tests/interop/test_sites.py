@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from site_systems import EDGE, four_site_water
 
 from torchff.interop.torchscript import export
-from torchff.io.units import ELECTRONVOLT
+from torchff.units import ELECTRONVOLT
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from full_disk import size_limit
 
-from torchff.io.appending import GrowingFile
+from torchff.io.jobs.appending import GrowingFile
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from openmm import app
 
-from torchff.io import Frame, topologies
+from torchff.io import Frame, packing, topologies
 from torchff.io.structures import read_pdb
 
 
@@ -26,7 +26,7 @@ def test_packing_keeps_everything(villin):
     topology, _ = read_pdb(villin)
     residue = topology.addResidue("LONG", topology.addChain("AB"), "-3", "C")
     topology.addAtom("EP", None, residue)
-    assert described(topologies.unpack(*topologies.pack(topology))) == described(topology)
+    assert described(packing.unpack(*packing.pack(topology))) == described(topology)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from full_disk import size_limit
 from sample_files import TRICLINIC
 
 from torchff.io import Frame
-from torchff.io.appending import GrowingFile
-from torchff.io.trajectory_writer import TrajectoryWriter
+from torchff.io.jobs.appending import GrowingFile
+from torchff.io.trajectory.writer import TrajectoryWriter
 
 FRAME = Frame(samples.ethanol_coords(), TRICLINIC)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from torchff import COULOMB_CONSTANT, ml
-from torchff.ml.equilibration_solver import ChargeProblem
+from torchff.ml.equilibration.solver import ChargeProblem
 from torchff.ops._conjugate_gradients import ConvergenceError
 
 F64 = torch.float64

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import math
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -19,16 +18,13 @@ from ..io import MolecularSystem, read_frames
 from ..io.atomic import atomic_writer
 from ..io.convert import compile_generic
 from ..io.files import blame
-from ..terms import PME, Nonbonded, ReactionField
+from ..terms import PME
 from ..terms.custom import compile_expressions
-from ..terms.electrostatics import Ewald
-from ..terms.solved import InducedTerm
-from ..terms.solvent import GeneralizedBorn
 from . import explanation, inputs
+from .describing import describe_box, describe_method
 from .evaluation import evaluate
 from .outputs import check_targets
 
-_METHODS: dict[type, str] = {PME: "PME", Ewald: "Ewald", ReactionField: "reaction field"}
 _UNITS = {"energy": "kJ/mol", "force": "kJ/mol/nm", "length": "nm"}
 
 
@@ -92,28 +88,6 @@ def _report(system: MolecularSystem, energies: dict[str, float], forces: Tensor)
         "max_force": float(magnitudes.max()),
         "max_force_atom": int(magnitudes.argmax()),
     }
-
-
-def describe_method(system: MolecularSystem) -> str:
-    terms = list(system.model.terms.values())
-    has_solvent = any(isinstance(term, GeneralizedBorn) for term in terms)
-    name, cutoff = "", math.inf
-    if term := next((each for each in terms if isinstance(each, Nonbonded)), None):
-        name = "LJPME" if term.dispersion_pme else _METHODS.get(type(term.electrostatics), "")
-        cutoff = term.cutoff
-    elif solved := next((each for each in terms if isinstance(each, InducedTerm)), None):
-        name, cutoff = _METHODS.get(type(solved.electrostatics), ""), solved.cutoff
-    else:
-        cutoff = min((getattr(term, "cutoff", None) or math.inf for term in terms), default=cutoff)
-    name = "generalized Born" if has_solvent else name
-    reach = "no cutoff" if cutoff == math.inf else f"cutoff {cutoff:g} nm"
-    return f"{name}, {reach}" if name else reach
-
-
-def describe_box(vectors: list[list[float]] | None) -> str:
-    if vectors is None:
-        return "no box"
-    return f"box {' x '.join(f'{edge:.3f}' for edge in np.linalg.norm(vectors, axis=1))} nm"
 
 
 def _table(report: dict[str, Any]) -> str:

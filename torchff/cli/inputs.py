@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..io import MolecularSystem, load_model, sources, water_box
+from ..io import MolecularSystem, load_model, opening, water_box
 from ..io.convert import Route
 from ..io.coordinates import COORDINATE_FORMATS, read_coordinates
 from ..io.formats import file_format
@@ -170,7 +170,7 @@ def load_system(arguments: argparse.Namespace, trajectory: Path | None = None) -
         return Input(water_box(**given(arguments, ["repeats"]), dtype=dtype, device=device))
     if any(map(is_saved_model, paths)):
         return Input(_saved_system(arguments, trajectory, dtype))
-    if trajectory and sources.lacks_coordinates(paths):
+    if trajectory and opening.lacks_coordinates(paths):
         paths.append(trajectory)
     options = Options(**given(arguments, LOAD_OPTIONS))
     source = open_source(paths, arguments.forcefield or (), options)
@@ -210,7 +210,7 @@ def files_read(arguments: argparse.Namespace) -> list[Path]:
     if not arguments.files or any(map(is_saved_model, arguments.files)):
         return list(arguments.files)
     options = Options(**given(arguments, ["rigid_water", "include_dirs", "defines"]))
-    return sources.files_read(arguments.files, arguments.forcefield or (), options)
+    return opening.files_read(arguments.files, arguments.forcefield or (), options)
 
 
 def _lengths(text: str) -> list[float]:

@@ -1,17 +1,17 @@
 """Fits a force field's parameters to data."""
 
-from .data import Dataset
-from .data_reader import read_data
-from .liquid import Density, HeatOfVaporization
-from .liquid_ensemble import Ensemble
-from .molecule import Molecule, Prediction
-from .parameters import Parameters
-from .result import Result
-from .selection import Trained
-from .target import Comparison, Target
-from .targets import Dipoles, Forces, Stress
-from .targets_energy import Energies
-from .trainer import fit
+from .data.dataset import Dataset
+from .data.reader import read_data
+from .forcefield.molecule import Molecule, Prediction
+from .forcefield.parameters import Parameters
+from .forcefield.selection import Trained
+from .liquid.ensemble import Ensemble
+from .liquid.properties import Density, HeatOfVaporization
+from .targets.base import Comparison, Target
+from .targets.components import Dipoles, Forces, Stress
+from .targets.energies import Energies
+from .training.result import Result
+from .training.trainer import fit
 
 __all__ = [
     "Comparison",

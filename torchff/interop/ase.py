@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..io.extras import require
-from ..io.units import ANGSTROM, ELECTRONVOLT
 from ..ops import check_device
 from ..terms import Term
+from ..units import ANGSTROM, ELECTRONVOLT
 from ._hosted import as_input, as_output, for_wrapped_atoms, is_periodic
 
 if not TYPE_CHECKING:

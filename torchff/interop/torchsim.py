@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..io.extras import require
-from ..io.units import ANGSTROM, ELECTRONVOLT
 from ..terms import Term
+from ..units import ANGSTROM, ELECTRONVOLT
 from ._hosted import for_wrapped_atoms, is_periodic, sample
 
 if not TYPE_CHECKING:

@@ -3,11 +3,11 @@
 from .cmm import cmm_water
 from .concatenation import Concatenation, concatenate
 from .convert import Route, explain, from_openmm
+from .frames import Frame
 from .loader import load
 from .saving import load_model, save_model
-from .source import Frame
 from .system import MolecularSystem
-from .trajectory import read_frames
+from .trajectory.reader import read_frames
 from .water import water_box
 
 __all__ = [

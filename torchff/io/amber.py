@@ -10,10 +10,11 @@ from ..terms import ScaledPairs
 from . import files
 from .convert import Converted
 from .extras import require
+from .frames import Frame, checked_frame
 from .listings import check_count
 from .parameter_types import AtomTypes, name_by_atom_types
-from .source import Frame, Source, checked_frame
-from .trajectory import first_frame, is_trajectory
+from .source import Source
+from .trajectory.reader import first_frame, is_trajectory
 
 _FIELD_WIDTH = 12  # of a number in a coordinate file
 

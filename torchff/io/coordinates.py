@@ -9,7 +9,7 @@ from .gromacs.coordinates import read_gro
 from .listings import Listing, check_count
 from .structures import list_mmcif, list_pdb
 from .tinker.coordinates import list_structure
-from .trajectory import first_frame
+from .trajectory.reader import first_frame
 
 _READERS = {
     "PDB": list_pdb,

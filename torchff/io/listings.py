@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import files
-from .source import Frame
+from .frames import Frame
 
 _HYDROGEN = re.compile(r"\d*H", re.IGNORECASE)
 

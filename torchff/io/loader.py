@@ -12,13 +12,13 @@ import torch
 
 from ..terms import arrays
 from . import files
+from .boxes import set_box, standard_box
 from .convert import Route, compile_generic, convert_system
 from .files import FilePath
+from .opening import read_source
 from .options import PERIODIC_METHODS, Options
 from .source import Source
-from .sources import read_source
 from .system import MolecularSystem
-from .topologies import set_box, standard_box
 
 _FEWEST_WATERS_OF_A_BOX = 200
 

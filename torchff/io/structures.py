@@ -12,8 +12,8 @@ import numpy as np
 
 from . import files
 from .extras import require
+from .frames import Frame, checked_frame, checked_values
 from .listings import Label, Listing, numbers
-from .source import Frame, checked_frame, checked_values
 from .tables import plain
 
 _ATOM_RECORDS = ("ATOM  ", "HETATM")

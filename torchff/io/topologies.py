@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -15,9 +14,10 @@ import numpy as np
 
 from ..masses import HEAVIEST_HYDROGEN
 from .atomic import atomic_writer
+from .boxes import with_box
 from .extras import require
+from .frames import Frame
 from .listings import Label
-from .source import Frame
 from .tables import plain
 
 _BACKBONE = {"N", "CA", "C", "O"}
@@ -88,39 +88,6 @@ def molecule_labels(links: np.ndarray, masses: np.ndarray) -> list[Label]:
     return labels
 
 
-def standard_box(box: np.ndarray) -> np.ndarray:
-    """The same lattice as files and OpenMM need it: turned to a lower triangle, and reduced."""
-    cell = np.tril(box @ _turn(box))
-    for row, other in ((2, 1), (2, 0), (1, 0)):
-        if abs(ratio := cell[row, other] / cell[other, other]) > 0.5:
-            cell[row] -= round(ratio) * cell[other]
-    return cell
-
-
-def standard_frame(frame: Frame) -> Frame:
-    if frame.box is None:
-        return frame
-    return Frame(frame.coords @ _turn(frame.box), standard_box(frame.box))
-
-
-def _turn(box: np.ndarray) -> np.ndarray:
-    if np.linalg.det(box) < 0:
-        raise ValueError("the box must be right-handed: change the sign of one of its vectors")
-    if not np.triu(box, 1).any() and (box.diagonal() > 0).all():
-        return np.eye(3)
-    turn, triangle = np.linalg.qr(box.T)
-    return turn * np.sign(triangle.diagonal())
-
-
-def openmm_vectors(rows: np.ndarray) -> list[Any]:
-    vector = require("openmm").Vec3
-    return [vector(*row) for row in rows.tolist()]
-
-
-def set_box(topology: Any, box: np.ndarray | None) -> None:
-    topology.setPeriodicBoxVectors(None if box is None else openmm_vectors(box))
-
-
 def select_solute(topology: Any, selection: str) -> list[int]:
     """The atoms that one of SELECTIONS names. Water and single ions are never among them."""
     chosen: list[int] = []
@@ -139,57 +106,6 @@ def select_solute(topology: Any, selection: str) -> list[int]:
             names &= wanted
         chosen += [atom.index for atom in heavy if atom.name in names]
     return chosen
-
-
-def pack(topology: Any) -> tuple[list[str], dict[str, np.ndarray]]:
-    """Distinct strings, and integer tables that refer to them. docs/run.md lists the columns."""
-    strings: dict[str, int] = {}
-
-    def index(text: str) -> int:
-        return strings.setdefault(text, len(strings))
-
-    def table(rows: Iterable[tuple[int, ...]], columns: int) -> np.ndarray:
-        return np.array(list(rows), dtype=np.int64).reshape(-1, columns)
-
-    residues = (
-        (each.chain.index, index(each.name), index(each.id), index(each.insertionCode))
-        for each in topology.residues()
-    )
-    atoms = (
-        (each.residue.index, index(each.name), index(each.element.symbol if each.element else ""))
-        for each in topology.atoms()
-    )
-    tables = {
-        "chains": table(((index(each.id),) for each in topology.chains()), 1),
-        "residues": table(residues, 4),
-        "atoms": table(atoms, 3),
-        "bonds": table(((first.index, second.index) for first, second in topology.bonds()), 2),
-    }
-    return list(strings), tables
-
-
-def unpack(strings: list[str], tables: Mapping[str, np.ndarray]) -> Any:
-    app = require("openmm.app")
-    topology = app.Topology()
-    chains = [topology.addChain(strings[name]) for (name,) in tables["chains"].tolist()]
-    residues = [
-        topology.addResidue(strings[name], chains[chain], strings[number], strings[insertion])
-        for chain, name, number, insertion in tables["residues"].tolist()
-    ]
-    atoms = []
-    for residue, name, symbol in tables["atoms"].tolist():
-        element = app.element.get_by_symbol(strings[symbol]) if strings[symbol] else None
-        atoms.append(topology.addAtom(strings[name], element, residues[residue]))
-    for first, second in tables["bonds"].tolist():
-        topology.addBond(atoms[first], atoms[second])
-    return topology
-
-
-def with_box(topology: Any, box: np.ndarray | None) -> Any:
-    """A topology that shares the atoms of this one. OpenMM's writers take the box from it."""
-    boxed = copy.copy(topology)
-    set_box(boxed, box)
-    return boxed
 
 
 def write_pdb(path: Path, topology: Any, frame: Frame) -> None:

@@ -11,8 +11,8 @@ import torch
 
 from ..model import Model
 from ..terms import PME, HarmonicAngle, HarmonicBond, Nonbonded, arrays
-from .forcefield import ForceFieldSource
-from .source import Frame
+from .forcefield.source import ForceFieldSource
+from .frames import Frame
 from .system import MolecularSystem
 from .topologies import water_topology
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from ..io.units import BAR
 from ..ops.md import draw_normals
+from ..units import BAR
 from .atoms import Atoms, Stream
 from .forces import Forces
 from .integrators import MonteCarloBarostat

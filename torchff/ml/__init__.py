@@ -2,7 +2,7 @@
 
 from .electrostatics import Electrostatics
 from .embedding import cut_bonds, replace_region
-from .equilibration import ChargeEquilibration, Equilibrium
+from .equilibration.layer import ChargeEquilibration, Equilibrium
 from .neighbors import Neighbors, neighbor_list
 
 __all__ = [

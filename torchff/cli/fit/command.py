@@ -11,10 +11,10 @@ from typing import Any
 import torch
 
 from ...fit import fit
-from ...fit.distributed import Team
-from ...fit.folder import FitFolder
-from ...fit.result import markdown
-from ...fit.settings import applies
+from ...fit.training.distributed import Team
+from ...fit.training.folder import FitFolder
+from ...fit.training.result import markdown
+from ...fit.training.settings import applies
 from .. import inputs
 from ..outputs import report
 from .description import Description

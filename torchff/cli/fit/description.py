@@ -12,7 +12,7 @@ import torch
 
 from ... import fit
 from ...io import load
-from ...io.forcefield_files import locate_beside
+from ...io.forcefield.documents import locate_beside
 from ..outputs import describe_os_error
 from .tables import Key, checked, keys_of, read_toml, suggestion
 

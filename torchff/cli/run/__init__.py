@@ -7,7 +7,7 @@ import warnings
 from dataclasses import replace
 
 from ...io.extras import require
-from ...io.stopping import StopRequest
+from ...io.jobs.stopping import StopRequest
 from ...io.topologies import write_pdb
 from .. import inputs
 from ..outputs import report

@@ -7,9 +7,9 @@ import time
 from contextlib import ExitStack, closing
 from itertools import islice
 
+from ...io.jobs.progress import StatusLine, clock_text
+from ...io.jobs.stopping import Stopped, StopRequest
 from ...io.labels import describe_atom
-from ...io.progress import StatusLine, clock_text
-from ...io.stopping import Stopped, StopRequest
 from ...io.topologies import write_pdb
 from ...md import BlowUpError
 from ...ops import ConvergenceError

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ...io.locking import locked_folder
-from ...io.trajectory_writer import FORMATS
+from ...io.jobs.folder import locked_folder
+from ...io.trajectory.writer import FORMATS
 from ..outputs import check_targets
 
 

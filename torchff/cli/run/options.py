@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...io.forcefield.preparation import BOX_SHAPES, NEGATIVE_IONS, POSITIVE_IONS, Preparation
 from ...io.options import CONSTRAINTS
-from ...io.preparation import BOX_SHAPES, NEGATIVE_IONS, POSITIVE_IONS, Preparation
 from ...io.topologies import SELECTIONS
-from ...io.trajectory_writer import FORMATS
+from ...io.trajectory.writer import FORMATS
 from .. import inputs, quantities
 from ..quantities import positive
 

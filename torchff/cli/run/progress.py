@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ...io.progress import StatusLine, clock_text
+from ...io.jobs.progress import StatusLine, clock_text
 from .settings import Settings
 
 _SECONDS_PER_DAY = 86400

@@ -6,8 +6,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ...io.appending import GrowingFile
-from ...io.trajectory_writer import TrajectoryWriter
+from ...io.jobs.appending import GrowingFile
+from ...io.trajectory.writer import TrajectoryWriter
 from ...md import Simulation
 from .folder import RunFolder
 from .state import Run

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from ... import ops
 from ..._version import __version__
-from ...io import Frame, MolecularSystem, load_model, save_model, topologies
-from ...io.appending import EMPTY, Mark
+from ...io import Frame, MolecularSystem, load_model, packing, save_model, topologies
 from ...io.files import blame
+from ...io.jobs.appending import EMPTY, Mark
 from ...io.saving.container import Tensors
 from ...md import LangevinMiddle, MonteCarloBarostat, Simulation, VelocityVerlet, checkpoint, kinds
 from ...terms import PositionRestraints
@@ -60,7 +60,7 @@ class Run:
 
     def save_checkpoint(self, folder: RunFolder) -> None:
         if self._fixed is None:
-            strings, tensors = topologies.pack(self.topology)
+            strings, tensors = packing.pack(self.topology)
             tensors["coords"] = _numpy(self.system.coords)
             if self.system.box is not None:
                 tensors["box"] = _numpy(self.system.box)
@@ -92,7 +92,7 @@ class SavedRun:
             self.settings = Settings.from_json(record["settings"])
             self.system_options, self.machine = dict(record["system"]), dict(record["machine"])
             self.marks = {name: Mark(**record["files"][name]) for name in ("log", "trajectory")}
-            self.topology = topologies.unpack(record["strings"], tensors)
+            self.topology = packing.unpack(record["strings"], tensors)
             self.start = Frame(tensors["coords"], tensors.get("box"))
             self.model_digest = record["model_sha256"]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...md.kinds import leaves
 from ...md.splitting import fast_names
-from ..energy import describe_box, describe_method
+from ..describing import describe_box, describe_method
 from ..quantities import time_text
 from .settings import Settings
 from .state import Run

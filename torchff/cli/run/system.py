@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from ...io import MolecularSystem, water
+from ...io.boxes import standard_frame
 from ...io.files import blame
-from ...io.forcefield import ForceFieldSource
+from ...io.forcefield.preparation import Preparation
+from ...io.forcefield.source import ForceFieldSource
 from ...io.formats import file_format
 from ...io.loader import build_system, open_source
+from ...io.opening import is_amoeba
 from ...io.options import Options
-from ...io.preparation import Preparation
-from ...io.serialized import SerializedSource
+from ...io.serialized.source import SerializedSource
 from ...io.source import Source
-from ...io.sources import is_amoeba
-from ...io.topologies import standard_frame
 from ...masses import HEAVIEST_HYDROGEN, repartition_hydrogen_mass
 from ...model import Model, all_terms
 from ...terms.solved import SolvedTerm

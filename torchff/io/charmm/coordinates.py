@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..frames import checked_values
 from ..listings import Label, Listing, numbers, read_lines
-from ..source import checked_values
 
 _NM_PER_ANGSTROM = 0.1
 _UNDEFINED = 9999.0  # Å, where CHARMM has no position for an atom

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from .. import files
+from ..frames import checked_values
 from ..listings import Label, Listing, numbers, read_lines
-from ..source import checked_values
 
 _FIRST_COLUMN = 20  # of the coordinates
 _BOX_ORDER = [[0, 3, 4], [5, 1, 6], [7, 8, 2]]

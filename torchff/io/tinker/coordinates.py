@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import files
+from ..frames import Frame, checked_values
 from ..listings import Listing
-from ..source import Frame, checked_values
 from .fields import NM_PER_ANGSTROM, cell_vectors, is_integer, is_real, real
 
 _SUFFIX = re.compile(r"\.(t?xyz|arc)(_[0-9]+)?")  # Tinker numbers the versions of a file

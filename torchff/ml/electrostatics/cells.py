@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...reference.geometry import _reduction
-from ...terms.electrostatics import _REDUCED_SLANT
+from ...reference.geometry import reduction_matrix
+from ...terms.mesh_sizes import REDUCED_SLANT
 
 IDENTITY = np.eye(3)
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
@@ -77,8 +77,8 @@ def _reductions(vectors: np.ndarray) -> np.ndarray:
             steps = (now[:, row] * now[:, other]).sum(1) / (now[:, other] ** 2).sum(1)
             transforms[:, row] -= (0.99 * steps).round()[:, None] * transforms[:, other]
     now = transforms @ vectors
-    for s in np.flatnonzero(_slants(now)[0] > _REDUCED_SLANT):
-        transforms[s] = as_numpy(_reduction(torch.from_numpy(now[s]))) @ transforms[s]
+    for s in np.flatnonzero(_slants(now)[0] > REDUCED_SLANT):
+        transforms[s] = as_numpy(reduction_matrix(torch.from_numpy(now[s]))) @ transforms[s]
     return transforms
 
 
@@ -102,7 +102,7 @@ def survey(
             "box must hold finite, independent vectors for the periodic axes, got"
             f" {boxes[bad][periodic[bad]].tolist()} for system {bad}"
         )
-    if (leaning := slants > _REDUCED_SLANT).any():
+    if (leaning := slants > REDUCED_SLANT).any():
         # A slab's normal is made too long to be added to the other two.
         is_open = (np.arange(3) >= dimensions[leaning, None])[..., None]
         tall = np.where(is_open, 4 * np.abs(boxes[leaning]).max(), 1.0) * vectors[leaning]

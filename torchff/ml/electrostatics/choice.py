@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...terms.electrostatics import _fft_size, _least_sizes
+from ...terms.mesh_sizes import fft_size, least_sizes
 from .cells import IDENTITY, Cells
 from .errors import ORDERS, allowed_error, splittings
 
@@ -141,11 +141,11 @@ def _fastest(
     row, best = np.unravel_index(by_mesh.argmin(), by_mesh.shape)
     order, widest = ORDERS[row], float(spacings[row, best] * spacing)
     boxes = vectors[0].tolist() if len(vectors) == 1 else vectors.transpose(1, 2, 0)
-    sizes = _least_sizes(boxes, widest, order)
+    sizes = least_sizes(boxes, widest, order)
     if math.prod(sizes) > _MOST_POINTS:
         raise ValueError(
             f"the cell must need at most {_MOST_POINTS:,} mesh points, got one that needs"
             f" {math.prod(sizes):.2g}: lower the accuracy, or look for a stray atom or vector"
         )
     cutoff, alpha = float(cutoffs[best] * spacing), float(alphas[best] / spacing)
-    return Method("pme", cutoff, alpha, mesh=tuple(map(_fft_size, sizes)), order=order)
+    return Method("pme", cutoff, alpha, mesh=tuple(map(fft_size, sizes)), order=order)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...terms.electrostatics import _mesh_error
+from ...terms.mesh_sizes import mesh_error
 
 ORDERS = (5, 6, 7, 8)  # at order 4, the derivatives of a field would jump
 
@@ -79,4 +79,4 @@ def splittings(accuracy: float, rank: int, width: float) -> Splittings:
 @functools.cache
 def _aliasing(order: int, rank: int) -> np.ndarray:
     """The logarithm of the squared error at α = 1, for each coarseness."""
-    return np.log([_mesh_error(1.0, spacing, order, rank) for spacing in _COARSENESS])
+    return np.log([mesh_error(1.0, spacing, order, rank) for spacing in _COARSENESS])

@@ -11,7 +11,7 @@ from torch import Tensor
 from ... import reference
 from ...ops._batches import Layout
 from ...ops._derivatives import Rules, below_autograd, positions
-from ...ops._rules import LAYOUTS, _energy_operators, _without_autocast, is_transformed
+from ...ops._rules import LAYOUTS, energy_operators, without_autocast, is_transformed
 
 MOMENTS = 3  # their position among the arguments of real space
 # Reciprocal space begins with these of those arguments: coordinates, box and moments.
@@ -28,8 +28,8 @@ class Operator(NamedTuple):
 
 def _operator(name: str, formula: Callable[..., Tensor]) -> Operator:
     layout = LAYOUTS[name]
-    whole = _without_autocast(layout.over_systems(formula))
-    return Operator(*_energy_operators(name)[1:], whole, layout)
+    whole = without_autocast(layout.over_systems(formula))
+    return Operator(*energy_operators(name)[1:], whole, layout)
 
 
 CHARGES = _operator("compute_screened_charge_energy", reference.screened_charge_energy)

@@ -78,7 +78,7 @@ def _check_module(module: nn.Module, embedding: str) -> None:
         raise ValueError(f"embedding must be one of {tuple(_ARGUMENTS)}, got {embedding!r}")
     if not isinstance(module, nn.Module):
         raise TypeError(f"module must be an nn.Module, got {type(module).__name__}")
-    signature, arguments = module_calls._signature(module), _ARGUMENTS[embedding]
+    signature, arguments = module_calls.forward_signature(module), _ARGUMENTS[embedding]
     try:
         signature.bind(*arguments)
     except TypeError:

@@ -22,10 +22,8 @@ def _read(term: Any) -> dict[str, Any]:
     return {name: getattr(term, name) for name in _OPTIONS} | {"expressions": pairs}
 
 
-def _build(expressions: list[list[tuple[str, str]]], per_item: Any, **given: Any) -> Term:
-    return MappedTerm(
-        expressions=[dict(each) for each in expressions], parameters=per_item, **given
-    )
+def _build(expressions: list[list[tuple[str, str]]], **given: Any) -> Term:
+    return MappedTerm(expressions=[dict(each) for each in expressions], **given)
 
 
 KINDS = {

@@ -1,0 +1,1 @@
+"""Reference data: read from files, and matched to molecules."""

@@ -1,0 +1,1 @@
+"""The trained numbers of force-field files, and the molecules that follow them."""

@@ -1,0 +1,1 @@
+"""A liquid's properties as targets, by reweighting a trajectory."""

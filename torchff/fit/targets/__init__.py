@@ -1,0 +1,1 @@
+"""What a fit aims at, and the targets that data sets give."""

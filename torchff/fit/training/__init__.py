@@ -1,0 +1,1 @@
+"""The optimizers, and a fit's checkpoint and report."""

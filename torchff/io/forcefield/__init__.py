@@ -1,0 +1,1 @@
+"""A structure with OpenMM's force-field XML files."""

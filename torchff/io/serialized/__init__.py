@@ -1,0 +1,1 @@
+"""OpenMM's serialised Systems and States."""

@@ -1,0 +1,1 @@
+"""DCD and XTC trajectories."""
