@@ -27,6 +27,9 @@ def _is_command_line() -> bool:
     return Path(program).name in ("torchff", "torchff.exe")
 
 
+if sys.argv[1:] in (["--help"], ["-h"]) and _is_command_line():
+    importlib.import_module("torchff.cli").main()  # which exits, without the wait for PyTorch
+
 try:
     _check_torch()
     importlib.import_module("torchff.ops")

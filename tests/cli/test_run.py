@@ -122,7 +122,7 @@ def test_restraints_and_heavy_hydrogens_and_then_a_free_run(succeed):
     assert "restraints" not in torchff.load_model("free/model.safetensors").terms
     assert read_log("free")["time"][-1] == 0.04
     assert read_checkpoint("free").run["settings"]["temperature"] == 320
-    succeed("run --start-from held --output still --time 0ps --quiet")
+    succeed("run --start-from held -o still --time 0ps -q")
     before, after = (read_checkpoint(name).state["velocities"] for name in ("held", "still"))
     assert (after - before).norm() < 0.1 * before.norm()  # parts along the constraints are dropped
     assert read_trajectory("free").xyz[0] == pytest.approx(
@@ -164,6 +164,8 @@ def test_output_is_replaced_only_on_request(succeed, fail, folder):
     again = f"run {OUT}/final.pdb --forcefield ethanol.xml --overwrite"
     assert "this is an input" in fail(again)
     assert "this is an input" in fail(f"run --start-from {OUT} --overwrite")
+    cooler = f"run --start-from {OUT} --output next --ensemble nve --temperature 200"
+    assert "--temperature does not apply" in fail(cooler)
     assert "no such file" in fail("run absent.pdb --forcefield ethanol.xml --overwrite")
 
     (folder / OUT / "notes.txt").write_text("mine")
@@ -204,6 +206,7 @@ def test_a_missing_extra_is_reported_first(fail, monkeypatch, module):
         (f"{ETHANOL} --nonbonded no-cutoff --ensemble npt", "npt needs a periodic box"),
         (f"{ETHANOL} --restrain backbone", "matches no atoms"),
         (f"{ETHANOL} --hydrogen-mass 9", "--hydrogen-mass: hydrogen_mass must leave"),
+        ("run --repeats 1 --hydrogen-mass 3", "no hydrogens outside rigid water"),
         (f"{ETHANOL} --remove SO4", "no residue SO4 to remove, only EOH"),
     ],
 )

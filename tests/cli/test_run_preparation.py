@@ -88,3 +88,11 @@ def test_errors_name_the_residue_and_the_remedy(fail):
     assert "--remove drops" in message
     dry = "run ethanol.pdb --forcefield ethanol.xml --solvate --padding 0.3nm"
     assert "the added HOH has no template in ethanol.xml" in fail(dry)
+
+
+def test_hydrogens_for_amoeba(succeed, folder):
+    oxygen = next(line for line in (folder / "raw.pdb").read_text().split("\n") if "HOH" in line)
+    (folder / "oxygen.pdb").write_text(f"{oxygen}\nEND\n")
+    succeed("run oxygen.pdb --forcefield iamoeba.xml --add-hydrogens --no-minimize --time 0ps -q")
+    coords = read_trajectory("torchff-run").xyz[0]
+    assert np.linalg.norm(coords[1:] - coords[0], axis=1) == pytest.approx([0.1, 0.1], abs=0.005)

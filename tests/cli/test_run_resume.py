@@ -216,8 +216,8 @@ def test_what_cannot_be_resumed_is_left_alone(succeed, fail, folder):
     assert "the run has ethanol.pdb" in fail("run other.pdb --resume --output cut")
     assert "has reached 20 fs, got 10 fs" in fail(f"{resume} --time 5steps")
     with filelock.FileLock(folder / "cut" / ".lock"):
-        assert "another torchff run is writing" in fail(resume)
-        assert "another torchff run is writing" in fail(f"{RUN} --output cut --overwrite")
+        assert "another run is writing" in fail(resume)
+        assert "another run is writing" in fail(f"{RUN} --output cut --overwrite")
 
     faults = [
         ("log.csv", lambda _: Path("other/log.csv").read_bytes() * 2, "from another run"),

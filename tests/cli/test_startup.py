@@ -36,3 +36,10 @@ def test_the_command_gives_one_line(start, message, tmp_path):
 def test_any_other_program_gets_an_import_error(message):
     result = run_with_a_bad_level("-m", "torchff.cli.info", "torchff")
     assert result.stderr.endswith(f"ImportError: {message}")
+
+
+def test_help_does_not_wait_for_torch():
+    result = run_with_a_bad_level("-X", "importtime", "-m", "torchff", "--help")
+    imported = [line.split()[-1] for line in result.stderr.splitlines()]
+    assert result.returncode == 0 and "new-term" in result.stdout
+    assert "argparse" in imported and "torch" not in imported

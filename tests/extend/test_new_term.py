@@ -95,7 +95,7 @@ def test_a_full_disk_leaves_no_part_of_a_package(folder, capsys):
 
 
 def test_other_commands_do_not_load_the_kit():
-    program = "import sys, torchff.cli; print(*sys.modules)"
+    program = "import sys, torchff.cli; torchff.cli._parser(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "torchff.cli.new_term" in loaded
     assert not {"torchff.extend", "torchff.testing"} & set(loaded)

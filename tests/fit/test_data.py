@@ -14,6 +14,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from fit import molecules
 
 from torchff import fit
+from torchff.fit.data import matching
 from torchff.fit.data.graphs import Graph, pair_atoms
 
 KJ = units.kJ / units.mol
@@ -49,7 +50,7 @@ def read(tmp_path, known):
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         chosen = [known[each] for each in molecule.split()]
-        return fit.read_data(path, chosen, **{**UNITS, **options}).samples
+        return fit.read_data(path, chosen, **{**UNITS, **options})._samples
 
     return read
 
@@ -302,5 +303,18 @@ def test_a_cluster_that_its_cell_has_split_is_gathered(tmp_path, spacing):
     atoms = ase.Atoms(dimer.atomic_numbers, coords * 10 - 2, cell=[24] * 3, pbc=True)
     atoms.wrap()
     ase.io.write(tmp_path / "dimer.xyz", atoms)
-    found = fit.read_data(tmp_path / "dimer.xyz", dimer, **UNITS).samples[0].coords
+    found = fit.read_data(tmp_path / "dimer.xyz", dimer, **UNITS)._samples[0].coords
     np.testing.assert_allclose(found - found[0], coords - coords[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("edge", [0.4, 1.0])
+def test_contacts_are_the_nearest_images_within_reach(rng, edge):
+    """In the small cell an atom has several images of another within reach."""
+    coords, radii = rng.uniform(-2, 2, (80, 3)), rng.uniform(0.03, 0.11, 80)
+    first, second = np.triu_indices(80, 1)
+    vectors = (coords[first] - coords[second] + edge / 2) % edge - edge / 2
+    stretch = np.linalg.norm(vectors, axis=1) / (radii[first] + radii[second])
+    rows = stretch.argsort()[: (stretch < 1.6).sum()]
+    found = matching._find_contacts(radii, coords, edge * np.eye(3))
+    assert found.pairs.tolist() == np.stack([first, second], 1)[rows].tolist()
+    assert_close(found.stretch, stretch[rows])

@@ -9,7 +9,7 @@ from fit import molecules  # noqa: E402
 from openmm import app  # noqa: E402
 
 from torchff import fit  # noqa: E402
-from torchff.fit.liquid import stored
+from torchff.fit.liquid import stored  # noqa: E402
 
 T, KT = 300.0, 300.0 * 0.008314462618
 AVOGADRO, WATER_MASS, BOND, STIFFNESS = 6.02214076e23, 18.015, 0.0957, 460000.0

@@ -114,7 +114,7 @@ def test_loss_and_gradient_add_over_pieces(dimer, kind):
     coords, generator = molecules.shaken(dimer.water.coords, 5), np.random.default_rng(1)
     energy, forces = generator.normal(size=5), generator.normal(size=(5, 3, 3))
     water = fit.Dataset(dimer.water, coords, energy=energy, forces=forces, dipole=forces[:, 0])
-    mixed = fit.Dataset.of_samples("mixed", water.samples + dimer.data().samples)
+    mixed = fit.Dataset._of_samples("mixed", water._samples + dimer.data()._samples)
     for target in TARGETS[kind](dimer.data() if kind == "interaction" else mixed).split(0.4, 0):
         order = generator.permutation(len(target))
         parts = [dimer.with_gradient(target.loss(each)) for each in (order[:1], order[1:])]
@@ -141,7 +141,7 @@ def test_stress_against_openmms_energy_under_strain(dimer):
 
 @pytest.mark.parametrize("zero", ["lowest", "mean"])
 def test_validation_does_not_reach_training(dimer, zero):
-    held = sorted(dimer.data().held_out(0.3, 5))
+    held = sorted(dimer.data()._held_out(0.3, 5))
     assert len(held) == 3
     changed = dimer.labels["energy"].copy()
     changed[held] -= 500  # which would move both the zero and the window
@@ -158,7 +158,7 @@ def test_validation_does_not_reach_training(dimer, zero):
 
 
 def test_copies_of_a_frame_are_held_out_together(dimer):
-    held = fit.Dataset(dimer.molecule, np.tile(dimer.coords, (2, 1, 1))).held_out(0.3, 0)
+    held = fit.Dataset(dimer.molecule, np.tile(dimer.coords, (2, 1, 1)))._held_out(0.3, 0)
     assert len(held) == 6
     assert held == {(each + FRAMES) % (2 * FRAMES) for each in held}
 

@@ -9,9 +9,9 @@ import torch
 from fit.toy_fits import Line, Weights, after
 
 from torchff.fit import fit
+from torchff.fit.training.folder import FitFolder
 from torchff.fit.training.report import draw
 from torchff.io.jobs import progress
-from torchff.io.jobs.folder import locked_folder
 from torchff.io.saving import container
 
 ADAM = {"optimizer": "adam", "batch_size": 5, "learning_rate": 0.2, "half_life": 80}
@@ -136,7 +136,7 @@ def test_damaged_missing_and_busy_folders(tmp_path):
     with pytest.raises(ValueError, match="there is no fit to continue"):
         run(output=tmp_path, resume=True)
     run(output=tmp_path, steps=2)
-    with locked_folder(tmp_path, "fit"), pytest.raises(ValueError, match="another fit is writing"):
+    with FitFolder(tmp_path).locked(), pytest.raises(ValueError, match="another fit is writing"):
         run(output=tmp_path, resume=True)
     (tmp_path / CHECKPOINT).write_bytes(contents(tmp_path)[CHECKPOINT][:-9])
     with pytest.raises(ValueError, match="truncated"):

@@ -35,6 +35,7 @@ def test_without_a_box(charmm, numbered_types):
     assert loaded.box is None
     np.testing.assert_allclose(loaded.coords, samples.ethanol_coords(), atol=1e-12)
     assert_like_openmm(loaded, openmm_system(charmm))
+    assert list(loaded.model.terms)[:3] == ["bond", "urey_bradley", "angle"]
     assert sys.getrecursionlimit() == limit
 
 

@@ -225,6 +225,14 @@ def test_a_key_file_sets_the_box_and_the_methods(write):
     assert vdw.getUseDispersionCorrection()
 
 
+def test_the_limits_of_the_mesh(write):
+    key = "a-axis 20\newald\npme-grid "
+    system = system_of(write(structure(CELL), key=key + "0.5 3 17"))
+    assert force_of(system, mm.AmoebaMultipoleForce).getPMEParameters()[1:] == [16, 16, 18]
+    with pytest.raises(ValueError, match="at most 4096 points along an axis, got 1e"):
+        system_of(write(structure(CELL), key=key + "1e15"))
+
+
 def test_a_key_file_may_keep_a_citation_and_the_keywords_of_a_fit(write):
     key = KEY + "RESP-WEIGHT 1\nDoe, J.; Roe, R.; A study\nof some small molecules.\n"
     assert system_of(write(key=key)).getNumParticles() == 15

@@ -149,3 +149,12 @@ def test_a_ring_must_not_be_cut_between_neighbors():
     model = torchff.Model({"bonds": ring}, masses=[12.0] * 4)
     with pytest.raises(ValueError, match="atom 2, since it is bonded to the outer atom of another"):
         ml.replace_region(model, [0, 1], Fixed(), links=ml.cut_bonds(model, [0, 1]))
+
+
+def test_a_bonded_term_keeps_its_global_parameters():
+    """A compiled term holds them in this way. They have no rows to remove."""
+    model = chain()
+    model.terms["bonds"].globals = torchff.GlobalParameters({"strength": 2.0}, F64)
+    bonds = capped(model, Fixed()).terms["bonds"]
+    assert bonds.globals["strength"].item() == 2.0
+    assert bonds.atoms.tolist() == [row for row in runs(2) if not set(row) <= set(REGION)]

@@ -6,13 +6,21 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
-from . import energy, fit, info, new_term, run
 from .outputs import describe_os_error, report
 
-_COMMANDS = {"energy": energy, "run": run, "fit": fit, "new-term": new_term, "info": info}
+# Only the command that is named is imported, so `torchff --help` needs no PyTorch.
+_COMMANDS = {
+    "energy": "Compute the energy and forces of a structure, or the energies of a trajectory.",
+    "run": "Minimise a structure and run molecular dynamics, or continue from a checkpoint.",
+    "fit": "Fit a force field's parameters to the data that a TOML file describes.",
+    "new-term": "Write an installable package for a term of your own, with its test.",
+    "info": "Show the versions, SIMD level, threads, back ends and graphics cards.",
+}
 
 # As a shell reports a process that these signals ended.
 _INTERRUPTED = 130
@@ -30,10 +38,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. Bad input gives one line on stderr."""
+    words = sys.argv[1:] if argv is None else argv
     try:
-        arguments = _parser().parse_args(argv)
+        arguments = _parser([word for word in words if word in _COMMANDS][:1]).parse_args(words)
         with warnings.catch_warnings(record=True) as caught:
-            status = _COMMANDS[arguments.command].run(arguments)
+            status = _module(arguments.command).run(arguments)
         sys.stdout.flush()
     except _UsageError as error:
         report("error", error)
@@ -59,10 +68,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status or 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _module(command: str) -> ModuleType:
+    return import_module(f".{command.replace('-', '_')}", __name__)
+
+
+def _parser(wanted: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """It knows the arguments of the `wanted` commands."""
     parser = _Parser(prog="torchff", description="Fast, differentiable force fields.")
     subparsers = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        summary = command.__doc__
-        command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
+    for name, summary in _COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name in wanted:
+            _module(name).add_arguments(subparser)
     return parser

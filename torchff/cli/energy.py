@@ -1,4 +1,4 @@
-"""Compute the energy and forces of a structure, or the energy of each frame of a trajectory."""
+"""`torchff energy`: one structure, or each frame of a trajectory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..io.convert import compile_generic
 from ..io.files import blame
 from ..terms import PME
 from ..terms.custom import compile_expressions
-from . import explanation, inputs
+from . import explanation, flags, inputs
 from .describing import describe_box, describe_method
 from .evaluation import evaluate
 from .outputs import check_targets
@@ -29,13 +29,13 @@ _UNITS = {"energy": "kJ/mol", "force": "kJ/mol/nm", "length": "nm"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    inputs.add_arguments(parser)
+    flags.add_arguments(parser)
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--explain", action="store_true", help="show the path that each force took")
     add("--forces", type=Path, metavar="FILE", help="write the forces: .npy, .csv, or else text")
     add("--trajectory", type=Path, metavar="FILE", help="DCD, XTC or arc: give CSV, a row a frame")
-    add("--output", type=Path, metavar="FILE", help="write the table, JSON or CSV here")
+    add("--output", "-o", type=Path, metavar="FILE", help="write the table, JSON or CSV here")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -132,7 +132,7 @@ def _write_frames(
         for name in ("electrostatics", "dispersion_pme")
         if isinstance(method := getattr(term, name, None), PME)
     ]
-    for index, frame in enumerate(read_frames(path, len(system.coords), sites)):
+    for index, frame in enumerate(read_frames(path, len(system.coords), sites=sites)):
         if keeps_box and system.box is not None:
             frame = frame._replace(box=system.box.cpu().double().numpy())
         with blame(f"{path}, frame {index}"):

@@ -1,4 +1,4 @@
-"""Show the versions, SIMD level, threads, back ends and graphics cards."""
+"""`torchff info`: what is installed, and what the machine offers."""
 
 from __future__ import annotations
 

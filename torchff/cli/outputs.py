@@ -4,12 +4,27 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 
 def report(kind: str, message: object) -> None:
     print(f"torchff: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_at_once(shown: bool = True) -> Iterator[None]:
+    """For a command whose end, where `main` reports them, may be days away."""
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if shown:
+            report("warning", message)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
 
 
 def describe_os_error(error: OSError) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ..connected import connected_labels
+from ..io.frames import has_volume
 from ..md.molecules import Links, Molecules
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def bonds_of(molecule: Molecule) -> np.ndarray:
 
 def constraints_of(molecule: Molecule) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of real atoms, and their distances."""
-    model = molecule.linked.model  # constraints cannot be trained
+    model = molecule._linked.model  # constraints cannot be trained
     pairs = np.searchsorted(molecule.real_atoms.tolist(), model.constraint_pairs.cpu().numpy())
     return pairs, as_array("lengths", model.constraint_lengths)
 
@@ -68,10 +69,7 @@ def check_finite(coords: np.ndarray, box: np.ndarray | None) -> None:
     if not (finite := np.isfinite(coords).all(1)).all():
         atom = int(finite.argmin())
         raise ValueError(f"coordinates must be finite, got {coords[atom]} for atom {atom}")
-    if box is None:
-        return
-    edges = np.linalg.norm(box, axis=1)
-    if not np.isfinite(box).all() or abs(np.linalg.det(box)) <= 1e-6 * edges.prod():
+    if box is not None and not has_volume(box):
         raise ValueError(f"a periodic frame needs a cell with a volume, got {box.tolist()}")
 
 

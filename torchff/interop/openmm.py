@@ -32,7 +32,7 @@ class _Computation:
         return energy.item(), as_output(forces)
 
 
-def to_openmm_force(model: Term, periodic: bool | None = None) -> Any:
+def to_openmm_force(model: Term, *, periodic: bool | None = None) -> Any:
     """An `openmm.PythonForce`. By default it is given the box if any term requires one."""
     computation = _Computation(model, periodic)
     force = require("openmm").PythonForce(computation)

@@ -11,7 +11,7 @@ from . import files
 from .convert import Converted
 from .extras import require
 from .frames import Frame, checked_frame
-from .listings import check_count
+from .listings import check_count, check_section, shifted_line
 from .parameter_types import AtomTypes, name_by_atom_types
 from .source import Source
 from .trajectory.reader import first_frame, is_trajectory
@@ -111,9 +111,7 @@ def _check_sections(sections: dict[str, list[str]]) -> None:
             required[f"{prefix}CMAP_INDEX"] = 6 * int(counts[0])
     required |= {name: atoms for name in ("RADII", "SCREEN") if name in sections}
     for name, size in {**required, **({last: atoms} if last in unused else {})}.items():
-        if (found := len(sections.get(name, ()))) != size:
-            fault = "it is truncated" if found < size else "it contradicts its header"
-            raise ValueError(f"{fault}: the section {name} has {found} values, not {size}")
+        check_section(name, len(sections.get(name, ())), size)
 
 
 def _read_coordinates(path: Path) -> Frame:
@@ -135,9 +133,7 @@ def _checked_restart(path: Path, text: str) -> str:
         raise ValueError(f"{path}: expected AMBER coordinates, with the atom count on line 2")
     for number, line in enumerate(lines[2:], 3):
         if len(line.rstrip()) not in (3 * _FIELD_WIDTH, 6 * _FIELD_WIDTH):
-            raise ValueError(
-                f"{path}: line {number} is truncated, or its columns are shifted: {line!r}"
-            )
+            raise shifted_line(path, number, line)
     rows = (int(header[0]) + 1) // 2
     if len(lines) - 2 not in (rows, rows + 1, 2 * rows, 2 * rows + 1):  # velocities, a box
         raise ValueError(

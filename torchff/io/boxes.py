@@ -1,4 +1,4 @@
-"""Lattice vectors in the form that files and OpenMM need."""
+"""Lattice vectors: from what a user gives, and in the form that files and OpenMM need."""
 
 from __future__ import annotations
 
@@ -8,7 +8,22 @@ from typing import Any
 import numpy as np
 
 from .extras import require
-from .frames import Frame
+from .frames import Frame, has_volume
+
+
+def box_vectors(box: Any) -> np.ndarray:
+    """From one edge, three edges, or three vectors. Angles would leave the orientation open."""
+    try:
+        values = np.array(box.tolist() if hasattr(box, "tolist") else box, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.zeros(0)
+    if values.shape in ((), (1,), (3,)) and (values > 0).all():
+        values = np.diag(np.broadcast_to(values, 3))
+    if values.shape in ((9,), (3, 3)) and has_volume(values.reshape(3, 3)):
+        return values.reshape(3, 3)
+    raise ValueError(
+        f"box must be one edge, three edges or three vectors with a volume, in nm, got {box!r}"
+    )
 
 
 def standard_box(box: np.ndarray) -> np.ndarray:

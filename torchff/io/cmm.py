@@ -11,7 +11,7 @@ from ..model import Model
 from ..terms import PME
 from ..terms.arrays import Array
 from ..terms.cmm import CMMWater
-from .water import _MASSES, CUTOFF
+from .water import CUTOFF, MASSES
 
 
 def cmm_water(
@@ -31,4 +31,4 @@ def cmm_water(
         if "electrostatics" not in options:
             options["electrostatics"] = PME.for_multipoles(box, cutoff)
     term = CMMWater(num_molecules, dtype=dtype, **options)
-    return Model({"cmm": term}, masses=np.tile(_MASSES, term.num_molecules)).to(device)
+    return Model({"cmm": term}, masses=np.tile(MASSES, term.num_molecules)).to(device)

@@ -14,10 +14,10 @@ from ..terms import CustomTerm, ScaledPairs, Term, arrays
 from ..terms.custom.compiling import compile_term
 from .converters import CONVERTERS, WITHOUT_ENERGY, custom
 from .converters.base import Conversion
+from .converters.bonded import is_urey_bradley
 from .converters.fusing import fuse
 from .converters.matching import match
 from .converters.sites import site_options, unsupported_sites
-from .converters.valence import is_urey_bradley
 from .extras import require
 from .tables import table
 
@@ -121,7 +121,9 @@ def _convert_forces(conversion: Conversion) -> tuple[dict[str, Term], list[Route
     seen: Counter[str] = Counter()
     terms: dict[str, Term] = {}
     for i, term in found.items():
-        name = "urey_bradley" if is_urey_bradley(term, found.values()) else str(routes[i].term)
+        name = (
+            "urey_bradley" if is_urey_bradley(term, list(found.values())) else str(routes[i].term)
+        )
         seen[name] += 1
         name += "" if seen[name] == 1 else f"_{seen[name]}"
         terms[name], routes[i] = term, routes[i]._replace(term=name)

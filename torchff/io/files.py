@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
@@ -18,6 +18,10 @@ from xml.etree import ElementTree
 FilePath = str | os.PathLike[str]
 _XML_CHUNK = 4096
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def one_or_more(given: FilePath | Sequence[FilePath]) -> list[FilePath]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def suffix(path: Path) -> str:

@@ -20,6 +20,11 @@ class Frame(NamedTuple):
     box: np.ndarray | None
 
 
+def has_volume(box: np.ndarray) -> bool:
+    edges = np.linalg.norm(box, axis=1)
+    return bool(np.isfinite(box).all() and abs(np.linalg.det(box)) > 1e-6 * edges.prod())
+
+
 def checked_frame(path: Path, positions: Any, vectors: Any) -> Frame:
     """From the positions and box vectors of one of OpenMM's readers."""
     unit = positions.unit
@@ -36,9 +41,8 @@ def checked_values(path: Path, coords: np.ndarray, box: np.ndarray | None) -> Fr
         raise ValueError(f"{path}: coordinates must be finite, got {coords[atom]} for atom {atom}")
     if box is None:
         return Frame(coords, None)
-    edges = np.linalg.norm(box, axis=1)
-    if (edges < _PLACEHOLDER_EDGE).all():
+    if (np.linalg.norm(box, axis=1) < _PLACEHOLDER_EDGE).all():
         return Frame(coords, None)
-    if not np.isfinite(box).all() or abs(np.linalg.det(box)) <= 1e-6 * edges.prod():
+    if not has_volume(box):
         raise ValueError(f"{path}: the box must have a volume, got {box.round(4).tolist()} nm")
     return Frame(coords, box)

@@ -34,9 +34,18 @@ def numbers(path: Path, line_number: int, line: str, start: int, width: int) -> 
             return [float(field.upper().replace("D", "E")) for field in fields]
     except ValueError:
         pass
-    raise ValueError(
-        f"{path}: line {line_number} is truncated, or its columns are shifted: {line!r}"
-    )
+    raise shifted_line(path, line_number, line)
+
+
+def shifted_line(path: Path, number: int, line: str) -> ValueError:
+    return ValueError(f"{path}: line {number} is truncated, or its columns are shifted: {line!r}")
+
+
+def check_section(name: str, found: int, size: int) -> None:
+    """`size` is the number of values that the file's header promises."""
+    if found != size:
+        fault = "it is truncated" if found < size else "it contradicts its header"
+        raise ValueError(f"{fault}: the section {name} has {found} values, not {size}")
 
 
 def check_count(path: Path, frame: Frame, owner: Path, atoms: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -92,7 +91,7 @@ def load(
         defines=defines,
     )
     dtype = arrays.choose_dtype(dtype)
-    forcefield = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
+    forcefield = files.one_or_more(forcefield)
     source = open_source([Path(path) for path in paths], forcefield, options)
     system, routes = build_system(source, options, ", ".join(map(str, paths)), dtype, device)
     if compile_expressions:

@@ -96,17 +96,6 @@ def files_read(
     return [*paths, *read_documents(forcefield)]
 
 
-def is_amoeba(paths: Sequence[Path], forcefield: Sequence[FilePath]) -> bool:
-    """Without building anything. A serialised System does not count."""
-    kinds = set(map(file_format, paths))
-    if not kinds or kinds & _TOPOLOGIES.keys():
-        return False
-    if _TINKER in kinds:
-        return True
-    roots = read_documents(forcefield).values()
-    return any(root.find("AmoebaMultipoleForce") is not None for root in roots)
-
-
 def _tinker_files(paths: Sequence[Path], forcefield: Sequence[FilePath]) -> tuple[Path, list[Path]]:
     """The structure, and its parameter and key files."""
     structure = next(path for path in paths if file_format(path) == _TINKER)

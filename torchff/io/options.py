@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..terms.polarizable import POLARIZATIONS
+from .boxes import box_vectors
 from .extras import require
-from .files import FilePath
+from .files import FilePath, one_or_more
 
 NONBONDED_METHODS = {
     "pme": "PME",
@@ -94,8 +94,7 @@ class Options:
         return None if self.box is None else box_vectors(self.box)
 
     def include_folders(self) -> list[Path]:
-        given = self.include_dirs
-        return [Path(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+        return [Path(each) for each in one_or_more(self.include_dirs)]
 
     def macros(self) -> dict[str, str]:
         given = [self.defines] if isinstance(self.defines, str) else self.defines
@@ -189,20 +188,3 @@ class Options:
             "polarization": self.polarization or "mutual",
             "mutualInducedTargetEpsilon": epsilon,
         }
-
-
-def box_vectors(box: Any) -> np.ndarray:
-    """From one edge, three edges, or three vectors. Angles would leave the orientation open."""
-    try:
-        values = np.array(box.tolist() if hasattr(box, "tolist") else box, dtype=np.float64)
-    except (TypeError, ValueError):
-        values = np.zeros(0)
-    if values.shape in ((), (1,), (3,)) and (values > 0).all():
-        values = np.diag(np.broadcast_to(values, 3))
-    if values.shape in ((9,), (3, 3)) and np.isfinite(values).all():
-        vectors = values.reshape(3, 3)
-        if abs(np.linalg.det(vectors)) > 1e-6 * np.linalg.norm(vectors, axis=1).prod():
-            return vectors
-    raise ValueError(
-        f"box must be one edge, three edges or three vectors with a volume, in nm, got {box!r}"
-    )

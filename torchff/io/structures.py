@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ..units import ANGSTROM
 from . import files
 from .extras import require
 from .frames import Frame, checked_frame, checked_values
-from .listings import Label, Listing, numbers
+from .listings import Label, Listing, numbers, shifted_line
 from .tables import plain
 
 _ATOM_RECORDS = ("ATOM  ", "HETATM")
@@ -51,8 +52,8 @@ def list_pdb(path: Path) -> Listing:
                 cell = np.array([float(line[a:b]) for a, b in pairwise(_CELL_COLUMNS)])
                 if cell[:3].any():
                     make = require("openmm.app.internal.unitcell").computePeriodicBoxVectors
-                    box = np.array(plain(make(*cell[:3] / 10, *np.radians(cell[3:]))))
-    return Listing(checked_values(path, np.array(coords) / 10, box), labels)
+                    box = np.array(plain(make(*cell[:3] * ANGSTROM, *np.radians(cell[3:]))))
+    return Listing(checked_values(path, np.array(coords) * ANGSTROM, box), labels)
 
 
 def list_mmcif(path: Path) -> Listing:
@@ -69,9 +70,7 @@ def _first_model(path: Path, lines: list[str]) -> list[str]:
         is_atom = line.startswith(_ATOM_RECORDS)
         if closed_by is None and _MEANT_AS_ATOM.match(line):
             if not is_atom or len(line.rstrip()) < _END_OF_COORDINATES:
-                raise ValueError(
-                    f"{path}: line {number} is truncated, or its columns are shifted: {line!r}"
-                )
+                raise shifted_line(path, number, line)
             has_atoms = True
         if closed_by == "END" and is_atom:
             raise ValueError(

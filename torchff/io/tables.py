@@ -1,4 +1,4 @@
-"""Reads the tables of OpenMM's objects into arrays."""
+"""Reads the tables and settings of OpenMM's objects, without their units."""
 
 from __future__ import annotations
 
@@ -24,3 +24,19 @@ def plain(quantity: Any) -> Any:
 
 def default_box(system: Any) -> np.ndarray:
     return np.array([plain(vector) for vector in system.getDefaultPeriodicBoxVectors()])
+
+
+def cutoff_of(force: Any) -> float | None:
+    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
+    return plain(force.getCutoffDistance()) if has_cutoff else None
+
+
+def switch_distance_of(force: Any) -> float | None:
+    is_switched = cutoff_of(force) is not None and force.getUseSwitchingFunction()
+    return plain(force.getSwitchingDistance()) if is_switched else None
+
+
+def exception_table(system: Any) -> np.ndarray:
+    """Of its first NonbondedForce: two atoms, the product of their charges, σ and ε."""
+    force = next(each for each in system.getForces() if type(each).__name__ == "NonbondedForce")
+    return table(force, "getExceptionParameters", force.getNumExceptions(), 5)

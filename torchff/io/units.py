@@ -5,26 +5,24 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-ELECTRONVOLT = 96.48533212331002  # kJ/mol, from the SI's exact e and N_A
-ANGSTROM = 0.1  # nm
-BAR = 0.0602214076  # kJ/(mol·nm³)
-_HARTREE, _BOHR = 2625.4996394799, 0.0529177210544
+from ..units import ANGSTROM, BAR, BOHR, DEBYE, ELECTRONVOLT, HARTREE, KILOCALORIE
+
 ENERGIES = {
     "kJ/mol": 1.0,
-    "kcal/mol": 4.184,
+    "kcal/mol": KILOCALORIE,
     "eV": ELECTRONVOLT,
     "meV": ELECTRONVOLT / 1000,
-    "hartree": _HARTREE,
-    "rydberg": _HARTREE / 2,
+    "hartree": HARTREE,
+    "rydberg": HARTREE / 2,
 }
-LENGTHS = {"nm": 1.0, "angstrom": ANGSTROM, "bohr": _BOHR, "pm": 0.001}
+LENGTHS = {"nm": 1.0, "angstrom": ANGSTROM, "bohr": BOHR, "pm": 0.001}
 _FORCES = {f"{e}/{x}": ENERGIES[e] / LENGTHS[x] for e in ENERGIES for x in LENGTHS}
 _STRESSES = {
     **{f"{e}/{x}^3": ENERGIES[e] / LENGTHS[x] ** 3 for e in ENERGIES for x in LENGTHS},
     **{name: BAR * bars for name, bars in [("bar", 1), ("kbar", 1e3), ("atm", 1.01325)]},
     **{name: BAR * bars for name, bars in [("Pa", 1e-5), ("MPa", 10), ("GPa", 1e4)]},
 }
-_DIPOLES = {"debye": 0.020819433270936, **{f"e*{x}": LENGTHS[x] for x in LENGTHS}}
+_DIPOLES = {"debye": DEBYE, **{f"e*{x}": LENGTHS[x] for x in LENGTHS}}
 _SPELLINGS = {
     **dict.fromkeys(["a", "å", "ang", "angstroms", "ångström"], "angstrom"),
     **dict.fromkeys(["ha", "eh", "hartrees"], "hartree"),

@@ -20,7 +20,7 @@ CUTOFF = 0.9
 _TOLERANCE = 5e-4
 
 # TIP3P with the flexible bonds and angle that OpenMM gives it. Atoms are in the order O, H, H.
-_MASSES = (15.99943, 1.007947, 1.007947)
+MASSES = (15.99943, 1.007947, 1.007947)
 _CHARGES = (-0.834, 0.417, 0.417)
 _SIGMA = (0.31507524065751241, 1.0, 1.0)
 _EPSILON = (0.635968, 0.0, 0.0)
@@ -48,7 +48,7 @@ def water_box(
         return (oxygens[:, None, None] + np.array(rows)).reshape(-1, len(rows[0]))
 
     masses, charges, sigma, epsilon = (
-        np.tile(values, len(oxygens)) for values in (_MASSES, _CHARGES, _SIGMA, _EPSILON)
+        np.tile(values, len(oxygens)) for values in (MASSES, _CHARGES, _SIGMA, _EPSILON)
     )
     terms = {
         "bond": HarmonicBond(in_each_molecule((0, 1), (0, 2)), *_BOND, periodic=True, dtype=dtype),

@@ -1,6 +1,6 @@
 """Long-range physics for machine-learned potentials."""
 
-from .electrostatics import Electrostatics
+from .electrostatics import Electrostatics, Fields, Geometry, Method
 from .embedding import cut_bonds, replace_region
 from .equilibration.layer import ChargeEquilibration, Equilibrium
 from .neighbors import Neighbors, neighbor_list
@@ -9,6 +9,9 @@ __all__ = [
     "ChargeEquilibration",
     "Electrostatics",
     "Equilibrium",
+    "Fields",
+    "Geometry",
+    "Method",
     "Neighbors",
     "cut_bonds",
     "neighbor_list",

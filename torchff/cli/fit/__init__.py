@@ -1,14 +1,13 @@
-"""Fit a force field's parameters to the data that a TOML file describes."""
+"""`torchff fit`: its arguments. The fit itself loads only once they are read."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import warnings
 from pathlib import Path
 
-from .. import inputs
-from ..outputs import report
+from .. import flags
+from ..outputs import warnings_at_once
 
 __all__ = ["add_arguments", "run"]
 
@@ -31,17 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, metavar="N", help="of Adam (default: all the data)")
     add("--validation", type=float, metavar="SHARE", help="that is held out (default: 0.2)")
     add("--seed", type=int, metavar="N", help="of the split and the minibatches (default: 0)")
-    inputs.add_computation_arguments(parser, precision="double")
+    flags.add_computation_arguments(parser, precision="double")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from .command import run_fit  # here, so that the other commands start no slower
+    from .command import run_fit  # here, so that --help and a mistyped flag do not wait
 
-    with warnings.catch_warnings():
-        # At once, since the end may be hours away.
-        warnings.showwarning = _warn if os.environ.get("RANK", "0") == "0" else lambda *_: None
+    with warnings_at_once(shown=os.environ.get("RANK", "0") == "0"):
         return run_fit(arguments)
-
-
-def _warn(message: object, *_: object, **__: object) -> None:
-    report("warning", message)

@@ -15,7 +15,7 @@ from ...fit.training.distributed import Team
 from ...fit.training.folder import FitFolder
 from ...fit.training.result import markdown
 from ...fit.training.settings import applies
-from .. import inputs
+from .. import flags, inputs
 from ..outputs import report
 from .description import Description
 
@@ -38,9 +38,9 @@ def run_fit(arguments: argparse.Namespace) -> int:
                 print(markdown([["parameter", "type", "unit", "value"], *rows], numeric=1))
             return 0
         options = _options(description.options, arguments)
-        folder = FitFolder(arguments.output or description.output or _DEFAULT_FOLDER)
+        folder = FitFolder(arguments.output or description.output or _DEFAULT_FOLDER, "--")
         if team.writes:  # before the data, which may take minutes to read
-            folder.check(arguments.resume, arguments.overwrite, "--")
+            folder.check(resume=arguments.resume, overwrite=arguments.overwrite)
         parameters, targets = description.build(dtype, device)
     speaks = team.writes and not arguments.quiet
     try:
@@ -66,7 +66,6 @@ def run_fit(arguments: argparse.Namespace) -> int:
 
 def _options(from_file: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     """`--optimizer` sets aside those of the file's options that belong to the other one."""
-    flags = inputs.given(arguments, _FLAGS)
     if arguments.optimizer:
         from_file = {key: x for key, x in from_file.items() if applies(key, arguments.optimizer)}
-    return from_file | flags
+    return from_file | flags.given(arguments, _FLAGS)

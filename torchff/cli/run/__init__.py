@@ -1,16 +1,15 @@
-"""Minimise a structure and run molecular dynamics, or continue a run from its checkpoint."""
+"""`torchff run`: a new run, a new stage, or one that goes on from its checkpoint."""
 
 from __future__ import annotations
 
 import argparse
-import warnings
 from dataclasses import replace
 
 from ...io.extras import require
 from ...io.jobs.stopping import StopRequest
 from ...io.topologies import write_pdb
 from .. import inputs
-from ..outputs import report
+from ..outputs import report, warnings_at_once
 from . import system
 from .driver import drive
 from .folder import RunFolder
@@ -23,13 +22,9 @@ __all__ = ["add_arguments", "run"]
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.resume and arguments.overwrite:
-        raise ValueError("--resume continues a run and --overwrite replaces it: give one of them")
     for module in ("openmm.app", "safetensors.numpy", "filelock", "tqdm"):
         require(module, "run")
-    with warnings.catch_warnings():
-        # At once, since the end may be days away.
-        warnings.showwarning = lambda message, *_, **__: report("warning", message)
+    with warnings_at_once():
         command = _resume if arguments.resume else _begin
         return command(arguments, Printer(arguments.quiet))
 
@@ -38,7 +33,7 @@ def _begin(arguments: argparse.Namespace, say: Printer) -> int:
     folder = RunFolder(arguments.output or DEFAULT_FOLDER)
     if arguments.start_from:
         earlier = RunFolder(arguments.start_from)
-        folder.check_free(arguments.overwrite, [earlier.checkpoint])
+        folder.check_free(arguments.overwrite, lambda: [earlier.checkpoint])
         run = _from_earlier(arguments, SavedRun(earlier))
     else:
         if model := next(filter(inputs.is_saved_model, arguments.files), None):
@@ -48,14 +43,14 @@ def _begin(arguments: argparse.Namespace, say: Printer) -> int:
             )
         settings = new_settings(arguments)
         _set_up(settings)
-        folder.check_free(arguments.overwrite, inputs.files_read(arguments))
-        built = system.build(arguments, settings.seed, settings.device)
+        folder.check_free(arguments.overwrite, lambda: inputs.files_read(arguments))
+        built, system_options = system.build(arguments, settings.seed, settings.device)
         is_polarizable = system.is_polarizable(built.model)
         may_be_flexible = is_polarizable or system.is_serialized(arguments)
         if may_be_flexible and system.has_free_hydrogens(built.model):
             flexible = new_settings(arguments, is_flexible=True, is_polarizable=is_polarizable)
             settings = replace(flexible, seed=settings.seed)
-        run = new_run(built, system.system_options(arguments), settings)
+        run = new_run(built, system_options, settings)
     say(*summary(run))
     with folder.locked(), StopRequest() as stop:
         folder.check_free(arguments.overwrite)  # again, since building a system can take minutes
@@ -86,7 +81,7 @@ def _resume(arguments: argparse.Namespace, say: Printer) -> int:
         elif named.is_dir() or not named.suffix:
             arguments.output, arguments.files = named, []
     folder = RunFolder(arguments.output or DEFAULT_FOLDER)
-    folder.check_resumable()
+    folder.check(resume=True, overwrite=arguments.overwrite)
     with folder.locked():
         saved = SavedRun(folder)
         system.check_same_system(arguments, saved.system_options, "--resume")

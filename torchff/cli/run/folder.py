@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ...io.jobs.folder import locked_folder
+from ...io.jobs.folder import JobFolder
 from ...io.trajectory.writer import FORMATS
 from ..outputs import check_targets
 
 
-class RunFolder:
+class RunFolder(JobFolder):
+    job = "run"
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoint = path / "checkpoint.safetensors"
+        super().__init__(path, "--")
         self.model = path / "model.safetensors"
         self.topology = path / "topology.pdb"
         self.log = path / "log.csv"
@@ -24,32 +24,16 @@ class RunFolder:
     def trajectory(self, suffix: str) -> Path:
         return self.path / f"trajectory.{suffix}"
 
-    def files(self) -> list[Path]:
-        """The checkpoint comes first, so that it is never left without the others."""
-        results = [self.topology, self.log, *map(self.trajectory, FORMATS), self.final, self.plot]
-        return [self.checkpoint, self.model, *results]
+    def results(self) -> list[Path]:
+        trajectories = map(self.trajectory, FORMATS)
+        return [self.model, self.topology, self.log, *trajectories, self.final, self.plot]
 
-    def check_free(self, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
-        nearest = next(each for each in (self.path, *self.path.parents) if each.exists())
-        if not nearest.is_dir():
-            raise ValueError(f"{nearest}: expected a folder for the run's files, got a file")
-        if nearest != self.path:
-            return
-        check_targets(self.files(), inputs)
-        if not overwrite and (taken := [each for each in self.files() if each.exists()]):
-            resume = "--resume continues that run, " if self.checkpoint.exists() else ""
-            raise ValueError(
-                f"{taken[0]} already exists: {resume}--overwrite replaces it, and --output names"
-                " another folder"
-            )
-
-    def check_resumable(self) -> None:
-        if not self.checkpoint.is_file():
-            raise ValueError(f"there is no run to continue in {self.path}: no {self.checkpoint}")
+    def check_free(self, overwrite: bool, inputs: Callable[[], Sequence[Path]] = tuple) -> None:
+        """`inputs` is called only if the folder exists, since it reads the force field."""
+        if self.path.is_dir():
+            check_targets(self.files(), inputs())
+        self.check(overwrite=overwrite)
 
     def clear(self) -> None:
         for each in self.files():
             each.unlink(missing_ok=True)
-
-    def locked(self) -> AbstractContextManager[None]:
-        return locked_folder(self.path, "torchff run")

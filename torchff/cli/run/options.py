@@ -12,7 +12,7 @@ from ...io.forcefield.preparation import BOX_SHAPES, NEGATIVE_IONS, POSITIVE_ION
 from ...io.options import CONSTRAINTS
 from ...io.topologies import SELECTIONS
 from ...io.trajectory.writer import FORMATS
-from .. import inputs, quantities
+from .. import flags, inputs, quantities
 from ..quantities import positive
 
 DEFAULT_FOLDER = Path("torchff-run")
@@ -29,14 +29,14 @@ _ON_OR_OFF = argparse.BooleanOptionalAction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = inputs.add_system_arguments(parser).add_argument
+    add = flags.add_system_arguments(parser).add_argument
     add("--constraints", choices=("none", *CONSTRAINTS), help="default: h-bonds; AMOEBA: none")
     add("--rigid-water", action=_ON_OR_OFF, help="default: rigid, except for AMOEBA")
     add("--hydrogen-mass", type=positive(quantities.mass), metavar="MASS", help="3amu allows 4fs")
     _add_preparation(parser.add_argument_group("preparing a PDB or mmCIF structure").add_argument)
     _add_dynamics(parser.add_argument_group("dynamics").add_argument)
     _add_output(parser.add_argument_group("output").add_argument)
-    inputs.add_compile_argument(inputs.add_computation_arguments(parser))
+    flags.add_compile_argument(flags.add_computation_arguments(parser))
     parser.set_defaults(precision=None, device=None)
 
 
@@ -58,7 +58,7 @@ def _add_dynamics(add: Any) -> None:
     step = positive(quantities.time)
     add("--timestep", type=step, metavar="TIME", help="default: 2fs, or 0.5fs with no constraints")
     inner = "of the bonded terms in each time step (default: 1, or for AMOEBA one every 0.5fs)"
-    add("--inner-steps", type=inputs.positive_integer, metavar="N", help=inner)
+    add("--inner-steps", type=flags.positive_integer, metavar="N", help=inner)
     terms = partial(_names, what="terms, as in bond,angle")
     add("--fast-terms", type=terms, action="extend", metavar="NAMES", help="default: the bonded")
     add("--ensemble", type=str.lower, choices=("nve", "nvt", "npt"), help="default: nvt")
@@ -73,11 +73,11 @@ def _add_dynamics(add: Any) -> None:
     add("--minimize", action=_ON_OR_OFF, help="default: yes, except with --start-from")
     force = positive(quantities.force)
     add("--minimize-tolerance", type=force, metavar="FORCE", help="RMS (default: 10kJ/mol/nm)")
-    add("--minimize-iterations", type=inputs.positive_integer, metavar="N", help="default: 1000")
+    add("--minimize-iterations", type=flags.positive_integer, metavar="N", help="default: 1000")
 
 
 def _add_output(add: Any) -> None:
-    add("--output", type=Path, metavar="FOLDER", help=f"default: {DEFAULT_FOLDER}")
+    add("--output", "-o", type=Path, metavar="FOLDER", help=f"default: {DEFAULT_FOLDER}")
     add("--format", type=str.lower, choices=FORMATS, help="of the trajectory (default: xtc)")
     interval = {"type": positive(quantities.duration), "metavar": "TIME"}
     add("--report-interval", **interval, help="of the log (default: 1ps, less in a short run)")
@@ -85,7 +85,7 @@ def _add_output(add: Any) -> None:
     interval["type"] = positive(quantities.duration_or_clock)
     add("--checkpoint-interval", **interval, help="such as 100ps (default: 5min on the clock)")
     add("--plot", **_SWITCH, help="draw energy, temperature and density in plot.png")
-    add("--quiet", action="store_true", help="print only warnings and errors")
+    add("--quiet", "-q", action="store_true", help="print only warnings and errors")
     add("--resume", action="store_true", help="continue the run in the output folder")
     add("--overwrite", action="store_true", help="replace the run in the output folder")
     add("--start-from", type=Path, metavar="FOLDER", help="begin a new run where this one ended")

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from ..inputs import flag, given
+from ..flags import flag, given
 from ..quantities import Duration, time_text
 
 _DEFAULT_TIME = Duration(10.0, "ps")
@@ -84,7 +84,7 @@ def new_settings(
     for name, (longest, fewest) in _INTERVALS.items():
         values.setdefault(name, _round_interval(values["time"] / fewest, longest, timestep))
     settings = Settings(**values)
-    _refuse_unused(settings, chosen)
+    _refuse_unused(settings, chosen, draws_velocities=settings.minimize or not earlier)
     return settings
 
 
@@ -137,9 +137,13 @@ def _round_interval(most_steps: float, longest: float, timestep: float) -> int:
     return max(1, round(10 ** math.floor(math.log10(picoseconds) + 1e-3) / timestep))
 
 
-def _refuse_unused(settings: Settings, chosen: Mapping[str, Any]) -> None:
+def _refuse_unused(settings: Settings, chosen: Mapping[str, Any], draws_velocities: bool) -> None:
     in_ensemble = f"does not apply to --ensemble {settings.ensemble}"
     conditions = {
+        "temperature": (
+            settings.ensemble != "nve" or draws_velocities,
+            f"{in_ensemble} with --start-from, which keeps the velocities unless it minimises",
+        ),
         "friction": (settings.ensemble != "nve", in_ensemble),
         "pressure": (settings.ensemble == "npt", in_ensemble),
         "semi_isotropic": (settings.ensemble == "npt", in_ensemble),

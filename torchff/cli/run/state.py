@@ -80,7 +80,7 @@ class SavedRun:
     """A run's checkpoint, read and checked."""
 
     def __init__(self, folder: RunFolder) -> None:
-        folder.check_resumable()
+        folder.check(resume=True)
         self.folder, self.checkpoint = folder, checkpoint.read(folder.checkpoint)
         record, tensors = self.checkpoint.run, self.checkpoint.run_tensors
         if record is None:

@@ -16,7 +16,6 @@ from ...io.forcefield.preparation import Preparation
 from ...io.forcefield.source import ForceFieldSource
 from ...io.formats import file_format
 from ...io.loader import build_system, open_source
-from ...io.opening import is_amoeba
 from ...io.options import Options
 from ...io.serialized.source import SerializedSource
 from ...io.source import Source
@@ -25,25 +24,17 @@ from ...model import Model, all_terms
 from ...terms.solved import SolvedTerm
 from .. import inputs
 from ..evaluation import evaluate
-from ..inputs import flag, given
+from ..flags import flag, given
 from .options import PREPARATION, SYSTEM
 
 _DEFAULTS = {"precision": "single"}
-_CONSTRAINTS = {"constraints": "h-bonds", "rigid_water": True}
+_CONSTRAINTS: dict[str, Any] = {"constraints": "h-bonds", "rigid_water": True}
 _FLEXIBLE = {"constraints": "none", "rigid_water": False}  # as AMOEBA was fitted
 _FILES = {"files", "forcefield", "include_dirs"}
 _NEEDS = {
     "ph": "add_hydrogens",
     **dict.fromkeys(["padding", "box_shape", "positive_ion", "negative_ion"], "solvate"),
 }
-
-
-def system_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """As a checkpoint keeps them."""
-    constraints: dict[str, Any] = {} if is_serialized(arguments) else _CONSTRAINTS
-    if is_amoeba(arguments.files, arguments.forcefield or ()):
-        constraints = _FLEXIBLE
-    return _DEFAULTS | constraints | _plain(given(arguments, SYSTEM))
 
 
 def is_serialized(arguments: argparse.Namespace) -> bool:
@@ -72,14 +63,17 @@ def check_same_system(arguments: argparse.Namespace, stored: Mapping[str, Any], 
             )
 
 
-def build(arguments: argparse.Namespace, seed: int, device: str) -> MolecularSystem:
-    chosen = system_options(arguments)
+def build(
+    arguments: argparse.Namespace, seed: int, device: str
+) -> tuple[MolecularSystem, dict[str, Any]]:
+    """With the options that built it, as a checkpoint keeps them."""
     name = ", ".join(map(str, arguments.files)) or "the water box"
-    options = _options(arguments, chosen)
-    dtype = inputs.choose_dtype(chosen["precision"], device)
-    preparation = _preparation(arguments)
-
+    dtype = inputs.choose_dtype(arguments.precision or _DEFAULTS["precision"], device)
+    defaults = {} if is_serialized(arguments) else _CONSTRAINTS
+    options, preparation = _options(arguments, defaults), _preparation(arguments)
     source = _source(arguments, options)
+    if source.is_amoeba:
+        defaults, options = _FLEXIBLE, _options(arguments, _FLEXIBLE)
     is_implicit = arguments.implicit_solvent or source.has_implicit_solvent
     if arguments.salt is not None and not (arguments.solvate or is_implicit):
         raise ValueError("--salt needs --solvate or --implicit-solvent")
@@ -100,16 +94,24 @@ def build(arguments: argparse.Namespace, seed: int, device: str) -> MolecularSys
     with blame(name):
         evaluate(system)  # names atoms that overlap
     if arguments.hydrogen_mass:
-        with blame("--hydrogen-mass"):
-            model = repartition_hydrogen_mass(system.model, arguments.hydrogen_mass)
-        system = system._replace(model=model)
-    return system
+        system = system._replace(model=_with_hydrogen_mass(system.model, arguments.hydrogen_mass))
+    return system, _DEFAULTS | defaults | _plain(given(arguments, SYSTEM))
 
 
-def _options(arguments: argparse.Namespace, chosen: Mapping[str, Any]) -> Options:
-    values: dict[str, Any] = {key: chosen.get(key) for key in _CONSTRAINTS}
-    values |= given(arguments, inputs.LOAD_OPTIONS)
-    if values["constraints"] == "none":
+def _with_hydrogen_mass(model: Model, mass: float) -> Model:
+    with blame("--hydrogen-mass"):
+        model = repartition_hydrogen_mass(model, mass)
+    assert model.masses is not None
+    if not (model.masses == mass).any():
+        raise ValueError(
+            "--hydrogen-mass does not apply, since there are no hydrogens outside rigid water"
+        )
+    return model
+
+
+def _options(arguments: argparse.Namespace, defaults: Mapping[str, Any]) -> Options:
+    values = {**defaults, **given(arguments, inputs.LOAD_OPTIONS)}
+    if values.get("constraints") == "none":
         if is_serialized(arguments):
             raise ValueError("--constraints cannot be given: a serialised System has fixed it")
         values["constraints"] = None

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...io import files
-from ...terms.arrays import checked_count
-from ...terms.arrays import Array, number
+from ...terms.arrays import Array, checked_count, number
 from ...units import BAR
 from ..geometry import as_array, bonds_of, checked_geometry
 
@@ -73,24 +72,24 @@ class Dataset:
                 weight = checked_weight(shares[index])
             own = {label: np.asarray(values[index]) for label, values in labels.items()}
             samples.append(Sample(origin, molecule, whole, cell, own, weight, (), {}))
-        self.samples = samples
+        self._samples = samples
 
     @classmethod
-    def of_samples(cls, name: str, samples: Sequence[Sample]) -> Dataset:
+    def _of_samples(cls, name: str, samples: Sequence[Sample]) -> Dataset:
         data = cls.__new__(cls)
-        data.name, data.samples = name, list(samples)
+        data.name, data._samples = name, list(samples)
         return data
 
     def __len__(self) -> int:
-        return len(self.samples)
+        return len(self._samples)
 
     def __repr__(self) -> str:
-        molecules = Counter(each.molecule.name for each in self.samples)
-        labels = Counter(label for each in self.samples for label in _usable_labels(each))
+        molecules = Counter(each.molecule.name for each in self._samples)
+        labels = Counter(label for each in self._samples for label in _usable_labels(each))
         listed = (", ".join(f"{k} {n}" for k, n in each.items()) for each in (molecules, labels))
         return "Dataset({!r}, frames: {}; labels: {})".format(self.name, *listed)
 
-    def held_out(self, share: float, seed: int, decided: Decisions | None = None) -> set[int]:
+    def _held_out(self, share: float, seed: int, decided: Decisions | None = None) -> set[int]:
         """Each molecule gives its share but keeps two frames. Copies of a frame stay together.
 
         `decided` carries the choices from one dataset to the next, which may repeat its frames.
@@ -99,12 +98,12 @@ class Dataset:
         if not 0 <= number("share", share) < 1:
             raise ValueError(f"the share for validation must be from 0 to below 1, got {share}")
         copies = defaultdict(list)
-        for index, each in enumerate(self.samples):
+        for index, each in enumerate(self._samples):
             copies[id(each.molecule), digest([each.coords, each.box])].append(index)
         strata = defaultdict(list)
         for key, indices in copies.items():
             if key not in decided:
-                strata[key[0], _usable_labels(self.samples[indices[0]])].append(indices)
+                strata[key[0], _usable_labels(self._samples[indices[0]])].append(indices)
         generator = np.random.default_rng(checked_count("seed", seed))
         held: set[int] = set()
         owed, trained = 0.0, set()

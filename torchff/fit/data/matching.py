@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 
+from ... import ops
 from ...io.extras import require
 from ...io.units import LENGTHS
+from ...units import ANGSTROM
 from ..geometry import as_array, bonds_of, made_whole
 from .graphs import Graph, pair_atoms
 
@@ -21,7 +24,7 @@ _BONDED = 1.25, 1.15, 1.4  # tried in turn
 _SURELY_BONDED, _LONGEST_BOND, _OVERLAP = 1.1, 1.6, 0.35
 _SHORTEST_TYPICAL, _SHORTEST_IN_A_SCAN = 0.7, 0.55
 _FEW_ATOMS = 4  # so few that one scanned bond sets their typical distance
-_ROWS_AT_ONCE = 256
+_SAMPLED_ATOMS = 63
 
 
 class Contacts(NamedTuple):
@@ -29,7 +32,6 @@ class Contacts(NamedTuple):
 
     pairs: np.ndarray
     stretch: np.ndarray
-    nearest: float  # the median over atoms of the distance to the next
 
 
 class _Template:
@@ -109,8 +111,14 @@ class Matcher:
     ) -> tuple[Molecule, np.ndarray]:
         """The molecule, and for each of its atoms that of the frame."""
         templates = self._candidates(numbers, box, name)
-        contacts = _find_contacts(numbers, coords, box)
-        self._check_scale(contacts, len(numbers), all(map(_is_mostly_bonded, templates)))
+        radii = require("ase.data").covalent_radii[numbers] * ANGSTROM
+        # Before the search, which would find all pairs if the unit were far too small.
+        typical = _typical_stretch(radii, coords, box)
+        self._check_scale(typical, len(numbers), all(map(_is_mostly_bonded, templates)))
+        contacts = _find_contacts(radii, coords, box)
+        if len(contacts.pairs) and contacts.stretch[0] < _OVERLAP:
+            first, second = contacts.pairs[0]
+            raise ValueError(f"atoms {first} and {second} lie on top of each other")
         if self._by_bonds:
             orders = [each.match(numbers, coords, box, contacts) for each in templates]
             if all(order is None for order in orders):
@@ -153,8 +161,7 @@ class Matcher:
             )
         return usable
 
-    def _check_scale(self, contacts: Contacts, atoms: int, is_bonded: bool) -> None:
-        typical = contacts.nearest
+    def _check_scale(self, typical: float, atoms: int, is_bonded: bool) -> None:
         shortest, longest = _SHORTEST_IN_A_SCAN, np.inf
         if is_bonded and (self._by_bonds or atoms > _FEW_ATOMS):
             shortest, longest = _SHORTEST_TYPICAL, _LONGEST_BOND
@@ -165,9 +172,6 @@ class Matcher:
                 f"neighboring atoms are {typical:.3g} times as far apart as in a bond:"
                 f" check length_unit{hint}"
             )
-        if len(contacts.pairs) and contacts.stretch[0] < _OVERLAP:
-            first, second = contacts.pairs[0]
-            raise ValueError(f"atoms {first} and {second} lie on top of each other")
 
 
 def formula(numbers: np.ndarray) -> str:
@@ -193,21 +197,26 @@ def _surroundings(numbers: np.ndarray, bonds: np.ndarray) -> list[str]:
     ]
 
 
-def _find_contacts(numbers: np.ndarray, coords: np.ndarray, box: np.ndarray | None) -> Contacts:
-    radii = require("ase.data").covalent_radii[numbers] * LENGTHS["angstrom"]
-    pairs, stretches, nearest = [], [], []
-    for start in range(0, len(numbers), _ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(numbers)))
-        vectors = coords[rows, None] - coords
-        if box is not None:  # exact for what is nearer than half the cell's height
-            vectors -= np.rint(vectors @ np.linalg.inv(box)) @ box
-        stretch = np.linalg.norm(vectors, axis=2) / (radii[rows, None] + radii)
-        stretch[rows - start, rows] = np.inf
-        first, second = np.nonzero(np.triu(stretch < _LONGEST_BOND, start + 1))
-        pairs.append(np.stack([first + start, second], 1))
-        stretches.append(stretch[first, second])
-        nearest.append(stretch.min(1))
-    stretch = np.concatenate(stretches)
-    order = stretch.argsort(kind="stable")
-    typical = float(np.median(np.concatenate(nearest)))
-    return Contacts(np.concatenate(pairs)[order], stretch[order], typical)
+def _typical_stretch(radii: np.ndarray, coords: np.ndarray, box: np.ndarray | None) -> float:
+    """The median distance from an atom to the next, over a sample of the atoms."""
+    rows = np.random.default_rng(0).permutation(len(coords))[:_SAMPLED_ATOMS]
+    vectors = coords[rows, None] - coords
+    if box is not None:  # exact for what is nearer than half the cell's height
+        vectors -= np.rint(vectors @ np.linalg.inv(box)) @ box
+    stretch = np.linalg.norm(vectors, axis=2) / (radii[rows, None] + radii)
+    stretch[np.arange(len(rows)), rows] = np.inf
+    return float(np.median(stretch.min(1)))
+
+
+def _find_contacts(radii: np.ndarray, coords: np.ndarray, box: np.ndarray | None) -> Contacts:
+    cell = None if box is None else torch.from_numpy(box)
+    found = ops.neighbor_list(
+        torch.from_numpy(coords), cell, 2 * _LONGEST_BOND * float(radii.max())
+    )
+    pairs, shifts = (each.numpy() for each in found)
+    vectors = coords[pairs[:, 1]] - coords[pairs[:, 0]] + (0 if box is None else shifts @ box)
+    stretch = np.linalg.norm(vectors, axis=1) / radii[pairs].sum(1)
+    rows = np.flatnonzero((stretch < _LONGEST_BOND) & (pairs[:, 0] != pairs[:, 1]))
+    rows = rows[np.lexsort((_codes(pairs[rows]), stretch[rows]))]
+    nearest_images = np.sort(np.unique(_codes(pairs[rows]), return_index=True)[1])
+    return Contacts(np.sort(pairs[rows[nearest_images]], axis=1), stretch[rows[nearest_images]])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,7 +41,7 @@ def read_data(
     Atoms may be in any order: they are matched by the bonds that their distances show. Without
     `match_atoms`, they must be in the molecule's order, and bonds may have any length.
     """
-    paths = [Path(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+    paths = [Path(each) for each in files.one_or_more(path)]
     listed = list(molecules) if isinstance(molecules, Sequence) else [molecules]
     if not paths or not listed:
         raise ValueError("read_data needs at least one file and one molecule")
@@ -76,7 +75,7 @@ def read_data(
                 f" has; its keys are: {', '.join(samples[0].keys) or 'none'}"
             )
     name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    return Dataset.of_samples(name, samples)
+    return Dataset._of_samples(name, samples)
 
 
 def _sample(

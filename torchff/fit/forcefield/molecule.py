@@ -46,8 +46,8 @@ class Molecule:
         values: Callable[[], Tensor],
         has_coords: bool = True,
     ) -> None:
-        self.structure, self._link, self.slot_values = structure, link, values
-        self.linked = linked = link(structure)
+        self._structure, self._link, self._slot_values = structure, link, values
+        self._linked = linked = link(structure)
         model, coords, box, topology = linked.system
         assert topology is not None and model.masses is not None
         self.name, self.topology = structure.name, topology
@@ -62,7 +62,7 @@ class Molecule:
         self.bonds = [(first, second) for first, second in real.tolist()]
         if model.virtual_sites is not None:
             pairs = np.concatenate([pairs, model.virtual_sites._arrays().links.cpu().numpy()])
-        self.part_labels = connected_labels(len(atoms), pairs)
+        self._part_labels = connected_labels(len(atoms), pairs)
 
         self.coords = self._own(coords[self._rows]) if has_coords else None
         self.box = None if box is None else self._own(box)
@@ -97,23 +97,23 @@ class Molecule:
             moment = self._dipole(model, coords, box) if dipole else None
             return Prediction(energy, on_atoms if forces else None, on_box, moment)
 
-        return self.linked.call(self.slot_values(), compute)
+        return self._linked.call(self._slot_values(), compute)
 
     def model(self) -> Model:
         """A copy with the present values, which later training leaves as it is."""
-        return self.linked.detached(self.slot_values())
+        return self._linked.detached(self._slot_values())
 
     def place_sites(self, coords: Tensor, box: Tensor | None = None) -> Tensor:
         """The coordinates that `model()` takes, from those of the real atoms."""
         coords, box = self._checked(coords, box)
-        return self.linked.model.place_sites(self._padded(coords), box)
+        return self._linked.model.place_sites(self._padded(coords), box)
 
     def fragments(self) -> list[tuple[list[int], Molecule]]:
         """The atoms of each connected part, and that part alone and with no box.
 
         Parts that are alike share one `Molecule`, with the coordinates of the first.
         """
-        if self.box is None and not self.part_labels.any():
+        if self.box is None and not self._part_labels.any():
             return [(list(range(len(self._rows))), self)]
         if not self._fragments:
             self._fragments = self._split()
@@ -123,7 +123,7 @@ class Molecule:
         return f"Molecule({self.name!r}, {len(self._rows)} atoms)"
 
     def _own(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=self.linked.dtype, device=self.linked.device)
+        return torch.as_tensor(values, dtype=self._linked.dtype, device=self._linked.device)
 
     def _checked(self, coords: Tensor, box: Tensor | None) -> tuple[Tensor, Tensor | None]:
         coords, atoms = self._own(coords), len(self._rows)
@@ -141,9 +141,9 @@ class Molecule:
         return coords, None if box is None else self._own(box)
 
     def _padded(self, coords: Tensor) -> Tensor:
-        if len(self._rows) == len(self.part_labels):
+        if len(self._rows) == len(self._part_labels):
             return coords
-        zeros = coords.new_zeros(*coords.shape[:-2], len(self.part_labels), 3)
+        zeros = coords.new_zeros(*coords.shape[:-2], len(self._part_labels), 3)
         return zeros.index_copy(-2, self.real_atoms, coords)
 
     def _whole(self, coords: Tensor, box: Tensor | None) -> Tensor:
@@ -166,10 +166,10 @@ class Molecule:
     def _split(self) -> list[tuple[list[int], Molecule]]:
         members, bonds = defaultdict(list), defaultdict(list)
         for atom in self.topology.atoms():
-            members[self.part_labels[atom.index]].append(atom)
+            members[self._part_labels[atom.index]].append(atom)
         for first, second in self.topology.bonds():
-            bonds[self.part_labels[first.index]].append((first.index, second.index))
-        options, coords = self.structure.options, self.linked.system.coords.numpy()
+            bonds[self._part_labels[first.index]].append((first.index, second.index))
+        options, coords = self._structure.options, self._linked.system.coords.numpy()
         if self.box is not None:
             options = replace(options, **dict.fromkeys(_OF_A_BOX))  # type: ignore[arg-type]
             if self.coords is not None:
@@ -187,7 +187,7 @@ class Molecule:
             if (key := (*names, pairs.tobytes())) not in known:
                 name = f"{atoms[0].residue.name} of {self.name}"
                 part = Structure(name, _topology(atoms, pairs), Frame(coords[rows], None), options)
-                known[key] = Molecule(part, self._link, self.slot_values, self.coords is not None)
+                known[key] = Molecule(part, self._link, self._slot_values, self.coords is not None)
             found.append(([places[row] for row in rows if row in places], known[key]))
         return found
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...io.files import FilePath
+from ...io.files import FilePath, one_or_more
 from ...io.options import Options
 from ...terms import arrays
 from .document import Document, Slot
@@ -56,7 +56,7 @@ class Parameters(nn.Module):
         device: torch.device | str = "cpu",
     ) -> None:
         super().__init__()
-        names = [forcefield] if isinstance(forcefield, str | os.PathLike) else list(forcefield)
+        names = one_or_more(forcefield)
         self.trained = tuple(trained) if isinstance(trained, list | tuple) else (trained,)
         if not names:
             raise ValueError("forcefield must name at least one XML file, got none")
@@ -69,7 +69,7 @@ class Parameters(nn.Module):
         self.molecules: list[Molecule] = []
 
         self._document = Document(names)
-        self.inputs = list(self._document.paths)
+        self._inputs = list(self._document.paths)
         self._slots = self._document.slots({each.parameter for each in self.trained})
         self._places = {slot: place for place, slot in enumerate(self._slots)}
         self._in_file = _values_in_file(self._slots)
@@ -94,7 +94,7 @@ class Parameters(nn.Module):
         is_file = isinstance(structure, str | os.PathLike)
         given = read_structure(structure, name, coords, Options(**options))
         molecule = Molecule(given, self._link, self._slot_values, is_file or coords is not None)
-        used = self._used | {self._slots[place] for place in molecule.linked.slots}
+        used = self._used | {self._slots[place] for place in molecule._linked.slots}
         present = [each for each in self._selected if not used.isdisjoint(each.slots)]
         variables = [each for each in present if each not in self._idle]
         for each in variables:
@@ -102,7 +102,7 @@ class Parameters(nn.Module):
 
         self._used = used
         self._sums |= dict.fromkeys(self._kept_sums(molecule))
-        self.inputs += [Path(structure).resolve()] if is_file else []
+        self._inputs += [Path(structure).resolve()] if is_file else []
         self.molecules.append(molecule)
         self._arrange(variables)
         return molecule
@@ -135,7 +135,7 @@ class Parameters(nn.Module):
         prober, in_file = Prober(self._document, slots, ()), _values_in_file(slots)
         used: set[int] = set()
         for each in self.molecules:
-            used |= LinkedModel(prober, each.structure, in_file, self.dtype, self.device).slots
+            used |= LinkedModel(prober, each._structure, in_file, self.dtype, self.device).slots
         present = {(slot.element, slot.attribute): x for slot, x in self._present().items()}
         rows = []
         for slot in (slots[place] for place in sorted(used)):
@@ -147,7 +147,7 @@ class Parameters(nn.Module):
         """All the force-field files as one, with the present values."""
         self._check_selections()
         values = self._present()
-        self._document.write(Path(path), values, self.inputs)
+        self._document.write(Path(path), values, self._inputs)
         if changed := list(recharged_templates(self._document, self._slots, values)):
             warnings.warn(
                 f"{path}: the fit has changed the net charge of {listing(changed)}: add molecules"
@@ -179,14 +179,14 @@ class Parameters(nn.Module):
         """Net charges, and the traces of quadrupoles."""
         counts: dict[Hashable, Counter[Slot]] = defaultdict(Counter)
         atoms = list(molecule.topology.atoms())
-        for link in molecule.linked.charges:
+        for link in molecule._linked.charges:
             for atom, place, factor in zip(atoms, link.places.tolist(), link.factor, strict=True):
                 if factor:
                     slot = self._slots[place]
                     # A patch keeps its own sum, so that it suits other residues too.
                     part = (atom.residue.index, slot.template) * (self.keep_charge == "residue")
-                    counts[molecule.part_labels[atom.index], part][slot] += 1
-        for slot in (self._slots[place] for place in sorted(molecule.linked.slots)):
+                    counts[molecule._part_labels[atom.index], part][slot] += 1
+        for slot in (self._slots[place] for place in sorted(molecule._linked.slots)):
             if slot.attribute in ("q11", "q22", "q33"):
                 counts[slot.element][slot] = 1
         return (frozenset(each.items()) for each in counts.values())

@@ -16,8 +16,7 @@ from ...io.files import FilePath
 from ...io.frames import Frame
 from ...md import LangevinMiddle, MonteCarloBarostat, Simulation
 from ...md.integrators import BOLTZMANN
-from ...terms.arrays import checked_count
-from ...terms.arrays import Array, checked_positive, number
+from ...terms.arrays import Array, checked_count, checked_positive, number
 from ..data.dataset import digest, frame_arrays
 from ..geometry import as_array, constraints_of
 from .stored import StoredFrames
@@ -82,7 +81,7 @@ class Ensemble:
     def effective_size(self) -> float:
         """Kish's 1 / Σ w² at the present parameters: from 1 to the number of frames."""
         with torch.no_grad():
-            return float(1 / self.reweighted()[1].square().sum())
+            return float(1 / self._reweighted()[1].square().sum())
 
     def resample(
         self, frames: int | None = None, *, interval: int = 200, equilibration: int = 10_000,
@@ -122,7 +121,7 @@ class Ensemble:
         self._adopt(f"the simulation of {molecule.name}", enumerate(run()))
 
     @property
-    def stored(self) -> StoredFrames:
+    def _frames(self) -> StoredFrames:
         if self._stored is None:
             raise ValueError(
                 f"the ensemble of {self._molecule.name} has no frames: give it a trajectory, or"
@@ -130,18 +129,18 @@ class Ensemble:
             )
         return self._stored
 
-    def reweighted(self) -> tuple[Tensor, Tensor]:
+    def _reweighted(self) -> tuple[Tensor, Tensor]:
         """Each frame's energy and weight. Its pV is the same in both ensembles, and cancels."""
-        energies = self.stored.energies()
+        energies = self._frames.energies()
         change = (energies - self._sampled_energies) / (BOLTZMANN * self._temperature)
         return energies, torch.softmax(-change, 0)
 
-    def fingerprint(self) -> str:
-        return digest([self.stored.digest, self._temperature, self._pressure, self._sampled_at])
+    def _fingerprint(self) -> str:
+        return digest([self._frames.digest, self._temperature, self._pressure, self._sampled_at])
 
     def _read(self, path: FilePath) -> Iterator[Frame]:
         rows, real = self._molecule.topology.getNumAtoms(), self._molecule.real_atoms.tolist()
-        for coords, box in read_frames(path, rows, sorted(set(range(rows)) - set(real))):
+        for coords, box in read_frames(path, rows, sites=sorted(set(range(rows)) - set(real))):
             # Some programs write a box even for a run in vacuum.
             yield Frame(coords[real], None if self._molecule.box is None else box)
 
@@ -157,7 +156,7 @@ class Ensemble:
                 f"{source}, frame {stored.numbers[int(wild[0])]}: the energy is not finite"
             )
         self._stored, self._sampled_energies = stored, energies
-        self._sampled_at = as_array("values", self._molecule.slot_values())
+        self._sampled_at = as_array("values", self._molecule._slot_values())
 
     def _check_constraints(self, stored: StoredFrames) -> None:
         pairs, wanted = constraints_of(self._molecule)

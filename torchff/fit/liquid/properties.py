@@ -112,7 +112,7 @@ class _LiquidTarget(Target):
 
     def fingerprint(self) -> str:
         options = self._quantity, self.value, self.weight, self.scale, self.min_effective
-        return digest([*options, *(each.fingerprint() for each in self._ensembles)])
+        return digest([*options, *(each._fingerprint() for each in self._ensembles)])
 
     @abstractmethod
     def _averages(self) -> tuple[Tensor, list[_Average]]:
@@ -121,7 +121,7 @@ class _LiquidTarget(Target):
     def _estimate(self, always_warn: bool = False) -> tuple[Tensor, list[_Average]]:
         estimate, averages = self._averages()
         for each in averages:
-            size, frames = float(each.effective_size.detach()), each.ensemble.stored
+            size, frames = float(each.effective_size.detach()), each.ensemble._frames
             is_news = always_warn or frames.digest != self._warned_of
             if size < self.min_effective * len(frames) and is_news:
                 self._warned_of = frames.digest
@@ -148,16 +148,16 @@ class Density(_LiquidTarget):
         min_effective: float = 0.1, name: str | None = None,
     ) -> None:  # fmt: skip
         super().__init__(liquid, value, weight, scale, min_effective, name)
-        if len(liquid) and (volumes := liquid.stored.volumes).std() < _SAME_VOLUME * volumes[0]:
+        if len(liquid) and (volumes := liquid._frames.volumes).std() < _SAME_VOLUME * volumes[0]:
             raise ValueError(
-                f"{liquid.stored.source}: all frames have the same volume, so they tell nothing of"
+                f"{liquid._frames.source}: all frames have the same volume, so they tell nothing of"
                 " the density: sample with a barostat"
             )
 
     def _averages(self) -> tuple[Tensor, list[_Average]]:
         (liquid,) = self._ensembles
-        densities = AMU_PER_NM3 * liquid.molecule.mass / liquid.stored.volumes
-        average = _Average(liquid, liquid.reweighted()[1], densities)
+        densities = AMU_PER_NM3 * liquid.molecule.mass / liquid._frames.volumes
+        average = _Average(liquid, liquid._reweighted()[1], densities)
         return average.mean, [average]
 
 
@@ -205,16 +205,16 @@ class HeatOfVaporization(_LiquidTarget):
     def _averages(self) -> tuple[Tensor, list[_Average]]:
         liquid, *gases = self._ensembles
         assert liquid.pressure is not None
-        energies, weights = liquid.reweighted()
-        enthalpies = energies + liquid.pressure * BAR * liquid.stored.volumes
+        energies, weights = liquid._reweighted()
+        enthalpies = energies + liquid.pressure * BAR * liquid._frames.volumes
         averages = [_Average(liquid, weights, enthalpies / self._count)]
         if gases:
-            energies, weights = gases[0].reweighted()
+            energies, weights = gases[0]._reweighted()
             averages.append(_Average(gases[0], weights, energies))
             alone = averages[1].mean
         else:
             atoms, fragment = self._rigid
-            coords = liquid.stored.read(0, 1)[0][:, list(atoms)]
+            coords = liquid._frames.read(0, 1)[0][:, list(atoms)]
             alone = predict(fragment, coords, None).energy[0].cpu().double()
         return alone + BOLTZMANN * liquid.temperature - averages[0].mean, averages
 

@@ -57,11 +57,11 @@ class StoredFrames:
 
     def energies(self) -> Tensor:
         """(F,), in float64 on the CPU, with first derivatives for the parameters."""
-        return _Energies.apply(self, self.molecule.slot_values())
+        return _Energies.apply(self, self.molecule._slot_values())
 
     def _chunks(self, values: Tensor) -> Iterator[tuple[slice, Tensor]]:
         molecule = copy.copy(self.molecule)
-        molecule.slot_values = lambda: values
+        molecule._slot_values = lambda: values
         size = max(1, ATOMS_AT_ONCE // self._rows)
         for start in range(0, len(self), size):
             stop = min(start + size, len(self))

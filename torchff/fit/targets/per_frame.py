@@ -40,7 +40,7 @@ class FrameTarget(Target):
         self.name = name or f"{quantity} of {data.name}"
         self.weight = checked_positive("weight", weight, or_zero=True)
         self.scale = checked_positive("scale", scale)
-        self._data, self._samples = data, data.samples
+        self._data, self._samples = data, data._samples
         self._label, self._quantity = label, quantity
         self._scope = list(range(len(data)))
         self._select(self._labelled(self._scope), None)
@@ -60,10 +60,11 @@ class FrameTarget(Target):
             return torch.zeros((), dtype=torch.float64)
         return torch.stack(shares).sum() * (self.weight / (self.scale**2 * self._total_weight))
 
-    def split(
-        self, share: float, seed: int, decided: Decisions | None = None
-    ) -> tuple[Target, Target | None]:
-        held = self._data.held_out(share, seed, decided)
+    def split(self, share: float, seed: int) -> tuple[Target, Target | None]:
+        return self._split(share, seed, {})
+
+    def _split(self, share: float, seed: int, decided: Decisions) -> tuple[Target, Target | None]:
+        held = self._data._held_out(share, seed, decided)
         training = self._part([each for each in self._scope if each not in held], None)
         validation = self._part([each for each in self._scope if each in held], training)
         if not len(training):
@@ -197,7 +198,7 @@ def split_all(
     """No frame that one target holds out is trained on by another, whatever its dataset."""
     decided: Decisions = {}
     return [
-        each.split(share, seed, decided)
+        each._split(share, seed, decided)
         if isinstance(each, FrameTarget)
         else each.split(share, seed)
         for each in targets

@@ -16,7 +16,6 @@ import numpy as np
 
 from ...io.extras import require
 from ...io.files import FilePath
-from ...io.jobs.folder import locked_folder
 from ...io.jobs.progress import StatusLine, clock_text
 from ...io.jobs.stopping import Stopped, StopRequest
 from ..targets.base import Target
@@ -99,10 +98,10 @@ def fit(
                 if folder and team.writes:
                     for module in ["safetensors.numpy", *["matplotlib.figure"] * plot]:
                         require(module, "fit")
-                    folder.check(resume, overwrite)
-                    folder.check_inputs(parameters.inputs)
-                    stack.enter_context(locked_folder(folder.path, "fit"))
-                    folder.check(resume, overwrite)  # again, now that nobody else can write
+                    folder.check(resume=resume, overwrite=overwrite)
+                    folder.check_inputs(parameters._inputs)
+                    stack.enter_context(folder.locked())
+                    folder.check(resume=resume, overwrite=overwrite)  # again, under the lock
                 trainer = _Trainer(objective, targets, folder)
             state, converged = trainer.train(resume, progress and team.writes)
             result = conclude(objective, state, converged)

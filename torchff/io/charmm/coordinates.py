@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...units import ANGSTROM
 from ..frames import checked_values
 from ..listings import Label, Listing, numbers, read_lines
 
-_NM_PER_ANGSTROM = 0.1
 _UNDEFINED = 9999.0  # Å, where CHARMM has no position for an atom
 _RESTART_WIDTH = 22
 _LONGEST_STEP = 0.5  # Å
@@ -58,7 +58,7 @@ def read_card(path: Path) -> Listing:
     if int(count) not in (0, len(coords)):  # zero stands for as many as there are
         cause = ": the file may be truncated" * (int(count) > len(coords))
         raise ValueError(f"{path}: its header counts {count} atoms, got {len(coords)}{cause}")
-    return Listing(checked_values(path, np.array(coords) * _NM_PER_ANGSTROM, None), labels)
+    return Listing(checked_values(path, np.array(coords) * ANGSTROM, None), labels)
 
 
 def read_restart(path: Path) -> Listing:
@@ -87,5 +87,5 @@ def read_restart(path: Path) -> Listing:
         coords = other
     box = None
     if find("!CRYSTAL") is not None:  # the lower triangle of a symmetric matrix
-        box = block("!CRYSTAL", 2).ravel()[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]] * _NM_PER_ANGSTROM
-    return Listing(checked_values(path, coords * _NM_PER_ANGSTROM, box))
+        box = block("!CRYSTAL", 2).ravel()[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]] * ANGSTROM
+    return Listing(checked_values(path, coords * ANGSTROM, box))

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import files
 from ..extras import require
+from ..listings import check_section
 
 _HEADER = re.compile(r"\s*(\d+(?:\s+\d+)*)\s*!\s*([A-Za-z][A-Za-z0-9 ]*?)\s*(?::.*)?")
 _WIDTHS = {"NBOND": 2, "NTHETA": 3, "NPHI": 4, "NIMPHI": 4, "NCRTERM": 8}
@@ -72,7 +73,7 @@ def _check_sections(sections: dict[str, _Section], has_cmap: bool) -> None:
                 f" line '0 !{name}'"
             )
     atoms = sections["NATOM"]
-    _check_size("NATOM", len(atoms.lines), atoms.counts[0])
+    check_section("!NATOM", len(atoms.lines), atoms.counts[0])
     for line in atoms.lines:
         if len(words := line.split()) < _ATOM_FIELDS:
             raise ValueError(f"an atom needs {_ATOM_FIELDS} fields, got {line.strip()!r}")
@@ -81,18 +82,12 @@ def _check_sections(sections: dict[str, _Section], has_cmap: bool) -> None:
     for name, width in _WIDTHS.items():
         if name in sections:
             indices = sections[name].integers()
-            _check_size(name, len(indices), width * sections[name].counts[0])
+            check_section(f"!{name}", len(indices), width * sections[name].counts[0])
             _check_indices(name, indices, len(atoms.lines))
     if pairs := sections.get(_LONE_PAIRS):
         hosts = _Section([], pairs.lines[pairs.counts[0] :]).integers()
-        _check_size(_LONE_PAIRS, len(hosts), pairs.counts[-1])
+        check_section(f"!{_LONE_PAIRS}", len(hosts), pairs.counts[-1])
         _check_indices(_LONE_PAIRS, hosts, len(atoms.lines))
-
-
-def _check_size(name: str, found: int, size: int) -> None:
-    if found != size:
-        fault = "it is truncated" if found < size else "it contradicts its header"
-        raise ValueError(f"{fault}: the section !{name} has {found} values, not {size}")
 
 
 def _check_indices(name: str, indices: np.ndarray, atoms: int) -> None:
@@ -105,7 +100,7 @@ def _exclusions(section: _Section | None, atoms: int) -> list[tuple[int, int]]:
     if section is None or not (count := section.counts[0]):
         return []
     values = section.integers()
-    _check_size("NNB", len(values), count + atoms)
+    check_section("!NNB", len(values), count + atoms)
     owners = np.searchsorted(values[count:], np.arange(count), side="right")
     return list(zip(owners.tolist(), (values[:count] - 1).tolist(), strict=True))
 

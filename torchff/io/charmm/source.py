@@ -14,7 +14,7 @@ from ..labels import describe_atom
 from ..listings import check_order
 from ..parameter_types import AtomTypes, name_by_atom_types
 from ..source import Source
-from ..tables import table
+from ..tables import exception_table
 from .parameters import Parameters
 from .psf import read_psf
 
@@ -115,8 +115,7 @@ class CharmmSource(Source):
             self.parameters.set, flexibleConstraints=False, sasaMethod="ACE", **arguments
         )
         if self.exclusions:
-            force = next(f for f in system.getForces() if type(f).__name__ == "NonbondedForce")
-            rows = table(force, "getExceptionParameters", force.getNumExceptions(), 5).tolist()
+            rows = exception_table(system).tolist()
             excluded = {frozenset(row[:2]) for row in rows if not (row[2] or row[4])}
             for first, second in self.exclusions:
                 if frozenset((first, second)) not in excluded:

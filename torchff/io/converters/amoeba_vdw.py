@@ -9,7 +9,7 @@ import numpy as np
 
 from ...terms import AmoebaVdw, Term
 from ..tables import plain, table
-from .base import Conversion, Converter
+from .base import Conversion, Converter, commonest_first
 
 _TAPER = 0.9  # the share of the cutoff at which OpenMM's switch starts
 
@@ -17,13 +17,6 @@ _TAPER = 0.9  # the share of the cutoff at which OpenMM's switch starts
 def _particles(force: Any) -> np.ndarray:
     """The columns are the parent, σ, ε, the reduction, the alchemical flag, the type, the scale."""
     return table(force, "getParticleParameters", force.getNumParticles(), 7)
-
-
-def _commonest_first(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and the index of each row among them. The kernel is quickest so."""
-    kinds, index, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return kinds[order], np.argsort(order)[index.reshape(-1)]
 
 
 def _from_types(force: Any, used: np.ndarray) -> dict[str, Any]:
@@ -58,11 +51,11 @@ def _amoeba_vdw(force: Any, conversion: Conversion) -> Term:
     atoms = conversion.particle_count(force)
     parents, sigma, epsilon, reductions, _, types, scales = _particles(force).T
     if force.getUseParticleTypes():
-        kinds, atom_types = _commonest_first(np.column_stack([types, scales]))
-        values = _from_types(force, kinds[:, 0].astype(np.int64))
+        first, atom_types = commonest_first(np.column_stack([types, scales]))
+        values = _from_types(force, types[first].astype(np.int64))
     else:
-        kinds, atom_types = _commonest_first(np.column_stack([sigma, epsilon, scales]))
-        values = {"sigma": kinds[:, 0], "epsilon": kinds[:, 1]}
+        first, atom_types = commonest_first(np.column_stack([sigma, epsilon, scales]))
+        values = {"sigma": sigma[first], "epsilon": epsilon[first]}
     unmoved = reductions == 0  # which is how OpenMM says that the site is at the atom
     periodic = force.getNonbondedMethod() == force.CutoffPeriodic
     cutoff = plain(force.getCutoffDistance())
@@ -72,7 +65,7 @@ def _amoeba_vdw(force: Any, conversion: Conversion) -> Term:
         **values,
         parents=np.where(unmoved, np.arange(atoms), parents).astype(np.int64),
         reductions=np.where(unmoved, 1.0, reductions),
-        scale=None if (scales == 1).all() else kinds[:, -1],
+        scale=None if (scales == 1).all() else scales[first],
         potential="buffered-14-7" if is_buffered else "lennard-jones",
         sigma_rule=force.getSigmaCombiningRule().lower(),
         epsilon_rule=force.getEpsilonCombiningRule().lower(),

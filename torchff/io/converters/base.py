@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -23,13 +24,12 @@ class Conversion:
     is_force_field: bool = False  # so a periodic force is meant to see whole molecules
     _globals: dict[str, nn.Parameter] = field(default_factory=dict)
 
-    def particle_count(self, force: Any) -> int:
+    def particle_count(self, force: Any, counter: str = "getNumParticles") -> int:
         """That of the system, which a force over all particles must share."""
-        atoms = self.system.getNumParticles()
-        if force.getNumParticles() != atoms:
+        atoms, found = self.system.getNumParticles(), getattr(force, counter)()
+        if found != atoms:
             raise ValueError(
-                f"{type(force).__name__} must hold the system's {atoms} particles,"
-                f" got {force.getNumParticles()}"
+                f"{type(force).__name__} must hold the system's {atoms} particles, got {found}"
             )
         return atoms
 
@@ -59,3 +59,15 @@ class Match(NamedTuple):
 
     name: str  # of the term
     term: Term
+
+
+def commonest_first(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, and each row's index among those.
+
+    As atom types, the kernels read the low ones fastest.
+    """
+    _, first, index, counts = np.unique(
+        rows, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    order = np.argsort(-counts, kind="stable")
+    return first[order], order.argsort()[index.reshape(-1)]

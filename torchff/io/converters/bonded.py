@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from ...model import Model
-from ...terms import HarmonicAngle, HarmonicBond, PeriodicTorsion, Term, arrays
+from ...terms import (
+    AmoebaAngle,
+    AmoebaBond,
+    HarmonicAngle,
+    HarmonicBond,
+    InPlaneAngle,
+    PeriodicTorsion,
+    Term,
+    arrays,
+)
 from ...terms.cmap import CMAP
 from ...terms.torsions import RBTorsion
 from ..tables import plain, table
@@ -78,6 +87,18 @@ def _cmap(force: Any, conversion: Conversion) -> Term:
 
     terms = {f"size_{size}": of_size(size) for size in sorted(set(map(len, maps)))}
     return Model(terms) if len(terms) > 1 else terms.popitem()[1]
+
+
+def is_urey_bradley(term: Term, terms: list[Term]) -> bool:
+    """Whether it has only harmonic springs across angles, and another term has the bonds."""
+    if not isinstance(term, HarmonicBond):
+        return False
+    is_first = term is next(each for each in terms if isinstance(each, HarmonicBond))
+    if is_first and not any(isinstance(each, AmoebaBond) for each in terms):
+        return False
+    angles = (t.atoms for t in terms if isinstance(t, HarmonicAngle | AmoebaAngle | InPlaneAngle))
+    ends = {frozenset(pair) for atoms in angles for pair in atoms[:, [0, 2]].tolist()}
+    return ends.issuperset(map(frozenset, term.atoms.tolist()))
 
 
 CONVERTERS = {

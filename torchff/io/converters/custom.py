@@ -8,7 +8,7 @@ from typing import Any
 from ...terms import Term, custom
 from ...terms.custom.listed import CustomListed
 from ...terms.custom.solvent import SCOPES
-from ..tables import plain
+from ..tables import cutoff_of, plain, switch_distance_of
 from .base import Conversion, Converter
 from .custom_readers import by_name, read_exclusions, read_functions, read_items, rows_of
 
@@ -40,28 +40,20 @@ def _centroid_bond(force: Any, conversion: Conversion) -> Term:
     )
 
 
-def _cutoff(force: Any) -> float | None:
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
-    return plain(force.getCutoffDistance()) if has_cutoff else None
-
-
 def _over_pairs(force: Any, conversion: Conversion) -> dict[str, Any]:
-    count = conversion.system.getNumParticles()
-    if force.getNumParticles() != count:
-        raise ValueError(f"it must have the system's {count} atoms, got {force.getNumParticles()}")
-    return _common(force, conversion) | {"num_atoms": count, "cutoff": _cutoff(force)}
+    count = conversion.particle_count(force)
+    return _common(force, conversion) | {"num_atoms": count, "cutoff": cutoff_of(force)}
 
 
 def _nonbonded(force: Any, conversion: Conversion) -> Term:
     options = _over_pairs(force, conversion)
-    switched = force.getUseSwitchingFunction() and options["cutoff"] is not None
     computed = rows_of(force, "getComputedValueParameters", force.getNumComputedValues())
     groups = rows_of(force, "getInteractionGroupParameters", force.getNumInteractionGroups())
     return custom.CustomNonbonded(
         force.getEnergyFunction(),
         per_item=read_items(force).parameters,
         computed_values=dict(computed),
-        switch_distance=plain(force.getSwitchingDistance()) if switched else None,
+        switch_distance=switch_distance_of(force),
         long_range_correction=force.getUseLongRangeCorrection() and options["periodic"],
         exclusions=read_exclusions(force),
         interaction_groups=groups,
@@ -90,7 +82,7 @@ def _hbond(force: Any, conversion: Conversion) -> Term:
         [row[:3] for row in acceptors],
         by_name(force, "Donor", [row[3] for row in donors]),
         by_name(force, "Acceptor", [row[3] for row in acceptors]),
-        cutoff=_cutoff(force),
+        cutoff=cutoff_of(force),
         excluded_pairs=read_exclusions(force),
         **_common(force, conversion),
     )

@@ -18,12 +18,7 @@ _THREE_BONDS_IN_ONE_GROUP = 0.5
 
 
 def _multipoles(force: Any, conversion: Conversion) -> Term:
-    atoms = conversion.system.getNumParticles()
-    if force.getNumMultipoles() != atoms:
-        raise ValueError(
-            f"AmoebaMultipoleForce must hold the system's {atoms} particles,"
-            f" got {force.getNumMultipoles()}"
-        )
+    atoms = conversion.particle_count(force, "getNumMultipoles")
     rows = [list(map(_number, force.getMultipoleParameters(i))) for i in range(atoms)]
     columns = [np.array([row[k] for row in rows]) for k in range(10)]
     charges, dipoles, quadrupoles, *frames, thole, damping, polarizabilities = columns

@@ -10,7 +10,7 @@ import numpy as np
 from ...terms import PME, Nonbonded, ReactionField, Term
 from ...terms.electrostatics import Ewald
 from ...terms.nonbonded_offsets import OffsetNonbonded, ParameterOffsets
-from ..tables import default_box, plain, table
+from ..tables import cutoff_of, default_box, plain, switch_distance_of, table
 from .base import Conversion, Converter
 from .exceptions import split_exceptions
 
@@ -33,15 +33,14 @@ def _nonbonded(force: Any, conversion: Conversion) -> Term:
     method = force.getNonbondedMethod()
     has_cutoff, on_mesh = method != force.NoCutoff, method == force.LJPME
     # OpenMM ignores the switch and the dispersion correction under LJPME.
-    switched = has_cutoff and not on_mesh and force.getUseSwitchingFunction()
     periodic = force.usesPeriodicBoundaryConditions()
     given: dict[str, Any] = {
         "charges": particles[:, 0],
         "sigma": particles[:, 1],
         "epsilon": particles[:, 2],
-        "cutoff": plain(force.getCutoffDistance()) if has_cutoff else None,
+        "cutoff": cutoff_of(force),
         "electrostatics": _electrostatics(force, conversion.system) if has_cutoff else None,
-        "switch_distance": plain(force.getSwitchingDistance()) if switched else None,
+        "switch_distance": None if on_mesh else switch_distance_of(force),
         "dispersion_correction": periodic and not on_mesh and force.getUseDispersionCorrection(),
         "dispersion_pme": _dispersion_pme(force, conversion.system) if on_mesh else None,
         "direct_space": force.getIncludeDirectSpace(),

@@ -6,13 +6,12 @@ from typing import Any
 
 from ...terms import Term
 from ...terms.solvent import OBC2, GeneralizedBorn
-from ..tables import plain, table
+from ..tables import cutoff_of, plain, table
 from .base import Conversion, Converter
 
 
 def _obc(force: Any, conversion: Conversion) -> Term:
     atoms = conversion.particle_count(force)
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
     return GeneralizedBorn(
         *table(force, "getParticleParameters", atoms, 3).T,
         rescaling=OBC2,
@@ -20,7 +19,7 @@ def _obc(force: Any, conversion: Conversion) -> Term:
         solvent_dielectric=force.getSolventDielectric(),
         surface_tension=plain(force.getSurfaceAreaEnergy()),
         engulfed=True,
-        cutoff=plain(force.getCutoffDistance()) if has_cutoff else None,
+        cutoff=cutoff_of(force),
         periodic=force.usesPeriodicBoundaryConditions(),
         dtype=conversion.dtype,
     )

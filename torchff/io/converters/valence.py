@@ -1,16 +1,16 @@
-"""AMOEBA's torsion-torsions, and the name of its Urey-Bradley terms."""
+"""AMOEBA's torsion-torsions."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...model import Model
-from ...terms import AmoebaAngle, AmoebaBond, HarmonicBond, InPlaneAngle, Term, arrays
+from ...terms import Term, arrays
 from ...terms.torsion_torsion import TorsionTorsion
 from ..tables import table
 from .base import Conversion, Converter
@@ -82,15 +82,6 @@ def _unsupported(force: Any) -> Iterator[str]:
     used = np.intersect1d(_read_rows(force)[:, 6], range(force.getNumTorsionTorsionGrids()))
     if any(_read_grid(force, int(index)) is None for index in used):
         yield "a grid that is not square, evenly spaced and centred on zero"
-
-
-def is_urey_bradley(term: Term, terms: Collection[Term]) -> bool:
-    """Whether it has only harmonic springs across angles, beside bonds that are AMOEBA's."""
-    if not (isinstance(term, HarmonicBond) and any(isinstance(t, AmoebaBond) for t in terms)):
-        return False
-    angles = (each.atoms for each in terms if isinstance(each, AmoebaAngle | InPlaneAngle))
-    ends = {frozenset(pair) for atoms in angles for pair in atoms[:, [0, 2]].tolist()}
-    return ends.issuperset(map(frozenset, term.atoms.tolist()))
 
 
 CONVERTERS = {

@@ -72,6 +72,9 @@ class ForceFieldSource(Source):
                 )
 
     def _add_hydrogens(self, ph: float, seed: int) -> None:
+        if self.is_amoeba:  # OpenMM would ask it for a kind of cutoff that it lacks
+            self.topology, self.frame = add_hydrogens(self.topology, self.frame, None, ph, seed)
+            return
         # OpenMM relaxes them with the force field, which implicit solvent would slow a great deal.
         vacuum, solvents = copy.copy(self.forcefield), _solvents(self.forcefield)
         vacuum._forces = [each for each in vacuum._forces if each not in solvents]

@@ -18,7 +18,7 @@ from ..listings import check_order
 from ..options import Options
 from ..parameter_types import AtomTypes, name_by_atom_types
 from ..source import Source
-from ..tables import table
+from ..tables import exception_table
 from .directives import Directives
 from .molecules import ExplicitMolecule
 from .parameters import ForceField
@@ -99,10 +99,9 @@ class GromacsSource(Source):
 
     def create_system(self, **arguments: Any) -> Any:
         system = self.top.createSystem(**arguments)
-        force = next(f for f in system.getForces() if type(f).__name__ == "NonbondedForce")
+        rows = exception_table(system)
         # OpenMM sets apart all atoms within three bonds, whatever nrexcl is.
-        if force.getNumExceptions() != sum(len(m.exclusions) * n for m, n in self.contents):
-            rows = table(force, "getExceptionParameters", force.getNumExceptions(), 5)
+        if len(rows) != sum(len(m.exclusions) * n for m, n in self.contents):
             found = {tuple(sorted(pair)) for pair in rows[:, :2].astype(int).tolist()}
             pair = min(found.difference(self._everywhere(lambda molecule: molecule.exclusions)))
             raise ValueError(

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...units import ANGSTROM
 from .. import files
 from ..frames import Frame, checked_values
 from ..listings import Listing
-from .fields import NM_PER_ANGSTROM, cell_vectors, is_integer, is_real, real
+from .fields import cell_vectors, is_integer, is_real, real
 
 _SUFFIX = re.compile(r"\.(t?xyz|arc)(_[0-9]+)?")  # Tinker numbers the versions of a file
 _Line = tuple[int, list[str]]
@@ -108,7 +109,7 @@ def _frame(
             " truncated"
         )
     coords = np.array([[real(word) for word in words[2:5]] for _, words in rows])
-    return coords * NM_PER_ANGSTROM, box, rows
+    return coords * ANGSTROM, box, rows
 
 
 def _is_atom(words: list[str]) -> bool:

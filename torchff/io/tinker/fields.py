@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-NM_PER_ANGSTROM = 0.1
-KJ_PER_KCAL = 4.184
+from ...units import ANGSTROM
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([ed][+-]?[0-9]{1,2})?", re.IGNORECASE)
@@ -36,5 +35,5 @@ def cell_vectors(cell: Sequence[float]) -> np.ndarray:
         lean = (alpha - beta * gamma) / sine
         if (height := 1 - beta**2 - lean**2) > 0:
             rows = np.array([[1, 0, 0], [gamma, sine, 0], [beta, lean, math.sqrt(height)]])
-            return rows * np.array(cell[:3])[:, None] * NM_PER_ANGSTROM
+            return rows * np.array(cell[:3])[:, None] * ANGSTROM
     raise ValueError(f"the box must have a volume, got the edges and angles {list(cell)}")

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ...units import ANGSTROM, KILOCALORIE
 from ..extras import require
-from .fields import KJ_PER_KCAL, NM_PER_ANGSTROM
 from .parameters import Parameters
 
-_BOHR = 0.052917720859  # in nm, as OpenMM has it
+_BOHR = 0.052917720859  # nm: OpenMM's older value, so that its XML files give the same moments
 _FULL_QUADRUPOLE = (0, 1, 3, 1, 2, 4, 3, 4, 5)  # from its lower triangle
 # Tinker's defaults for PME, in Å.
 _EWALD_LEVEL, _MESH_DENSITY = 1e-8, 1.2
+_SMALLEST_MESH = 16  # along an axis, as in Tinker
+_LARGEST_MESH = 4096
 
 
 def add_vdw(
@@ -30,17 +32,17 @@ def add_vdw(
         *(word("vdwtype"), word("radiusrule"), "R-MIN", "RADIUS", word("epsilonrule")),
         *(parameters.number("vdw-13-scale"), 1.0, 1.0),
     )
-    to_minimum = NM_PER_ANGSTROM * (2 ** (1 / 6) if word("radiustype") == "SIGMA" else 1)
+    to_minimum = ANGSTROM * (2 ** (1 / 6) if word("radiustype") == "SIGMA" else 1)
     to_radius = to_minimum * (0.5 if word("radiussize") == "DIAMETER" else 1)
     table, present = parameters.table("vdw"), dict.fromkeys(keys)
     for key in present:
         if (key,) not in table:
             raise ValueError(f"there is no vdw entry for the {index} {key}")
         size, depth, reduction = [*table[key,].values, 0.0][:3]
-        builder.registerClassParams(key, size * to_radius, abs(depth) * KJ_PER_KCAL, reduction)
+        builder.registerClassParams(key, size * to_radius, abs(depth) * KILOCALORIE, reduction)
     for (a, b), (_, (size, depth), _) in parameters.table("vdwpair").items():
         if a <= b and a in present and b in present:
-            builder.registerPairParams(a, b, size * to_minimum, abs(depth) * KJ_PER_KCAL)
+            builder.registerPairParams(a, b, size * to_minimum, abs(depth) * KILOCALORIE)
     method, cutoff = arguments["nonbondedMethod"], arguments["vdwCutoff"]
     force = builder.getForce(system, method, cutoff, arguments["useDispersionCorrection"])
     # Tinker moves the site of any atom that has one bond, and the builder only that of a hydrogen.
@@ -64,7 +66,7 @@ def add_multipoles(
             missing = "polarize" if own in builder.multipoleParams else "multipole"
             raise ValueError(f"there is no {missing} entry for the type {own}")
         volume, thole, *group = table[own,].values if table else (0.0, 0.0)
-        response = builders.PolarizationParams(volume * NM_PER_ANGSTROM**3, thole, group)
+        response = builders.PolarizationParams(volume * ANGSTROM**3, thole, group)
         builder.registerPolarizationParams(own, response)
     names = ("nonbondedMethod", "nonbondedCutoff", "ewaldErrorTolerance", "polarization")
     force = builder.getForce(
@@ -87,9 +89,15 @@ def set_tinker_pme(force: Any, parameters: Parameters, box: np.ndarray) -> None:
             middle = (low + alpha) / 2
             is_low = math.erfc(middle * cutoff) / cutoff >= _EWALD_LEVEL
             low, alpha = (middle, alpha) if is_low else (low, middle)
-    edges = np.linalg.norm(box, axis=1) / NM_PER_ANGSTROM
+    edges = np.linalg.norm(box, axis=1) / ANGSTROM
     least = parameters.mesh or [int(edge * _MESH_DENSITY - 1e-8) + 1 for edge in edges]
-    force.setPMEParameters(alpha / NM_PER_ANGSTROM, *map(_even_and_smooth, least))
+    if max(least) > _LARGEST_MESH:
+        raise ValueError(
+            f"the mesh must have at most {_LARGEST_MESH} points along an axis, got {max(least):g}:"
+            " check pme-grid and the box"
+        )
+    sizes = (_even_and_smooth(max(each, _SMALLEST_MESH)) for each in least)
+    force.setPMEParameters(alpha / ANGSTROM, *sizes)
 
 
 def _even_and_smooth(least: int) -> int:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ...units import ANGSTROM
 from .. import files
 from ..extras import require
 from ..options import AMOEBA_VDW_CUTOFF, Options
 from ..source import Source
 from . import keywords, nonbonded
 from .coordinates import read_structure
-from .fields import NM_PER_ANGSTROM, cell_vectors
+from .fields import cell_vectors
 from .parameters import Parameters, named_files
 from .residues import make_topology
 from .valence import Valence, torsions_of
@@ -116,11 +117,11 @@ class TinkerSource(Source):
             return options
         for name in keywords.KEY_CHOICES:
             self.parameters.check_choice(name)
-        vdw_cutoff = options.vdw_cutoff or self._stated("vdw-cutoff", NM_PER_ANGSTROM)
+        vdw_cutoff = options.vdw_cutoff or self._stated("vdw-cutoff", ANGSTROM)
         return replace(
             options,
             nonbonded=method,
-            cutoff=options.cutoff or self._stated("ewald-cutoff", NM_PER_ANGSTROM),
+            cutoff=options.cutoff or self._stated("ewald-cutoff", ANGSTROM),
             vdw_cutoff=vdw_cutoff or AMOEBA_VDW_CUTOFF,
         )
 

@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from ...units import ANGSTROM, KILOCALORIE
 from ..extras import require
 from ..labels import describe_atom
 from .coordinates import Structure
-from .fields import KJ_PER_KCAL, NM_PER_ANGSTROM
 from .keywords import ANGLE_SERIES, OPBEND_SERIES
 from .parameters import Entry, Parameters
 
 Row = tuple[int, ...]
 
 _DEGREE = math.pi / 180
-_PER_NM = KJ_PER_KCAL / NM_PER_ANGSTROM
-_PER_NM2 = _PER_NM / NM_PER_ANGSTROM
-_PER_DEGREE2 = KJ_PER_KCAL * _DEGREE**2
+_PER_NM = KILOCALORIE / ANGSTROM
+_PER_NM2 = _PER_NM / ANGSTROM
+_PER_DEGREE2 = KILOCALORIE * _DEGREE**2
 
 
 def torsions_of(neighbors: list[list[int]]) -> Iterator[Row]:
@@ -78,7 +78,7 @@ class Valence:
         for a, b in _bonds_of(self.neighbors):
             if not (entry := table.get(self._key((a, b)))):
                 raise self._missing("bond", (a, b))
-            k, length = entry.values[0], entry.values[1] * NM_PER_ANGSTROM
+            k, length = entry.values[0], entry.values[1] * ANGSTROM
             self.lengths[a, b] = self.lengths[b, a] = length
             has_hydrogen = 1 in (self.elements[a], self.elements[b])
             if self.rigid[a] or constraints == "all-bonds" or (constraints and has_hydrogen):
@@ -125,7 +125,7 @@ class Valence:
                     )
                 if entry := springs.get(key):
                     k, length = entry.values
-                    spring_force.addBond(a, c, length * NM_PER_ANGSTROM, 2 * k * _PER_NM2)
+                    spring_force.addBond(a, c, length * ANGSTROM, 2 * k * _PER_NM2)
 
     def _ideal_angle(self, entry: Entry, others: list[int]) -> float:
         """An entry may give one for each number of further hydrogens. Zero stands for none."""
@@ -154,7 +154,7 @@ class Valence:
             self.parameters.check_choice("opbendtype")
 
     def _add_torsions(self) -> None:
-        force, unit = self._force("Torsion"), self.parameters.number("torsionunit") * KJ_PER_KCAL
+        force, unit = self._force("Torsion"), self.parameters.number("torsionunit") * KILOCALORIE
         stretch_force, angle_force = self._force("StretchTorsion"), self._force("AngleTorsion")
         table, stretches, bends = map(self.parameters.table, ("torsion", "strtors", "angtors"))
         for row in torsions_of(self.neighbors):
@@ -179,7 +179,7 @@ class Valence:
                 atoms = row if entry.atoms == key else row[::-1]
                 angles = [self.angles[atoms[:3]], self.angles[atoms[1:]]]
                 angle_force.addBond(
-                    atoms, [k * KJ_PER_KCAL for k in entry.values] + angles + phases
+                    atoms, [k * KILOCALORIE for k in entry.values] + angles + phases
                 )
 
     def _torsion(self, table: dict[Row, Entry], *levels: list[Row]) -> Entry | None:
@@ -195,7 +195,7 @@ class Valence:
 
     def _add_pi_torsions(self) -> None:
         force, table = self._force("PiTorsion"), self.parameters.table("pitors")
-        unit = self.parameters.number("pitorsunit") * KJ_PER_KCAL
+        unit = self.parameters.number("pitorsunit") * KILOCALORIE
         for a, b in _bonds_of(self.neighbors):
             first, last = ([x for x in self.neighbors[end] if x not in (a, b)] for end in (a, b))
             if len(first) == len(last) == 2 and (entry := table.get(self._key((a, b)))):
@@ -229,5 +229,5 @@ def _grid(entry: Entry) -> np.ndarray:
     shape, points = [int(size) for size in entry.values[:2]], np.reshape(entry.values[2:], (-1, 3))
     if [len(set(column)) for column in points.T[:2]] != shape or len(points) != math.prod(shape):
         raise ValueError(f"the points of a tortors entry must fill its grid ({entry.where})")
-    points = points[np.lexsort((points[:, 1], points[:, 0]))] * [1, 1, KJ_PER_KCAL]
+    points = points[np.lexsort((points[:, 1], points[:, 0]))] * [1, 1, KILOCALORIE]
     return points.reshape(*shape, 3)

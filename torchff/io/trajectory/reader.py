@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...units import ANGSTROM
 from .. import files
 from ..extras import require
 from ..files import FilePath
@@ -19,11 +20,9 @@ from ..frames import Frame, checked_values
 from ..tinker.coordinates import has_tinker_suffix, read_archive
 from .layout import dcd_layout, xtc_layout
 
-_NM_PER_ANGSTROM = 0.1
-
 
 def read_frames(
-    path: FilePath, num_atoms: int, sites: Sequence[int] = ()
+    path: FilePath, num_atoms: int, *, sites: Sequence[int] = ()
 ) -> Generator[Frame, None, None]:
     """Each frame with its own box, in nm. A binary file's layout is checked before the first.
 
@@ -77,8 +76,8 @@ def _dcd_frame(reader: Any) -> Frame:
     if lengths is not None and lengths.any():
         cell = np.concatenate([lengths[0], angles[0]]).astype(np.float64)
         vectors = require("mdtraj.utils").lengths_and_angles_to_box_vectors(*cell)
-        box = np.array(vectors) * _NM_PER_ANGSTROM
-    return Frame(coords[0].astype(np.float64) * _NM_PER_ANGSTROM, box)
+        box = np.array(vectors) * ANGSTROM
+    return Frame(coords[0].astype(np.float64) * ANGSTROM, box)
 
 
 def _xtc_frame(reader: Any) -> Frame:

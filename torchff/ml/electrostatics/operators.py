@@ -11,7 +11,7 @@ from torch import Tensor
 from ... import reference
 from ...ops._batches import Layout
 from ...ops._derivatives import Rules, below_autograd, positions
-from ...ops._rules import LAYOUTS, energy_operators, without_autocast, is_transformed
+from ...ops._rules import LAYOUTS, energy_operators, is_transformed, without_autocast
 
 MOMENTS = 3  # their position among the arguments of real space
 # Reciprocal space begins with these of those arguments: coordinates, box and moments.

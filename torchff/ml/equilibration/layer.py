@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from ...ops._conjugate_gradients import AtomGroups
 from ...ops._rules import is_transformed
-from ...terms.electrostatics import COULOMB_CONSTANT
 from ...terms.arrays import checked_count
+from ...terms.electrostatics import COULOMB_CONSTANT
 from ..electrostatics import Electrostatics, inputs
 from .solver import ChargeProblem, Minimum, Solve
 

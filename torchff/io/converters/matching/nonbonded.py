@@ -13,7 +13,7 @@ from ....expressions.patterns import Expansion, calls, in_powers, line
 from ....expressions.tree import Node, substitute
 from ....terms import Buffered147, Nonbonded, Slater, TangToennies
 from ....terms.inverse_powers import LennardJones1264
-from ...tables import plain
+from ...tables import cutoff_of, switch_distance_of
 from ..base import Conversion, Match
 from ..custom_readers import read_exclusions
 from .bonded_forms import MAX_SIGMA, sigma_and_epsilon
@@ -43,17 +43,16 @@ def match_nonbonded(force: Any, conversion: Conversion) -> Match:
     require(force.getNumParticles() == conversion.system.getNumParticles() > 0)
     source = Force(force)
     formula = Expansion(Algebra(["r"]), _energy(force, source))
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
     periodic = force.usesPeriodicBoundaryConditions()
     options = {
-        "cutoff": plain(force.getCutoffDistance()) if has_cutoff else None,
+        "cutoff": cutoff_of(force),
         "exclusions": read_exclusions(force),
         "periodic": periodic,
         "dtype": conversion.dtype,
     }
     tail: dict[str, Any] = {}
-    if has_cutoff and force.getUseSwitchingFunction():
-        tail["switch_distance"] = plain(force.getSwitchingDistance())
+    if (switch_distance := switch_distance_of(force)) is not None:
+        tail["switch_distance"] = switch_distance
     if periodic and force.getUseLongRangeCorrection():
         tail["dispersion_correction"] = True
 

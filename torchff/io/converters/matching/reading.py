@@ -14,6 +14,7 @@ from ....expressions.evaluate import Formula
 from ....expressions.parser import parse
 from ....expressions.tabulated import spline_coefficients
 from ....expressions.tree import Call, Name, Node, names, rewrite, substitute
+from ..base import commonest_first
 from ..custom_readers import read_functions, read_items
 
 T = TypeVar("T")
@@ -87,11 +88,8 @@ class Force:
         used = {name[:-1] for each in values for name in each.names}
         columns = {name: each for name, each in self.columns.items() if name in used}
         rows = np.stack([np.zeros(len(self.atoms)), *columns.values()], 1)
-        _, first, types, sizes = np.unique(
-            rows, axis=0, return_index=True, return_inverse=True, return_counts=True
-        )
-        order = np.argsort(-sizes, kind="stable")  # the kernels read the low types fastest
-        return order.argsort()[types.reshape(-1)], {n: v[first[order]] for n, v in columns.items()}
+        first, types = commonest_first(rows)
+        return types, {name: each[first] for name, each in columns.items()}
 
 
 def _tensor(values: np.ndarray | float) -> torch.Tensor:

@@ -11,7 +11,7 @@ from ....expressions.algebra_polynomials import Polynomial
 from ....expressions.patterns import Expansion
 from ....expressions.tree import Call, Node, Number, walk
 from ....terms.solvent import GeneralizedBorn, Neck, Rescaling
-from ...tables import plain
+from ...tables import cutoff_of
 from ..base import Conversion, Match
 from .nonbonded import MAX_CLASSES
 from .reading import Force, of_both, of_particle, require, with_each, with_itself
@@ -67,7 +67,6 @@ def match_solvent(force: Any, conversion: Conversion) -> Match:
         d0s, m0s = (source.evaluate(each, with_each(columns), count, count) for each in (d0, m0))
         neck = Neck(types, d0s, m0s, float(scale), float(beyond_inner - 2 * surface.offset))
 
-    has_cutoff = force.getNonbondedMethod() != force.NoCutoff
     term = GeneralizedBorn(
         charges=of_atoms(charge),
         radii=of_atoms(integral.inner + surface.offset),
@@ -79,7 +78,7 @@ def match_solvent(force: Any, conversion: Conversion) -> Match:
         surface_tension=surface.tension,
         probe_radius=surface.probe,
         **medium,
-        cutoff=plain(force.getCutoffDistance()) if has_cutoff else None,
+        cutoff=cutoff_of(force),
         periodic=force.usesPeriodicBoundaryConditions(),
         dtype=conversion.dtype,
     )

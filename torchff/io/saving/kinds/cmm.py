@@ -8,7 +8,7 @@ from typing import Any
 from ....terms.cmm import UNITS, CMMWater
 from ..values import ELECTROSTATICS, INTEGER, NUMBER, optional
 from .base import Kind
-from .pairs import _PAIR_OPTIONS, _reader
+from .pairs import PAIR_OPTIONS, pair_reader
 
 _OPTIONS = {
     "num_molecules": INTEGER,
@@ -21,7 +21,7 @@ _OPTIONS = {
 
 
 def _read(term: Any) -> dict[str, Any]:
-    options = _reader(*_OPTIONS)(term)
+    options = pair_reader(*_OPTIONS)(term)
     return options | {"short_cutoff": None} if term.short_cutoff == math.inf else options
 
 
@@ -35,7 +35,7 @@ KINDS = {
         CMMWater,
         _build,
         _read,
-        _PAIR_OPTIONS | _OPTIONS,
+        PAIR_OPTIONS | _OPTIONS,
         indices=(),
         parameters=tuple(UNITS),
         derived=("exclusions",),

@@ -15,7 +15,7 @@ from ....terms.nonbonded_offsets import OffsetNonbonded, ParameterOffsets
 from ..values import ELECTROSTATICS, FLAG, NUMBER, TEXT, optional
 from .base import Kind
 
-_PAIR_OPTIONS = {"periodic": optional(FLAG), "cutoff": optional(NUMBER), "skin": NUMBER}
+PAIR_OPTIONS = {"periodic": optional(FLAG), "cutoff": optional(NUMBER), "skin": NUMBER}
 
 
 def _read_pair(term: Any) -> dict[str, Any]:
@@ -24,10 +24,10 @@ def _read_pair(term: Any) -> dict[str, Any]:
 
 
 def _typed_pair(cls: type[Term], *tables: str) -> Kind:
-    return Kind(cls, cls, _read_pair, _PAIR_OPTIONS, ("atom_types", "exclusions"), tables)
+    return Kind(cls, cls, _read_pair, PAIR_OPTIONS, ("atom_types", "exclusions"), tables)
 
 
-def _reader(*names: str) -> Callable[[Any], dict[str, Any]]:
+def pair_reader(*names: str) -> Callable[[Any], dict[str, Any]]:
     return lambda term: _read_pair(term) | {name: getattr(term, name) for name in names}
 
 
@@ -71,8 +71,8 @@ def _build_with_offsets(tail_globals: Any, **given: Any) -> Term:
 _NONBONDED = Kind(
     Nonbonded,
     _build_nonbonded,
-    _reader(*_FIRST_OPTIONS, *_LATER_OPTIONS),
-    _PAIR_OPTIONS | _FIRST_OPTIONS | _LATER_OPTIONS,
+    pair_reader(*_FIRST_OPTIONS, *_LATER_OPTIONS),
+    PAIR_OPTIONS | _FIRST_OPTIONS | _LATER_OPTIONS,
     indices=("atom_types", "exclusions", "scaled_pairs", "exception_pairs"),
     parameters=("charges", "sigma", "epsilon", *_EXCEPTION_VALUES),
     optional=("atom_types",),
@@ -88,8 +88,8 @@ KINDS = {
     "AmoebaVdw": Kind(
         terms.AmoebaVdw,
         terms.AmoebaVdw,
-        _reader(*_AMOEBA_OPTIONS),
-        _PAIR_OPTIONS | _AMOEBA_OPTIONS,
+        pair_reader(*_AMOEBA_OPTIONS),
+        PAIR_OPTIONS | _AMOEBA_OPTIONS,
         indices=("atom_types", "parents", "type_pairs", "exclusions"),
         parameters=("sigma", "epsilon", "reductions", "pair_sigma", "pair_epsilon", "scale"),
         optional=("scale",),
@@ -100,8 +100,8 @@ KINDS = {
     "Slater": _typed_pair(terms.Slater, "A", "B"),
     "LennardJones1264": dataclasses.replace(
         _typed_pair(LennardJones1264, "c12", "c6", "c4"),
-        read=_reader(*_SWITCH_AND_TAIL),
-        options=_PAIR_OPTIONS | _SWITCH_AND_TAIL,
+        read=pair_reader(*_SWITCH_AND_TAIL),
+        options=PAIR_OPTIONS | _SWITCH_AND_TAIL,
     ),
     "ListedPairs": Kind(
         ListedPairs,

@@ -7,7 +7,7 @@ from typing import Any
 from ....terms import CovalentScales, PolarizableMultipoles, Term
 from ..values import ELECTROSTATICS, INTEGER, NUMBER, TEXT, list_of, optional
 from .base import Kind
-from .pairs import _PAIR_OPTIONS, _reader
+from .pairs import PAIR_OPTIONS, pair_reader
 
 _OPTIONS = {
     "polarization": TEXT,
@@ -32,8 +32,8 @@ KINDS = {
     "PolarizableMultipoles": Kind(
         PolarizableMultipoles,
         _build,
-        _reader(*_OPTIONS),
-        _PAIR_OPTIONS | _OPTIONS,
+        pair_reader(*_OPTIONS),
+        PAIR_OPTIONS | _OPTIONS,
         indices=("frames", "scaled_pairs"),
         parameters=("charges", "dipoles", "quadrupoles", "polarizabilities", "thole", "volumes"),
         constants=("permanent_scales", "induction_scales"),

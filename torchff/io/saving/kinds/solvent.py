@@ -8,7 +8,7 @@ from ....terms import Term
 from ....terms.solvent import GeneralizedBorn, Neck, Rescaling
 from ..values import FLAG, NUMBER
 from .base import Kind
-from .pairs import _PAIR_OPTIONS, _reader
+from .pairs import PAIR_OPTIONS, pair_reader
 
 _NUMBERS = (
     "offset", "solute_dielectric", "solvent_dielectric", "kappa", "surface_tension", "probe_radius",
@@ -37,8 +37,8 @@ KINDS = {
     "GeneralizedBorn": Kind(
         GeneralizedBorn,
         _build,
-        _reader(*_OPTIONS),
-        _PAIR_OPTIONS | _OPTIONS,
+        pair_reader(*_OPTIONS),
+        PAIR_OPTIONS | _OPTIONS,
         indices=("atom_types",),
         parameters=("charges", "radii", "screening", *Rescaling._fields, "d0", "m0"),
         optional=(*Rescaling._fields, *_NECK_ARRAYS),
