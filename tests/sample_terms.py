@@ -109,7 +109,7 @@ def _formulas():
         "form": "amoeba_bond",
         "atoms": BONDS,
         "expressions": [{"b0": "0.1*scale", "k": "k*scale"}],
-        "parameters": {"k": two},
+        "per_item": {"k": two},
         "globals": {"scale": 0.7},
         "constants": [-2.0, 3.0],
         "periodic": True,

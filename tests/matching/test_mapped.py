@@ -157,7 +157,7 @@ def test_a_saved_model_keeps_its_shared_global_parameters(tmp_path):
         ({"expressions": [{"k": "g", "b0": "other"}]}, "Unknown name 'other'"),
         ({"constants": [1.0]}, "0 constants"),
         ({"periodicity": [1]}, "periodicity must be given"),
-        ({"parameters": {"a": [1.0, 2.0]}}, r"a must have shape \(1,\)"),
+        ({"per_item": {"a": [1.0, 2.0]}}, r"a must have shape \(1,\)"),
         ({"globals": {"a": 1.0, "g": 1.0}}, "its own name"),
     ],
 )
@@ -166,7 +166,7 @@ def test_bad_input_is_named(changed, message):
         "form": "harmonic_bond",
         "atoms": [[0, 1]],
         "expressions": [{"k": "g", "b0": "a"}],
-        "parameters": {"a": [1.0]},
+        "per_item": {"a": [1.0]},
         "globals": {"g": 1.0},
     }
     with pytest.raises(ValueError, match=message):

@@ -192,7 +192,7 @@ def test_dynamics_conserves_energy(dimer):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"num_molecules": 0}, "num_molecules must be a positive integer"),
+        ({"num_molecules": 0}, "num_molecules must be an integer from 1"),
         ({"cutoff": 0.9}, "cutoff and electrostatics must be given together"),
         ({"cutoff": 0.9, "electrostatics": torchff.PME(3.0, (9, 9, 9), 4)}, "at least 5"),
         ({"box": SMALL_BOX, "short_cutoff": 1.0}, "short_cutoff must be at most the cutoff"),

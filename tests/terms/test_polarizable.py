@@ -268,7 +268,7 @@ def test_it_works_in_inference_mode():
     [
         ({"polarization": "full"}, "polarization must be one of"),
         ({"tolerance": 0}, "tolerance must be positive"),
-        ({"max_iterations": 2.5}, "max_iterations must be a positive integer"),
+        ({"max_iterations": 2.5}, "max_iterations must be an integer from 1"),
         ({"extrapolation": []}, "at least one coefficient"),
         ({"thole": -0.1}, "thole must be zero or positive"),
         ({"scales": torchff.CovalentScales([[0, 1], [1, 0]])}, "each pair once"),

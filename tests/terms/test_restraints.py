@@ -142,7 +142,7 @@ def test_bad_arguments(arguments, message):
 
 
 def test_too_few_atoms_by_the_current_state(term, coords):
-    with pytest.raises(ValueError, match=r"restrained atom 31, got shape \(31, 3\)"):
+    with pytest.raises(ValueError, match=r"atom 31 of PositionRestraints, got shape \(31, 3\)"):
         Model({"held": term})(coords[:31])
     term.load_state_dict(PositionRestraints(range(4), coords[:4], 1.0).state_dict())
     assert term(coords[:4]) == 0

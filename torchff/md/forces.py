@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from ..model import Model
-from ..terms import Term
+from ..terms import AmoebaVdw, Term
 from ..terms.solved import SolvedTerm
 from . import kinds
 from .atoms import Atoms
@@ -131,7 +131,10 @@ class Forces:
             group, predictor = self._fast if name in fast else self._slow, self.predictors.get(name)
             if kinds.takes_wrapped_molecules(term, self._box is not None):
                 self._meshes[term] = meshes = fixed_meshes(term, self._box)
-                group.bind(stand_in_for(term, meshes, self._coords), predictor, next_list)
+                stand_in = stand_in_for(term, meshes, self._coords)
+                if isinstance(stand_in, AmoebaVdw):
+                    stand_in._gets_whole_molecules = True
+                group.bind(stand_in, predictor, next_list)
             else:
                 group.add_call(term, predictor, takes_wrapped=False)
         watched: list[nn.Module] = [term for term in terms.values() if kinds.is_built_in(term)]

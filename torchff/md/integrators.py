@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import torch
 
 from ..terms import arrays
-from ..terms.arrays import checked_positive
+from ..terms.arrays import checked_count, checked_positive
 
 BOLTZMANN = 0.00831446261815324  # kJ/(mol·K)
 MOST_INNER_STEPS = 200  # each takes one of the 256 streams of random numbers
@@ -87,12 +86,6 @@ class MonteCarloBarostat:
     def __post_init__(self) -> None:
         object.__setattr__(self, "pressure", arrays.number("pressure", self.pressure))
         object.__setattr__(self, "interval", checked_count("interval", self.interval, 1))
-
-
-def checked_count(name: str, value: int, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value < 2**63:
-        raise ValueError(f"{name} must be an integer from {least} to below 2^63, got {value!r}")
-    return int(value)
 
 
 def checked_temperature(given: float | Sequence[float]) -> float | tuple[float, ...]:

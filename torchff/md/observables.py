@@ -9,7 +9,7 @@ from .atoms import Atoms
 from .forces import Forces
 from .integrators import BOLTZMANN
 
-_AMU_PER_NM3 = 1.66053906892e-3  # g/cm³
+AMU_PER_NM3 = 1.66053906892e-3  # g/cm³
 
 
 class Observables:
@@ -87,7 +87,7 @@ class Observables:
     @property
     def density(self) -> Tensor:
         """In g/cm³."""
-        return _AMU_PER_NM3 * self._atoms.masses.sum() / self.volume
+        return AMU_PER_NM3 * self._atoms.masses.sum() / self.volume
 
     def _vectors(self, values: Tensor) -> Tensor:
         return self._forces.shown(values).to(self._atoms.coords.dtype, copy=True)

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..model import Model
 from ..ops import ConvergenceError, check_device
 from ..terms import arrays
-from ..terms.arrays import checked_positive
+from ..terms.arrays import checked_count, checked_positive
 from . import state as states
 from .atoms import Atoms, Stream
 from .barostat import new_tuning, try_volume
@@ -22,13 +22,7 @@ from .constraints import Constraints
 from .errors import BlowUpError
 from .forces import Forces
 from .inputs import check_barostat, check_integrator, checked_frames, checked_vectors
-from .integrators import (
-    Integrator,
-    LangevinMiddle,
-    MonteCarloBarostat,
-    checked_count,
-    thermal_energies,
-)
+from .integrators import Integrator, LangevinMiddle, MonteCarloBarostat, thermal_energies
 from .kinds import leaves
 from .minimize import Minimization, Progress, minimize
 from .molecules import Molecules, find_links

@@ -105,14 +105,14 @@ class Layout:
         return values.new_zeros(shape).index_add(0, self._systems(position, args), values)
 
     def over_systems(self, reference: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """Gives a reference the operator's arguments. It gets a list as its pairs and shifts."""
+        """Gives a reference all arguments but `offsets`, and a list as its pairs and shifts."""
 
         def energies(*given: Any) -> Tensor:
             expand = torch.ops.torchff.expand_cluster_list
             named = zip(self.names, given, strict=False)
             args = [expand(arg) if name == "clusters" else arg for name, arg in named]
             if not (shape := self.energy_shape(args)):
-                return reference(*args[: self._offsets])
+                return reference(*(arg for i, arg in enumerate(args) if i != self._offsets))
             if not shape[0]:
                 reals = (arg for arg in args if torch.is_tensor(arg) and arg.is_floating_point())
                 return torch.stack([arg.sum() for arg in reals])[:0]
@@ -143,7 +143,7 @@ class Layout:
                 return arg[begin:end]
             return arg[own(self.get(args, str(self.rows)))]
 
-        return [part(*each) for each in enumerate(args[: self._offsets])]
+        return [part(*each) for each in enumerate(args) if each[0] != self._offsets]
 
 
 def batch_offsets(batch: Tensor, systems: int) -> Tensor:

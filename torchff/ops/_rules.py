@@ -50,7 +50,7 @@ def is_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
-def _without_autocast(reference: Reference) -> Reference:
+def without_autocast(reference: Reference) -> Reference:
     """Its backward may run outside this guard, so a reference avoids `@` below float64 too."""
 
     def guarded(*args: Any) -> Tensor:
@@ -83,7 +83,7 @@ def register_kernel(operator: Any, kernel: Callable[..., Any]) -> None:
     _library.impl(operator, kernel, _OTHER_DEVICES)
 
 
-def _energy_operators(name: str) -> tuple[Any, Any, Any]:
+def energy_operators(name: str) -> tuple[Any, Any, Any]:
     return _operator(name), _operator(f"{name}_and_gradients"), _operator(f"{name}_tangents")
 
 
@@ -93,7 +93,7 @@ def define_energy(name: str, arguments: str) -> tuple[Any, Any, Any]:
     _library.define(f"{name}({rest}")
     _library.define(f"{name}_and_gradients(int wanted, {rest}[]")
     _library.define(f"{name}_tangents(int wanted, int varied, Tensor[] tangents, {rest}[]")
-    return _energy_operators(name)
+    return energy_operators(name)
 
 
 def register_energy(
@@ -108,9 +108,9 @@ def register_energy(
     """`reference` is for one system. The energy is of at most the second degree in the argument
     `quadratic_in`, whose gradient is a quantity in its own right, such as a field. `Layout`
     explains the other arguments."""
-    plain, twin, tangents = _energy_operators(name)
+    plain, twin, tangents = energy_operators(name)
     layout = LAYOUTS[name] = Layout(plain, combines, tables, per_atom, per_row)
-    reference = _without_autocast(layout.over_systems(reference))
+    reference = without_autocast(layout.over_systems(reference))
     register_kernel(plain, _fallback.value_kernel(plain, reference))
     register_kernel(twin, _fallback.twin_kernel(twin, reference))
     register_kernel(tangents, _fallback.tangents_kernel(tangents, reference))
@@ -121,7 +121,7 @@ def register_energy_rules(
     name: str, reference: Reference, layout: Layout, quadratic_in: str | None
 ) -> None:
     """All but the kernels. `reference` takes batches."""
-    plain, twin, tangents = _energy_operators(name)
+    plain, twin, tangents = energy_operators(name)
     quadratic = None if quadratic_in is None else layout.names.index(quadratic_in)
     rules = Rules(twin, tangents, reference, layout, quadratic)
 

@@ -35,8 +35,8 @@ def nonbonded_pair_energy(
     atom_types: Tensor | None = None,
     shifts: Tensor | None = None,
     lj_scale: float = 1.0,
-    offsets: Tensor | None = None,
     geometric: bool = False,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """Coulomb, shifted or not, plus `lj_scale` times Lennard-Jones, over a list of pairs."""
     return torch.ops.torchff.compute_nonbonded_energy_from_atom_pairs(
@@ -86,9 +86,9 @@ def nonbonded_energy(
     switch_distance: float | None = None,
     ewald_alpha: float | None = None,
     dielectric: float | None = None,
-    offsets: Tensor | None = None,
     geometric: bool = False,
     dispersion_alpha: float | None = None,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """The fast path, over a list from `cluster_list`.
 

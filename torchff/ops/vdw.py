@@ -64,8 +64,8 @@ def lennard_jones_tail_energy(
     cutoff: float,
     atom_types: Tensor | None = None,
     switch_distance: float | None = None,
-    offsets: Tensor | None = None,
     geometric: bool = False,
+    offsets: Tensor | None = None,
 ) -> Tensor:
     """What the cutoff and the switch remove from a uniform fluid's Lennard-Jones energy.
 

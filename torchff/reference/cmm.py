@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from . import vdw
 from .dispersion import tang_toennies
 from .geometry import length, links, select_pairs, total
 from .multipoles import bare_radial, pair_energy, radial_energy, smooth_radial
@@ -55,8 +56,7 @@ def damping(family: Family, u: Tensor) -> list[Tensor]:
 def switch(distance: Tensor, cutoff: float, width: float) -> Tensor:
     if width == 0 or cutoff == math.inf:
         return torch.ones_like(distance)
-    z = ((distance - cutoff + width) / width).clamp(0, 1)
-    return 1 - z**3 * (10 + z * (6 * z - 15))
+    return vdw.switch(distance, cutoff - width, cutoff)
 
 
 def lengths(coords: Tensor, pairs: Tensor, box: Tensor | None = None) -> Tensor:

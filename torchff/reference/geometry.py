@@ -55,7 +55,7 @@ def _neighbors(like: Tensor) -> Tensor:
     return like.new_tensor(list(itertools.product((0, -1, 1), repeat=3)))
 
 
-def _reduction(box: Tensor) -> Tensor:
+def reduction_matrix(box: Tensor) -> Tensor:
     """The integer matrix that turns `box` into a basis of shortest vectors."""
     transform = torch.eye(3, dtype=box.dtype, device=box.device)
     while True:
@@ -77,7 +77,7 @@ def _reduction(box: Tensor) -> Tensor:
 def nearest_image_shifts(vectors: Tensor, box: Tensor) -> Tensor:
     """The whole numbers n that make `vectors + n @ box` shortest, placed by `in_float64`."""
     vectors, box = in_float64(vectors.detach()), in_float64(box.detach())
-    transform = _reduction(box)
+    transform = reduction_matrix(box)
     reduced = transform @ box
     shifts = -(vectors @ reduced.inverse()).round()
     steps = _neighbors(box)

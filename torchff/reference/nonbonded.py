@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .dispersion import smooth_dispersion
 from .geometry import Pairs, safe_sqrt, select_pairs, symmetric, total
-from .vdw import combined, lennard_jones, switch
+from .vdw import combined, lennard_jones, switched
 
 
 def _combined(
@@ -52,9 +52,7 @@ def nonbonded_pairs(
         potential = 1 / r - 1 / cutoff + curvature * (r**2 - cutoff**2)
     else:
         potential = 1 / r
-    dispersion = lennard_jones(r, sigma, epsilon)
-    if switch_distance is not None:
-        dispersion = dispersion * switch(r, switch_distance, cutoff)
+    dispersion = switched(lennard_jones(r, sigma, epsilon), r, switch_distance, cutoff)
     return strength * potential + dispersion
 
 

@@ -104,8 +104,9 @@ class AmoebaVdw(PairTerm):
         self.potential, self.sigma_rule, self.epsilon_rule = potential, sigma_rule, epsilon_rule
         self.switch_distance = None if switch_distance is None else float(switch_distance)
         self.dispersion_correction = bool(dispersion_correction)
+        self._gets_whole_molecules = False  # true in a simulation, which then seeks no images
         self._set_quadrature(dtype)
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def _set_quadrature(self, dtype: torch.dtype) -> None:
         values: Array = ()
@@ -131,7 +132,7 @@ class AmoebaVdw(PairTerm):
     def _sites(self, coords: Tensor, box: Tensor | None, offsets: Tensor | None) -> Tensor:
         self._check_size(coords)
         parents = coords.index_select(-2, self.parents)
-        if box is not None:
+        if box is not None and not self._gets_whole_molecules:
             parents = parents + to_nearest_images(coords, parents, box, offsets)
         return torch.lerp(parents, coords, self.reductions.unsqueeze(-1))
 

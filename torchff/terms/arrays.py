@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,12 @@ def checked_positive(name: str, value: float, or_zero: bool = False) -> float:
     return float(checked)
 
 
+def checked_count(name: str, value: int, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value < 2**63:
+        raise ValueError(f"{name} must be an integer from {least} to below 2^63, got {value!r:.60}")
+    return int(value)
+
+
 def type_table(
     name: str, values: Array, like: Tensor | None, dtype: torch.dtype, symmetric: bool = True
 ) -> nn.Parameter:
@@ -129,6 +136,16 @@ def choose_device(*values: Array) -> torch.device:
     """That of the first tensor that is not on the CPU, else torch's default."""
     devices = (v.device for v in values if isinstance(v, Tensor) and v.device.type != "cpu")
     return next(devices, None) or torch.get_default_device()
+
+
+def gather_on_device(module: nn.Module) -> None:
+    """Moves all its tensors to the device that any of them was given on."""
+    module.to(choose_device(*module.parameters(), *module.buffers()))
+
+
+def first_real(module: nn.Module, otherwise: Tensor) -> Tensor:
+    """A parameter that shows the module's dtype and device, if it has one."""
+    return next((each for each in module.parameters() if each.is_floating_point()), otherwise)
 
 
 def unique_pairs(name: str, pairs: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class BondedTerm(Term):
         dtype = arrays.choose_dtype(dtype, *parameters.values())
         for name, values in parameters.items():
             setattr(self, name, arrays.parameter(name, values, len(self.atoms), dtype=dtype))
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
@@ -250,7 +250,7 @@ class PeriodicTorsion(BondedTerm):
         self.register_buffer(
             "periodicity", arrays.integers("periodicity", periodicity, len(self.atoms))
         )
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def _call(
         self, wanted: int, coords: Tensor, k: Tensor, box: Tensor | None, offsets: Tensor | None

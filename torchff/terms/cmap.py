@@ -39,7 +39,7 @@ class CMAP(BondedTerm):
                 f"energies must have shape (K, n, n) with K, n > 0, got {(count, size, width)}"
             )
         self.register_buffer("maps", arrays.indices("maps", maps, len(self.atoms), limit=count))
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

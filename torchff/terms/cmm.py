@@ -12,15 +12,15 @@ from torch import Tensor
 
 from ..ops.cmm_water import PARTS
 from ..reference.moments import pack_moments
+from ..units import BOHR
 from . import arrays
 from .arrays import Array
 from .electrostatics import COULOMB_CONSTANT, PME, Ewald
 from .meshes import Method
-from .solved import InducedTerm, check_electrostatics, checked_count
+from .solved import InducedTerm, check_electrostatics
 from .systems import Interactions, Systems
 
-BOHR = 0.0529177210903  # nm, CODATA 2018
-HARTREE = COULOMB_CONSTANT / BOHR  # kJ/mol
+HARTREE = COULOMB_CONSTANT / BOHR  # so Coulomb's constant is exactly one in atomic units
 
 # Each parameter's atomic unit, in nm, kJ/mol and e.
 UNITS = {
@@ -93,7 +93,7 @@ class CMMWater(InducedTerm):
         parameters = parameters or {}
         if unknown := [name for name in parameters if name not in UNITS]:
             raise ValueError(f"parameters must be among {', '.join(UNITS)}, got {unknown[0]!r}")
-        molecules = checked_count("num_molecules", num_molecules)
+        molecules = arrays.checked_count("num_molecules", num_molecules, 1)
         within = 3 * np.arange(molecules)[:, None, None] + [[0, 1], [0, 2], [1, 2]]
         periodic = True if electrostatics else periodic
         super().__init__(3 * molecules, cutoff, within.reshape(-1, 2), skin, periodic)
@@ -123,7 +123,7 @@ class CMMWater(InducedTerm):
         # A script reads no globals.
         self._coulomb_constant, self._least_coupling = COULOMB_CONSTANT, -0.002 * HARTREE
         self._all_parts = (1 << len(PARTS)) - 1
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

@@ -96,7 +96,7 @@ class TorsionCoupling(Coupling):
         self.register_buffer(
             "periodicity", arrays.integers("periodicity", periodicity, len(self.atoms))
         )
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
 
 class StretchTorsion(TorsionCoupling):

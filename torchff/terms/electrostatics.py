@@ -6,19 +6,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import torch
 
 from . import arrays
 from .arrays import Array
+from .mesh_sizes import (
+    Vectors,
+    check_points,
+    ewald_waves,
+    fft_size,
+    least_sizes,
+    length,
+    mesh_error,
+    widest_spacing,
+)
 
 COULOMB_CONSTANT = 138.93545764438198  # kJ·nm/(mol·e²), CODATA 2018
 
 ORDERS = range(4, 9)
 
-Vectors = Any  # three rows of three floats, or an array (3, 3, B) of many boxes
 
 # Nanoseconds on one Zen 4 core, to spread and gather one atom and for one mesh point with
 # torch's FFT. The CPU's own is faster, but on DHFR the same order still wins.
@@ -27,9 +35,6 @@ _POINT_COST = 11.0
 
 # How far the estimated force error may exceed that of OpenMM's choice.
 _ERROR_MARGIN = 1.02
-
-# An edge over its height in the usual reduced cells is at most this. OpenMM's rule ignores it.
-_REDUCED_SLANT = 1.5
 
 # A mesh is kept until it is this much too coarse, so that a barostat's moves do not change it.
 MESH_SLACK = 1.05
@@ -83,12 +88,12 @@ class PME:
         alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
         # Squared errors, in units of (Σq²)²/(N·V). The first is Kolafa and Perram's estimate.
         real_space = 4 / cutoff * math.exp(-2 * (alpha * cutoff) ** 2)
-        openmm = _mesh_error(alpha, 1.5 * tolerance**0.2 / alpha, 5)
+        openmm = mesh_error(alpha, 1.5 * tolerance**0.2 / alpha, 5)
         allowed = _ERROR_MARGIN**2 * (real_space + openmm) - real_space
 
-        spacings = {order: _widest_spacing(alpha, order, allowed) for order in ORDERS}
-        sizes = {order: _least_sizes(vectors, spacings[order], order) for order in ORDERS}
-        _check_points(vectors, min(sizes.values(), key=math.prod), _MOST_POINTS)
+        spacings = {order: widest_spacing(alpha, order, allowed) for order in ORDERS}
+        sizes = {order: least_sizes(vectors, spacings[order], order) for order in ORDERS}
+        check_points(vectors, min(sizes.values(), key=math.prod), _MOST_POINTS)
 
         def candidate(order: int) -> PME:
             return cls._with_spacing(alpha, sizes[order], order, spacings[order])
@@ -112,8 +117,8 @@ class PME:
     def _as_in_openmm(cls, box: Array, cutoff: float, tolerance: float, coarseness: float) -> PME:
         alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
         spacing, order = coarseness * tolerance**0.2 / alpha, 5
-        sizes = _least_sizes(vectors, spacing, order)
-        _check_points(vectors, sizes, _MOST_POINTS)
+        sizes = least_sizes(vectors, spacing, order)
+        check_points(vectors, sizes, _MOST_POINTS)
         return cls._with_spacing(alpha, sizes, order, spacing)
 
     def for_box(self, box: Array) -> PME:
@@ -135,15 +140,15 @@ class PME:
         """`for_box` from Python numbers, fast enough for every call."""
         if self.spacing is None:
             return self
-        sizes = _least_sizes(vectors, self.spacing, self.order)
+        sizes = least_sizes(vectors, self.spacing, self.order)
         if all(size <= MESH_SLACK * own for size, own in zip(sizes, self.mesh, strict=True)):
             return self
-        _check_points(vectors, sizes, max(_MOST_GROWN_POINTS, _MOST_GROWTH * math.prod(self.mesh)))
+        check_points(vectors, sizes, max(_MOST_GROWN_POINTS, _MOST_GROWTH * math.prod(self.mesh)))
         return self._with_spacing(self.alpha, sizes, self.order, self.spacing)
 
     @classmethod
     def _with_spacing(cls, alpha: float, sizes: Sequence[float], order: int, spacing: float) -> PME:
-        x, y, z = map(_fft_size, sizes)
+        x, y, z = map(fft_size, sizes)
         method = cls(alpha, (x, y, z), order)
         object.__setattr__(method, "spacing", spacing)
         return method
@@ -168,26 +173,9 @@ class Ewald:
         """The splitting and the waves that OpenMM takes for this box."""
         alpha, vectors = _splitting(cutoff, tolerance), _vectors(box)
         # This refuses a flat box, and one that is too large for the search below.
-        _check_points(vectors, _least_sizes(vectors, 1 / alpha, 5), _MOST_POINTS)
-        x, y, z = (_ewald_waves(alpha * _length(vector), tolerance) for vector in vectors)
+        check_points(vectors, least_sizes(vectors, 1 / alpha, 5), _MOST_POINTS)
+        x, y, z = (ewald_waves(alpha * length(vector), tolerance) for vector in vectors)
         return cls(alpha, (x, y, z))
-
-
-def _ewald_waves(width: float, tolerance: float) -> int:
-    """OpenMM's bound is the odd number at or above where its error estimate meets the tolerance.
-
-    That is sought from 10, and the wave at the bound is itself left out. `width` is α·edge.
-    """
-
-    def error(bound: int) -> float:
-        return 0.05 * math.sqrt(width) * bound * math.exp(-((math.pi * bound / width) ** 2))
-
-    bound = 10
-    while error(bound) > tolerance:
-        bound += 1
-    while bound > 1 and error(bound - 1) < tolerance:
-        bound -= 1
-    return bound - bound % 2
 
 
 def _check_alpha(alpha: float) -> None:
@@ -205,93 +193,3 @@ def _splitting(cutoff: float, tolerance: float) -> float:
 
 def _vectors(box: Array) -> Vectors:
     return arrays.reals_on_cpu("box", box, 3, 3, dtype=torch.float64).tolist()
-
-
-def _least_sizes(vectors: Vectors, spacing: float, order: int) -> list[float]:
-    """The points that each lattice vector needs: more, if it leans more than in a reduced cell.
-
-    The force error from aliasing grows with an edge's ratio to the cell's height along it.
-    """
-    a, b, c = vectors
-    faces = _cross(b, c), _cross(c, a), _cross(a, b)
-    volume = abs(a[0] * faces[0][0] + a[1] * faces[0][1] + a[2] * faces[0][2])
-    edges = _length(a), _length(b), _length(c)
-    independent = volume > 1e-9 * math.prod(edges)
-    if isinstance(independent, np.ndarray):
-        if not independent.all():
-            _refuse_singular(vectors[..., independent.argmin()].tolist())
-    elif not independent:
-        _refuse_singular(vectors)
-    sizes = []
-    for edge, face in zip(edges, faces, strict=True):
-        slant = edge * _length(face) / volume / _REDUCED_SLANT
-        widest = max(_largest(edge), _largest(edge * slant ** (1 / (order - 1))))
-        sizes.append(max(widest / spacing, order))
-    return sizes
-
-
-def _refuse_singular(vectors: Vectors) -> None:
-    raise ValueError(f"box must hold independent lattice vectors, got {vectors}")
-
-
-def _length(u: Sequence[Any]) -> Any:
-    return (u[0] * u[0] + u[1] * u[1] + u[2] * u[2]) ** 0.5
-
-
-def _largest(values: Any) -> float:
-    return values if isinstance(values, float) else float(values.max())
-
-
-def _cross(u: Sequence[float], v: Sequence[float]) -> tuple[float, float, float]:
-    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
-
-
-def _check_points(vectors: Vectors, sizes: Sequence[float], most: int) -> None:
-    if not math.prod(sizes) <= most:
-        edges = " x ".join(f"{_largest(_length(vector)):.4g}" for vector in vectors)
-        raise ValueError(
-            f"box must need at most {most:,} mesh points to meet PME's tolerance, got edges of"
-            f" {edges}, which need {math.prod(sizes):.2g}: check its units, reduce the cell, or"
-            " choose PME's parameters for this box"
-        )
-
-
-def _mesh_error(alpha: float, spacing: float, order: int, rank: int = 0) -> float:
-    """The squared force error from aliasing, for randomly placed charges on a cubic mesh.
-
-    A spline passes a share (k / (k − G))^order of each wave k along an axis to its alias k − G.
-    That spoils the source, and the force on the probe, which goes with the alias's wave number.
-    Multipoles of a `rank` bring that power of each one's wave number.
-    """
-    period = math.tau / spacing
-    steps = (np.arange(64) + 0.5) / 64
-    along, across = (period / 2 * steps)[:, None], 10 * alpha * steps
-    squared = along**2 + across**2
-    green = 4 * math.pi / squared * np.exp(-squared / (4 * alpha**2))
-    aliases = sum(
-        (along / alias) ** (2 * order)
-        * (squared + alias**2 + across**2)
-        * (squared * (alias**2 + across**2)) ** rank
-        for alias in (along - period, along + period)
-    )
-    volume = period * 10 * alpha * math.tau * across
-    return float(3 * np.mean(green**2 * aliases * volume) / math.tau**3)
-
-
-def _widest_spacing(alpha: float, order: int, allowed: float) -> float:
-    # Beyond 1/α, the waves that the mesh cannot hold at all begin to matter.
-    low, high = 0.0, 1 / alpha
-    for _ in range(24):
-        middle = (low + high) / 2
-        low, high = (
-            (middle, high) if _mesh_error(alpha, middle, order) <= allowed else (low, middle)
-        )
-    return low
-
-
-def _fft_size(least: float) -> int:
-    """The next even size with no prime factor above 7."""
-    size = 2 * math.ceil(least / 2)
-    while pow(2 * 3 * 5 * 7, size.bit_length(), size):
-        size += 2
-    return size

@@ -41,6 +41,14 @@ class GlobalParameters(NamedParameters):
         super().__init__({name: _scalar(name, each, dtype) for name, each in values.items()})
 
 
+def as_mapping(
+    given: GlobalParameters | Mapping[str, float | Tensor] | None,
+) -> Mapping[str, float | Tensor]:
+    if isinstance(given, GlobalParameters):
+        return {name: given[name] for name in given.names}
+    return given or {}
+
+
 def _scalar(name: str, value: float | Tensor, dtype: torch.dtype) -> nn.Parameter:
     if not isinstance(value, nn.Parameter):
         return arrays.parameter(name, value, dtype=dtype)

@@ -10,15 +10,15 @@ from ..expressions.evaluate import Formula
 from ..expressions.parser import parse
 from . import arrays
 from .arrays import Array
-from .base import Term
 from .custom.contents import kept_or_copied
 from .global_parameters import GlobalParameters, NamedParameters
+from .indexing import IndexingTerm
 from .inputs import shape_text
 from .mapped_forms import FORMS, call_form
 from .systems import Interactions, Systems
 
 
-class MappedTerm(Term):
+class MappedTerm(IndexingTerm):
     """Computes the parameters of a `form` in each call, and runs the native kernel with them.
 
     Args:
@@ -26,7 +26,7 @@ class MappedTerm(Term):
         atoms: A row for each item.
         expressions: A formula for each of the form's parameters. Given several such mappings, each
             item is a sum with a row of the form for each.
-        parameters: What the formulas use, with a value for each item.
+        per_item: What the formulas use, with a value for each item.
         globals: And with one value for all.
         constants: The form's own, in their order.
         periodicity: For a periodic torsion: the items' for the first of `expressions`, and so on.
@@ -41,7 +41,7 @@ class MappedTerm(Term):
         form: str,
         atoms: Array,
         expressions: Sequence[Mapping[str, str]],
-        parameters: Mapping[str, Array],
+        per_item: Mapping[str, Array],
         globals: GlobalParameters | Mapping[str, float],
         *,
         constants: Sequence[float] = (),
@@ -51,7 +51,7 @@ class MappedTerm(Term):
     ) -> None:
         _check_form(form, expressions, constants, periodicity)
         super().__init__(False if form == "restraint" else periodic)
-        dtype = arrays.choose_dtype(dtype, *parameters.values())
+        dtype = arrays.choose_dtype(dtype, *per_item.values())
         self.form, self._conserves_momentum = form, form != "restraint"
         self.constants = [arrays.number("constants", each) for each in constants]
         self.register_buffer("atoms", arrays.indices("atoms", atoms, None, FORMS[form].width))
@@ -63,7 +63,7 @@ class MappedTerm(Term):
         self.register_buffer("periodicity", periodicity)
 
         self.per_item = NamedParameters(
-            {n: kept_or_copied(n, v, len(self.atoms), dtype=dtype) for n, v in parameters.items()}
+            {n: kept_or_copied(n, v, len(self.atoms), dtype=dtype) for n, v in per_item.items()}
         )
         if not isinstance(globals, GlobalParameters):
             globals = GlobalParameters(globals, dtype)
@@ -78,7 +78,7 @@ class MappedTerm(Term):
             for each in expressions
         )
         self._note_last_atom()
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
@@ -105,11 +105,9 @@ class MappedTerm(Term):
         self, wanted: int, coords: Tensor, values: list[Tensor], box: Tensor | None,
         offsets: Tensor | None,
     ) -> list[Tensor]:  # fmt: skip
-        if coords.shape[-2] <= self._last_atom or coords.dtype != values[0].dtype:
-            raise ValueError(
-                f"coords must hold atom {self._last_atom}, in the dtype of the parameters,"
-                f" got shape {shape_text(coords)}"
-            )
+        self._check_last_atom(coords)
+        if coords.dtype != values[0].dtype:  # a script has no other check
+            raise ValueError("coords must have the dtype of the parameters")
         if values[0].dim() > 1 and values[0].shape[:-1] != coords.shape[:-2]:
             raise ValueError(
                 f"coords must hold {values[0].shape[0]} frames, as the parameters do,"
@@ -130,14 +128,6 @@ class MappedTerm(Term):
         rows = torch.stack([k * slope for k, slope in zip(scales, slopes, strict=True)]).sum(0)
         items = rows.unflatten(-1, (self._copies, len(self.atoms))).sum(-2)
         return systems.listed(self.atoms, items)
-
-    def _note_last_atom(self) -> None:
-        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
-        self._last_atom = int(self.atoms.max()) if len(self.atoms) else -1
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        super()._load_from_state_dict(*arguments, **options)
-        self._note_last_atom()
 
     def extra_repr(self) -> str:
         return f"{self.form}, {len(self.atoms)} items, {self.expressions}"

@@ -24,7 +24,7 @@ def module_name(module: nn.Module) -> str:
 
 def takes_box(module: nn.Module) -> bool:
     """A second parameter is the box, unless it has a default other than None."""
-    signature, name = _signature(module), module_name(module)
+    signature, name = forward_signature(module), module_name(module)
     for arguments in (("coords", "box"), ("coords",)):
         try:
             bound = signature.bind(*arguments)
@@ -36,7 +36,7 @@ def takes_box(module: nn.Module) -> bool:
     raise TypeError(f"the forward of {name} must take (coords) or (coords, box), got {signature}")
 
 
-def _signature(module: nn.Module) -> inspect.Signature:
+def forward_signature(module: nn.Module) -> inspect.Signature:
     forward = getattr(uncompiled(module), "forward", None)
     if forward is None or getattr(forward, "__func__", None) is nn.Module.forward:
         raise TypeError(f"module must have a forward, got a {module_name(module)} with none")

@@ -121,7 +121,7 @@ class Nonbonded(PairTerm):
         self.exception_charge_products = exception_values("charge_products")
         self.exception_sigma = exception_values("sigma")
         self.exception_epsilon = exception_values("epsilon")
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def _set_lennard_jones(
         self, sigma: Array, epsilon: Array, atom_types: Array | None, dtype: torch.dtype

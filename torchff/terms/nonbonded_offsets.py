@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from . import arrays
 from .arrays import Array
-from .global_parameters import GlobalParameters
+from .global_parameters import GlobalParameters, as_mapping
 from .meshes import Method
 from .nonbonded import Nonbonded
 from .nonbonded_options import check_kind
@@ -58,9 +58,7 @@ class OffsetNonbonded(Nonbonded):
             raise ValueError("atom_types must be None, since offsets belong to atoms, got types")
         super().__init__(charges, sigma, epsilon, **options)
         dtype = self.charges.dtype
-        if isinstance(globals, GlobalParameters):
-            globals = {name: globals[name] for name in globals.names}
-        if not globals:
+        if not (globals := as_mapping(globals)):
             raise ValueError("globals must hold at least one parameter, got none: use Nonbonded")
         self.globals = GlobalParameters(globals, dtype)
         self.register_buffer(
@@ -73,7 +71,7 @@ class OffsetNonbonded(Nonbonded):
             "exception_offsets", exception_offsets, len(self.exception_pairs)
         )
         self.register_buffer("exception_offset_places", places)
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
         self.has_lennard_jones[self.atom_offset_places[:, 1]] = True
 
     def _read(

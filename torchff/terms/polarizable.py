@@ -103,7 +103,7 @@ class PolarizableMultipoles(InducedTerm):
         self._set_scales(pairs, scales, dtype)
         self._set_iteration(electrostatics, tolerance, max_iterations)
         self.coulomb_constant = arrays.checked_positive("coulomb_constant", coulomb_constant)
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def _set_polarization(self, polarization: str, extrapolation: Array) -> None:
         if polarization not in POLARIZATIONS:

@@ -1,18 +1,15 @@
 """Springs that tie atoms to points in space."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from . import arrays
 from .arrays import Array
-from .base import Term
-from .inputs import shape_text
+from .indexing import IndexingTerm
 from .systems import Interactions, Systems, sum_by_atoms
 
 
-class PositionRestraints(Term):
+class PositionRestraints(IndexingTerm):
     """½·k·|x − position|² for each of `atoms` (M,), with `positions` (M, 3).
 
     `k` is one number, or one for each atom. Coordinates count as given: the box is ignored.
@@ -33,7 +30,7 @@ class PositionRestraints(Term):
         self.k = arrays.parameter("k", k, len(self.atoms), dtype=dtype)
         arrays.check_sign("k", self.k, allow_zero=True)
         self._note_last_atom()
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None
@@ -41,11 +38,7 @@ class PositionRestraints(Term):
         return springs(coords, self.atoms, self._displacements(coords), self.k, gradient, offsets)
 
     def _displacements(self, coords: Tensor) -> Tensor:
-        if coords.shape[-2] <= self._last_atom:
-            raise ValueError(
-                f"coords must hold the restrained atom {self._last_atom},"
-                f" got shape {shape_text(coords)}"
-            )
+        self._check_last_atom(coords)
         if coords.dtype != self.positions.dtype:  # a script has no other check
             raise ValueError("coords must have the dtype of the restraints' positions")
         return coords.index_select(-2, self.atoms) - self.positions
@@ -53,14 +46,6 @@ class PositionRestraints(Term):
     def _interactions(self, systems: Systems) -> Interactions:
         squares = self._displacements(systems.coords).square().sum(-1)
         return systems.listed(self.atoms[:, None], 0.5 * self.k * squares)
-
-    def _note_last_atom(self) -> None:
-        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
-        self._last_atom = int(self.atoms.max()) if len(self.atoms) else -1
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        super()._load_from_state_dict(*arguments, **options)
-        self._note_last_atom()
 
     def extra_repr(self) -> str:
         return f"{len(self.atoms)} atoms"

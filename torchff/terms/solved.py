@@ -1,6 +1,5 @@
 """Terms whose energy depends on the solution of a linear system, such as induced dipoles."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import torch
@@ -50,7 +49,7 @@ class InducedTerm(SolvedTerm):
     ) -> None:
         self.electrostatics = electrostatics
         self.tolerance = arrays.checked_positive("tolerance", tolerance)
-        self.max_iterations = checked_count("max_iterations", max_iterations)
+        self.max_iterations = arrays.checked_count("max_iterations", max_iterations, 1)
 
     def _method(self, box: Tensor | None) -> Method:
         if torch.jit.is_scripting():
@@ -69,9 +68,3 @@ class InducedTerm(SolvedTerm):
 def check_electrostatics(electrostatics: object) -> None:
     if not isinstance(electrostatics, PME | Ewald | None):
         raise ValueError(f"electrostatics must be PME, Ewald or None, got {electrostatics!r}")
-
-
-def checked_count(name: str, value: int) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, got {value!r}")
-    return int(value)

@@ -111,7 +111,7 @@ class GeneralizedBorn(PairTerm):
         self.engulfed = bool(engulfed)
         self.coulomb_constant = arrays.number("coulomb_constant", coulomb_constant)
         self.shift = 1 / self.cutoff if shift is None else arrays.number("shift", shift)
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def _set_neck(self, neck: Neck | None, dtype: torch.dtype) -> None:
         d0 = m0 = types = None

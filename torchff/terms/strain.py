@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ..reference.geometry import cell_volume
 from ..reference.precision import widest
 from .systems import Systems
 
@@ -46,9 +47,7 @@ def energy_gradient_virial(
 
 
 def stress_from_virial(virial: Tensor, box: Tensor) -> Tensor:
-    a, b, c = box.to(virial.dtype).unbind(-2)
-    volume = (a * torch.linalg.cross(b, c)).sum(-1).abs()
-    return -virial / volume[..., None, None]
+    return -virial / cell_volume(box.to(virial.dtype))[..., None, None]
 
 
 def _moments(vectors: Tensor, gradient: Tensor) -> Tensor:

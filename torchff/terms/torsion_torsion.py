@@ -52,7 +52,7 @@ class TorsionTorsion(BondedTerm):
                 f" got {tuple(self.energies.shape)}"
             )
         self.register_buffer("maps", arrays.indices("maps", maps, len(self.atoms), limit=count))
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

@@ -29,7 +29,7 @@ class RBTorsion(BondedTerm):
         self.coefficients = arrays.parameter(
             "coefficients", coefficients, len(self.atoms), 6, dtype=dtype
         )
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

@@ -41,7 +41,7 @@ class TypedPairTerm(PairTerm):
         self.register_buffer(
             "atom_types", arrays.indices("atom_types", atom_types, None, limit=size)
         )
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
+        arrays.gather_on_device(self)
 
     def evaluate(
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None = None

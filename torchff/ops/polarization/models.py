@@ -15,10 +15,9 @@ import torch
 from torch import Tensor
 
 from ...reference.precision import widest
+from ...units import DEBYE
 from .._conjugate_gradients import AtomGroups, conjugate_gradients
 from .couplings import Couplings, swapped
-
-DEBYE = 0.020819433270935597  # e·nm
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """What the terms that evaluate an expression share."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from ...expressions.tree import Node
 from .. import arrays, module_calls
 from ..arrays import Array
 from ..base import Term
-from ..global_parameters import GlobalParameters, NamedParameters
+from ..global_parameters import GlobalParameters, NamedParameters, as_mapping
 from ..inputs import shape_text
 from ..systems import Interactions, Systems
 from .contents import Tables, check_distinct, kept_or_copied
@@ -64,9 +64,7 @@ class CustomTerm(Term):
         functions: Functions,
         dtype: torch.dtype | None,
     ) -> torch.dtype:
-        if isinstance(globals, GlobalParameters):
-            globals = {name: globals[name] for name in globals.names}
-        per_item, globals, functions = per_item or {}, globals or {}, functions or {}
+        per_item, globals, functions = per_item or {}, as_mapping(globals), functions or {}
         tables = [getattr(each, "values", ()) for each in functions.values()]
         dtype = arrays.choose_dtype(dtype, *per_item.values(), *globals.values(), *tables)
         self.expression = expression
@@ -88,9 +86,6 @@ class CustomTerm(Term):
         inputs = [*variables, *self.globals.names]
         check_distinct(inputs)
         return kind(root, inputs, self.functions.definitions())
-
-    def _gather_on_device(self) -> None:
-        self.to(arrays.choose_device(*self.parameters(), *self.buffers()))
 
     def links(self) -> Tensor:
         """The (L, 2) pairs of atoms that the term joins as bonds do."""
@@ -228,26 +223,3 @@ class CustomTerm(Term):
         slope = torch.autograd.grad([total], [x], None, keeps_graph, keeps_graph)[0]
         assert slope is not None
         return [energy if keeps_graph else energy.detach(), slope]
-
-
-class IndexingTerm(CustomTerm):
-    """One that names its atoms, and so takes any coords that hold the last of them."""
-
-    def _check_last_atom(self, coords: Tensor) -> None:
-        if coords.shape[-2] <= self._last_atom:
-            raise ValueError(
-                f"coords must hold the atom {self._last_atom} of {self._class_name},"
-                f" got shape {shape_text(coords)}"
-            )
-
-    def _used_atoms(self) -> Tensor:
-        raise NotImplementedError
-
-    def _note_last_atom(self) -> None:
-        """Kept on the host, so that a call checks its coords without waiting for a GPU."""
-        used = self._used_atoms()
-        self._last_atom = int(used.max()) if used.numel() else -1
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        super()._load_from_state_dict(*arguments, **options)
-        self._note_last_atom()

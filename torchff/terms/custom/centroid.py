@@ -65,7 +65,7 @@ class CustomCentroidBond(CustomCompoundBond):
         self.register_buffer("weights", torch.cat([sizes[:0].to(dtype), *shares]))
         self.num_groups = len(groups)
         self._note_last_atom()
-        self._gather_on_device()
+        arrays.gather_on_device(self)
 
     def _used_atoms(self) -> Tensor:
         return getattr(self, "members", self.atoms)

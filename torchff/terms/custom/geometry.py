@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ...expressions.evaluate import Formula
 from ...expressions.tree import Call, Name, Node, Number, rewrite
-from ...reference.geometry import combine, length
+from ...reference.geometry import length
+from ..images import nearest_image
 
 # How many points each takes.
 MEASURES = {"distance": 2, "angle": 3, "dihedral": 4}
@@ -110,28 +111,3 @@ def _arctangent(sine: Tensor, cosine: Tensor) -> Tensor:
     """Zero, with no gradient, where the atoms define no angle."""
     undefined = (sine == 0) & (cosine == 0)
     return torch.atan2(torch.where(undefined, 0.0, sine), torch.where(undefined, 1.0, cosine))
-
-
-def nearest_image(vectors: Tensor, box: Tensor) -> Tensor:
-    """For any cell. `box` is (3, 3), or (B, 1, 3, 3) for frames, or has a cell for each row."""
-    if box.numel() == 0:
-        return vectors
-    rows, cells = box.movedim(-2, 0), box.detach()
-    plain = vectors.detach() + torch.zeros_like(cells[..., 0, :])
-    jumps = _shortest(plain, cells.reshape(-1, 3, 3)) - plain
-    faces = torch.linalg.cross(cells.roll(-1, -2), cells.roll(-2, -2))
-    volume = _dot(cells, faces)
-    return vectors + combine((_dot(jumps.unsqueeze(-2), faces) / volume).round(), rows)
-
-
-def _shortest(vectors: Tensor, cells: Tensor) -> Tensor:
-    """The gradient of ½·r² is the shortest image, and the bond operator finds it in any mode."""
-    count = vectors.numel() // (3 * cells.shape[0])
-    ends = vectors.reshape(cells.shape[0], count, 3)
-    points = torch.cat([torch.zeros_like(ends), ends], 1)
-    pairs = torch.arange(2 * count, device=ends.device).view(2, count).t().contiguous()
-    k = torch.ones(count, dtype=ends.dtype, device=ends.device)
-    gradient = torch.ops.torchff.compute_harmonic_bond_energy_and_gradients(
-        1, points, pairs, torch.zeros_like(k), k, cells, None
-    )[1]
-    return gradient[:, count:].reshape(vectors.shape)

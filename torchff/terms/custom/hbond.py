@@ -8,16 +8,18 @@ from torch import Tensor
 from .. import arrays
 from ..arrays import Array
 from ..global_parameters import NamedParameters
+from ..images import nearest_image
+from ..indexing import IndexingTerm
 from ..systems import Interactions, Systems, owners_of, sum_by_system
-from .base import Functions, Globals, IndexingTerm, Parameters, Values
+from .base import CustomTerm, Functions, Globals, Parameters, Values
 from .contents import kept_or_copied
-from .geometry import MEASURES, GeometricFormula, nearest_image, position, with_geometry
+from .geometry import MEASURES, GeometricFormula, position, with_geometry
 from .pairs import in_chunks, refuse_vmap
 
 _LABELS = ("d1", "d2", "d3", "a1", "a2", "a3")
 
 
-class CustomHbond(IndexingTerm):
+class CustomHbond(CustomTerm, IndexingTerm):
     """An expression of `distance`, `angle` and `dihedral` among `d1`, `d2`, `d3`, `a1`, `a2`, `a3`.
 
     Every donor is tried with every acceptor, with no neighbor list.
@@ -78,7 +80,7 @@ class CustomHbond(IndexingTerm):
             if k % 3 == 0 or self.formula.used[k]:
                 arrays.indices(f"the atoms {_LABELS[k]}", atoms, None)
         self._note_last_atom()
-        self._gather_on_device()
+        arrays.gather_on_device(self)
 
     def _used_atoms(self) -> Tensor:
         return torch.cat([self.donors.cpu(), self.acceptors.cpu()])

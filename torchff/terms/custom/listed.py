@@ -10,8 +10,9 @@ from ...expressions.evaluate import check_names
 from ...expressions.tree import Name, Node, substitute
 from .. import arrays
 from ..arrays import Array
+from ..indexing import IndexingTerm
 from ..systems import Interactions, Systems, owners_of, sum_by_system
-from .base import Functions, Globals, IndexingTerm, Parameters, Values
+from .base import CustomTerm, Functions, Globals, Parameters, Values
 from .contents import check_distinct
 from .geometry import (
     MEASURES,
@@ -25,7 +26,7 @@ from .geometry import (
 )
 
 
-class CustomListed(IndexingTerm):
+class CustomListed(CustomTerm, IndexingTerm):
     """The sum of `expression` over the rows of `atoms`.
 
     Args:
@@ -65,7 +66,7 @@ class CustomListed(IndexingTerm):
         self.formula = self._formula(GeometricFormula, substitute(root, variables), inputs)
         self._conserves_momentum = not self.formula.reads_positions()
         self._note_last_atom()
-        self._gather_on_device()
+        arrays.gather_on_device(self)
 
     def _rows(self, atoms: Array) -> Tensor:
         if self._width is None and arrays.axes("atoms", atoms) == 2:
@@ -137,9 +138,6 @@ class CustomListed(IndexingTerm):
         (part,) = self._parts(coords, box, offsets)
         owners = owners_of(self._first_atoms(part), offsets)
         return self._row_energies(coords, self.own_box(box), owners, self._values(), part)
-
-    def _used_atoms(self) -> Tensor:
-        return self.atoms
 
     def extra_repr(self) -> str:
         return f"{self.expression!r}, {len(self.atoms)} rows"

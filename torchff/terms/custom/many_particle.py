@@ -80,7 +80,7 @@ class CustomManyParticle(CustomPairTerm):
         inputs = [*map(position, range(size)), *suffixed]
         self.formula = self._formula(GeometricFormula, substitute(root, variables), inputs)
         self._conserves_momentum = not self.formula.reads_positions()
-        self._gather_on_device()
+        arrays.gather_on_device(self)
 
     def _parts(
         self, coords: Tensor, box: Tensor | None, offsets: Tensor | None

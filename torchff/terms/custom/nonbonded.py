@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ...expressions.evaluate import Formula
+from ...reference.geometry import cell_volume
 from ...reference.precision import widest
+from ...reference.vdw import switched
 from .. import arrays
 from ..arrays import Array
 from ..systems import Interactions, Systems
@@ -83,7 +85,7 @@ class CustomNonbonded(CustomPairTerm):
             for k in range(len(names))
             if any(self.formula.used[1 + 2 * k : 3 + 2 * k]) or any(f.used[1 + k] for f in computed)
         ]
-        self._gather_on_device()
+        arrays.gather_on_device(self)
         self._quadrature = tail.quadrature(1)
         if long_range_correction:
             self._refine_quadrature()
@@ -145,10 +147,7 @@ class CustomNonbonded(CustomPairTerm):
         per_atom = self._with_computed(coords.new_empty(self.num_atoms), values)
         inputs = pair_inputs(r, per_atom, first, second, self.formula.used)
         energies = self.formula(inputs + values.shared, values.tables).expand_as(r)
-        start = self.switch_distance
-        if start is not None:
-            energies = energies * tail.switch(((r - start) / (self.cutoff - start)).clamp(min=0.0))
-        return energies
+        return switched(energies, r, self.switch_distance, self.cutoff)
 
     def _with_computed(self, like: Tensor, values: Values) -> list[Tensor]:
         inputs = [like] + values.per_item + values.shared  # noqa: RUF005, for TorchScript
@@ -165,9 +164,7 @@ class CustomNonbonded(CustomPairTerm):
         values: Values,
         memberships: Tensor,
     ) -> Tensor:
-        cell = box.to(widest(coords))
-        volume = (cell[..., 0, :] * torch.linalg.cross(cell[..., 1, :], cell[..., 2, :])).sum(-1)
-        volume = torch.where(volume < 0, -volume, volume)
+        volume = cell_volume(box.to(widest(coords)))
         if offsets is None:
             total = self._integrals(values, memberships, volume).sum()
             return (total / volume).expand(coords.shape[:-2])

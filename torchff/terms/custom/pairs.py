@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ... import ops
 from ...reference.geometry import safe_sqrt
+from .. import arrays
+from ..arrays import Array
 from ..pairs import PairTerm
 from ..systems import Interactions, Systems, owners_of, sum_by_system
 from ..wrappers import is_vmapped
@@ -25,13 +27,12 @@ class CustomPairTerm(CustomTerm, PairTerm):
         self,
         num_atoms: int,
         cutoff: float | None,
-        exclusions: object,
+        exclusions: Array,
         skin: float | None,
         periodic: bool | None,
     ) -> None:
-        if not isinstance(num_atoms, int) or num_atoms < 0:
-            raise ValueError(f"num_atoms must be an integer, zero or more, got {num_atoms!r:.60}")
-        super().__init__(num_atoms, cutoff, exclusions, skin, periodic)  # type: ignore[arg-type]
+        num_atoms = arrays.checked_count("num_atoms", num_atoms)
+        super().__init__(num_atoms, cutoff, exclusions, skin, periodic)
         self.chunk_size = 1 << 17
 
     def _candidates(

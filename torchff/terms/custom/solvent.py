@@ -124,7 +124,7 @@ class CustomGB(CustomPairTerm):
         self._conserves_momentum = not any(
             stage.scope == "atom" and any(stage.formula.used[:3]) for stage in stages
         )
-        self._gather_on_device()
+        arrays.gather_on_device(self)
 
     def _stage(self, text: str, scope: str, names: list[str], is_energy: bool) -> _Stage:
         if scope not in SCOPES:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...reference.vdw import switch
 from .. import module_calls
 
 ORDER = 32
@@ -17,11 +18,6 @@ def quadrature(panels: int) -> Tensor:
     points = (np.arange(panels)[:, None] + (points + 1) / 2).ravel() / panels
     with torch.inference_mode(False):
         return torch.from_numpy(np.stack([points, np.tile(weights, panels) / (2 * panels)]))
-
-
-def switch(t: Tensor) -> Tensor:
-    """From 1 at t = 0 to 0 at t = 1."""
-    return 1 + t * t * t * (t * (15 - 6 * t) - 10)
 
 
 def radial_rule(
@@ -38,9 +34,8 @@ def radial_rule(
         return radii, beyond
     width = cutoff - switch_distance
     inner = switch_distance + width * t
-    return torch.cat([radii, inner]), torch.cat(
-        [beyond, weights * width * inner**2 * (1 - switch(t))]
-    )
+    within = weights * width * inner**2 * (1 - switch(inner, switch_distance, cutoff))
+    return torch.cat([radii, inner]), torch.cat([beyond, within])
 
 
 def classify(columns: list[Tensor], like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
