@@ -9,16 +9,20 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
 import torch
 
 import torchff
+from torchff.extend import sources, toolchain
+from torchff.extend.description import describe
 
 
 def modules_from_elsewhere() -> list[str]:
@@ -38,8 +42,22 @@ def modules_from_elsewhere() -> list[str]:
     ]
 
 
+def missing_headers() -> list[str]:
+    """Of all that a user's term includes, on any device. Nothing is compiled."""
+    terms = [describe("own", kind, ["k"], None, None) for kind in ("pair", "bond")]
+    texts = [sources.kernels(t, "", "", d, ["float"]) for t in terms for d in ("cpu", "cuda")]
+    texts += [sources.runtime(), sources.include("common/kit/no_python/Python.h")]
+    found: dict[str, bool] = {}
+    while texts:
+        for name in set(re.findall(r'#include "(common/.+?)"', texts.pop())) - set(found):
+            found[name] = (path := toolchain.HERE / "csrc" / name).is_file()
+            texts += [path.read_text("utf-8")] if found[name] else []
+    found["common/*.cpp"] = any(name.endswith(".cpp") for name in found)
+    return [f"the package lacks {name}" for name in sorted(found) if not found[name]]
+
+
 def main() -> None:
-    problems = modules_from_elsewhere()
+    problems = modules_from_elsewhere() + missing_headers()
     for file in metadata.files("torchff") or ():
         if file.name.startswith(("libtorch", "libc10", "torch_cpu", "c10")):
             problems.append(f"the package holds a copy of torch's {file.name}")
@@ -50,6 +68,10 @@ def main() -> None:
     program = shutil.which("torchff", path=sysconfig.get_path("scripts"))
     if program is None:
         sys.exit("the torchff command is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program, "new-term", "own_term"]
+        if subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False).returncode:
+            problems.append("`torchff new-term` failed")
     total = json.loads(subprocess.check_output([program, "energy", "--json"]))["total"]
     model, coords, box, _ = torchff.water_box(dtype=torch.float64)
     expected = model(coords, box).item()

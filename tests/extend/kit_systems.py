@@ -56,7 +56,15 @@ def derivatives(energy, inputs):
     return [energy, *first, *torch.autograd.grad(along, inputs)]
 
 
-def assert_like_reference(term, coords, box, offsets=None):
+def assert_like_reference(term, coords, box, offsets):
+    """As one system, as two frames, and as the two systems that `offsets` makes of the atoms."""
+    boxes = torch.stack([box, 1.1 * box])
+    _compare_with_reference(term, coords, box, None)
+    _compare_with_reference(term, torch.stack([coords, 1.1 * coords]), boxes, None)
+    _compare_with_reference(term, coords, boxes, torch.tensor(offsets))
+
+
+def _compare_with_reference(term, coords, box, offsets):
     inputs = [coords.clone().requires_grad_(), box.clone().requires_grad_(), *term.parameters()]
     found, expected = (
         derivatives(energy(*term.arguments(*inputs[:2], offsets)), inputs)

@@ -10,7 +10,7 @@ import torch
 from extend.kit_systems import on_the_cpu
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from torchff.extend import CompileError, building, load, loading
+from torchff.extend import CompileError, building, load, loading, slips
 from torchff.extend.description import describe
 from torchff.extend.loading import load_source
 
@@ -75,8 +75,11 @@ def test_what_the_name_of_a_build_depends_on(header, tmp_path, monkeypatch):
     others.append(name())
     (building.CSRC / "common" / "pair.h").write_text("")
     others.append(name())
+    for only_on_a_gpu in ("", "constexpr int kMore = 1;"):
+        header.write_text(f"#ifdef __CUDA_ARCH__\n{only_on_a_gpu}\n#endif\n")
+        others.append(name())
     monkeypatch.setenv("CXXFLAGS", "-O2")
-    assert len({plain, *others, name()}) == 6
+    assert len({plain, *others, name()}) == 8
 
 
 @pytest.mark.parametrize("mishap", ["interrupt", "edit", "damage"])
@@ -114,6 +117,8 @@ def test_a_build_that_goes_wrong_is_not_used(mishap, header, tmp_path, monkeypat
         ("  double x = r;\n  return k * x;\n}", 3, "Give the type N"),
         ("  return k * (r ^ 2);\n}", 3, "Write a power as pow(x, n)"),
         ("  return k * std::exp(r);\n}", 3, "without std::"),
+        ("  return k * (r < 1);\n}", 3, "A comparison is no number"),
+        ("  return k * fabs(r);\n}", 3, "Of <cmath>, N has"),
         ("  k *= r;\n}", 4, "return"),
         ('  return k;\n}\n#include "absent.h"', 5, "absent.h"),
     ],
@@ -133,7 +138,46 @@ def test_an_error_leads_with_the_users_line(body, line, message, compiler, heade
     assert str(raised.value.log) in rest[-1] and "error" in raised.value.log.read_text()
 
 
-@pytest.mark.parametrize("text", [f"{START}  return k;\n}}", ""])
+def test_mistakes_that_would_compile(header):
+    header.with_name("power.h").write_bytes(b"// \xc5ngstr\xf6m\n#define THIRD 1 / 3\n")
+    lines = [
+        '\ufeff#include "power.h"  // 1/2',
+        "template <class N> N energy(N r, const N& r0, N k) {",
+        "  static const N c = k * (10^3);",
+        "  return 4/2 - 1/2 * c + pow(r, THIRD);",
+        "}",
+    ]
+    header = header.with_name("12-6.h")
+    header.write_bytes("\r\n".join(lines).encode())
+    with pytest.raises(CompileError) as raised:
+        load(header, kind="bond", parameters=["k", "r0"])
+    assert str(raised.value).replace(str(header), "").splitlines() == [
+        ":2: energy would get the parameter k as its argument r0: put its arguments in the order of"
+        " `parameters`, k, r0",
+        ":3: c would keep its first value. Leave out `static`",
+        ":3: 10^3 is no power in C++. Write a power as pow(x, n)",
+        ":4: 1/2 is 0 in C++. Write 1.0/2",
+        ":4: 1/3 is 0 in C++. Write 1.0/3",
+    ]
+
+
+def test_what_only_looks_like_a_mistake():
+    code = """# 1 "/own.h"
+    static N helper(N x) { static_assert(true, "(1/2)"); return x * 1/2 + x / 2/3 + x * -1/2; }
+    N energy(N k, N k1, N k2, N c) { return 1e-3/2 + 1/2. + 1/25.0 + N(1)/2 + (double)1/2 + 6/3; }
+    """
+    term = describe("own", "pair", {"k": "atom", "c": "table"}, None, None)
+    assert slips.find(code, term, []) == []
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
+def test_flags_that_would_change_the_numbers(flag, header, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", flag)
+    with pytest.raises(CompileError, match="would be wrong with -ffast-math"):
+        load(header, kind="bond", parameters=["k"])
+
+
+@pytest.mark.parametrize("text", [f"{START}  return k;\n}}", "", "N energy(N r) { return r; }"])
 def test_a_wrong_signature_is_told_the_right_one(text):
     with pytest.raises(CompileError, match=r"N energy\(N r, N k, N q1, N q2\)"):
         load_source(text, name="short", kind="pair", parameters={"k": "table", "q": "atom"})
@@ -156,6 +200,7 @@ def test_a_wrong_signature_is_told_the_right_one(text):
         ({"parameters": ["forward"]}, "cannot be called 'forward'"),
         ({"parameters": {"k": "table"}}, "the source of k must be one of row, global"),
         ({"reference": "k*r"}, "reference must be a function"),
+        ({"parameters": ["k", "c"], "reference": lambda r, c, k: r}, "k as its argument c"),
     ],
 )
 def test_bad_arguments(change, message, header):

@@ -68,10 +68,7 @@ def test_it_matches_openmm(kind, rng):
 
 
 def test_two_orders_of_derivatives_for_one_system_and_for_batches(term):
-    coords, box = scattered(ATOMS)
-    assert_like_reference(term, coords, box)
-    assert_like_reference(term, torch.stack([coords, 1.1 * coords]), torch.stack([box, 1.1 * box]))
-    assert_like_reference(term, coords, torch.stack([box, 1.1 * box]), torch.tensor([0, 12, ATOMS]))
+    assert_like_reference(term, *scattered(ATOMS), [0, 12, ATOMS])
 
 
 def test_the_energy_of_each_row(term):

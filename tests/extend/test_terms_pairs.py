@@ -70,10 +70,7 @@ def test_it_matches_openmm(term, values):
 
 
 def test_two_orders_of_derivatives_for_one_system_and_for_batches(term):
-    coords, box = scattered(ATOMS)
-    assert_like_reference(term, coords, box)
-    assert_like_reference(term, torch.stack([coords, 1.1 * coords]), torch.stack([box, 1.1 * box]))
-    assert_like_reference(term, coords, torch.stack([box, 1.1 * box]), torch.tensor([0, 25, ATOMS]))
+    assert_like_reference(term, *scattered(ATOMS), [0, 25, ATOMS])
 
 
 def test_vmap_and_compile(term):
@@ -153,6 +150,7 @@ def test_torchscript_refuses_it(term):
         ({"A": np.tri(3)}, ValueError, "A must be a symmetric"),
         ({"q": [1.0, 2.0]}, ValueError, r"q must have shape \(40,\)"),
         ({"epsilon": -1.0}, ValueError, "epsilon must be zero or positive"),
+        ({"scale": -1.0}, ValueError, r"must not change when its two atoms swap.* atoms \d+ and"),
         ({"cutof": 1.0}, TypeError, "takes the parameters A, w, .* got .*cutof"),
     ],
 )

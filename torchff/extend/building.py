@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..ops.backend import backends
-from . import cache, diagnostics, sources, toolchain
+from . import cache, diagnostics, slips, sources, toolchain
 from .description import Description
 from .toolchain import CSRC, CompileError
 
@@ -22,6 +23,8 @@ from .toolchain import CSRC, CompileError
 _STRICT, _NVCC_STRICT = "-Werror=return-type", "-Werror=cross-execution-space-call"
 # Otherwise GCC copies a number through memory once its tangents fill a few registers.
 _GCC_KEEPS_REGISTERS = "--param=sra-max-scalarization-size-Ospeed=65536"
+# The drivers round by adding and subtracting a constant, and test for NaN.
+_FAST_MATH = re.compile(r"#define __(FAST_MATH|ASSOCIATIVE_MATH|FINITE_MATH_ONLY)__ 1")
 
 
 class _Piece(NamedTuple):
@@ -63,7 +66,13 @@ class Build:
         shared = cache.digest(version, self._common, [path.read_bytes() for path in files])
         self._runtime = cache.folder() / f"runtime_{shared}.o"
         self._log = cache.folder() / f"{term.name}_{cache.digest(header, term)}.log"
+        self._ours = [CSRC, toolchain.torch_directory()]
         self._expanded = self._expand()
+        if _FAST_MATH.search(self._expanded):
+            raise CompileError(
+                "a term's numbers would be wrong with -ffast-math, -Ofast or their like: take that"
+                " flag out of CXXFLAGS or CXX"
+            )
         texts = [sources.kernels(term, "", "", device, ["float"]) for device in self.devices]
         words = [self._cpu, self._link, self._cuda, nvcc and toolchain.ask(nvcc, "--version")]
         key = cache.digest(shared, words, texts, self._expanded)
@@ -78,12 +87,19 @@ class Build:
 
     def _expand(self) -> str:
         """The header with all that it includes, and the macros that the compiler starts with."""
-        command = [*self._cpu, "-E", "-P", "-dD", "-xc++", "-"]
+        text = os.fsdecode(self._header.read_bytes())
+        # A branch that is left out here may be taken by nvcc, or after torchff's own headers.
+        return self._preprocess("-P", "-dD") + text * bool(re.search(r"#\s*if", text))
+
+    def _preprocess(self, *flags: str) -> str:
+        command = [*self._cpu, "-E", *flags, "-xc++", "-"]
         return self._run(command, None, sources.include(self._header))
 
     def _make(self, work: Path) -> None:
         trial = sources.formula(self._term, self._header) + sources.trial(self._term)
         self._run([*self._cpu, "-fsyntax-only", "-xc++", "-"], work, trial)
+        if found := slips.find(self._preprocess(), self._term, self._ours):
+            raise CompileError("\n".join(found))
 
         pieces, runtime = self._pieces(), self._runtime_piece()
         is_first = not self._runtime.exists()
@@ -147,14 +163,16 @@ class Build:
         with cache.workshop() as work:
             (work / "log").write_bytes(os.fsencode(f"{shlex.join(command)}\n") + said.encode())
             cache.publish(work / "log", self._log)
-        ours = [CSRC, toolchain.torch_directory()]
-        summary = diagnostics.summary(said, self._term, self._header, ours)
+        summary = diagnostics.summary(said, self._term, self._header, self._ours)
         return CompileError(f"{summary}\nThe compiler's full output is in {self._log}", self._log)
 
 
 def _words(variable: str) -> list[str]:
     """The compiler runs in another folder, so that ccache sees the same file names each time."""
-    return [
-        word[:2] + os.path.abspath(word[2:]) if word[:2] in ("-I", "-L") and word[2:] else word
-        for word in toolchain.environment_words(variable)
-    ]
+    words = toolchain.environment_words(variable)
+    for place, word in enumerate(words):
+        if place and words[place - 1] in ("-I", "-L", "-isystem", "-iquote"):
+            words[place] = os.path.abspath(word)
+        elif word[:2] in ("-I", "-L") and word[2:]:
+            words[place] = word[:2] + os.path.abspath(word[2:])
+    return words

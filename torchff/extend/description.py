@@ -23,10 +23,11 @@ TABLES = ("table", "ordered")
 
 _MOST_ATOMS, _MOST_NUMBERS = 12, 32
 _MOST_TANGENTS = 64  # the bits of kit::Tangents::live
-# The drivers and the rules for batches know these arguments by name.
+# The drivers and the rules for batches know these arguments by name. A schema cannot hold the last.
 _RESERVED = re.compile(
     "coords|box|cutoff|offsets|shifts|atom_types|clusters|previous|leading|geometric|rows|pairs"
     "|angles|torsions|torsion_pairs|exclusions|wanted|varied|tangents|total|self|dtype"
+    "|Ellipsis|NoneType"
 )
 
 
@@ -62,6 +63,18 @@ class Description:
         types = "Tensor atom_types" if self.tables else "Tensor? atom_types=None"
         return f"Tensor coords, Tensor clusters, Tensor? box, {own}, float cutoff, {types}"
 
+    def misplaced(self, arguments: Sequence[str]) -> str | None:
+        """An objection, if a formula's argument has the name of a parameter that it is not."""
+        geometry = self.atoms - 1 if self.kind == "vectors" else 1
+        if len(arguments) == geometry + len(self.numbers):
+            for name, parameter in zip(arguments[geometry:], self.numbers, strict=True):
+                if name != parameter and name in self.parameters:
+                    return (
+                        f"would get the parameter {parameter} as its argument {name}: put its"
+                        f" arguments in the order of `parameters`, {', '.join(self.parameters)}"
+                    )
+        return None
+
 
 def describe(
     name: str,
@@ -84,6 +97,12 @@ def describe(
             f"parameters must give the formula from 1 to {most} numbers, got {len(found.numbers)}"
         )
     return found
+
+
+def default_name(stem: str) -> str:
+    """For a header such as 12-6-4.h."""
+    name = re.sub(r"[^A-Za-z0-9]", "_", stem)
+    return (name if name[:1].isalpha() else f"term_{name}")[:64]
 
 
 def check_identifier(what: str, name: object) -> None:

@@ -17,8 +17,35 @@ _PLAIN_NAMES = [
     (r"(::)?torchff::\w+::(kit::)?|(?<![\w:])kit::", ""),
     (r"\bNumber<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "N"),
     (r"\bCondition<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>", "comparison"),
+    (r"\bN::X\b", "N"),
+    (r"\bN::Test\b", "comparison"),
     (r" \{aka '[^']*'\}| \(aka '[^']*'\)", ""),
     (r"^static.assert(ion)? failed( due to requirement '[^']*')?:? ", ""),
+]
+_TO_PLAIN = r"conver.*'(const )?N' to .*'(const )?(double|float|int)"
+_NO_TYPE = r"'N' does not name a type|unknown type name 'N'"
+# What an error says, what its line holds, and the remedy. The first that fits is given.
+_HINTS = [
+    ("__host__", "", "Mark each function TORCHFF_INLINE"),
+    (r"stray '\\37[67]'|UTF-16", "", "Save the file as UTF-8"),
+    ("local class", "^$", "A closing brace may be missing"),
+    ("no matching function", "std::", "Call it without std::"),
+    (
+        r"operator\^|invalid operands|unary '\*'|indirection",
+        r"\w.*\^|\*\*",
+        "Write a power as pow(x, n)",
+    ),
+    ("to 'bool'", "", "Write select(x, a, b) in place of `if` or `?:`"),
+    ("operand.*'comparison'", "", "A comparison is no number: write select(r < x, a, b)"),
+    ("'(pi|PI|Pi)'", "", "Write kPi"),
+    (
+        f"{_TO_PLAIN}|no matching function",
+        r"\b(fabs|fmin|fmax|fmod|cbrt|hypot|round|expm1|log1p|log10|log2|(exp|log|sqrt|pow)f)\b",
+        "Of <cmath>, N has sqrt exp log pow abs min max floor ceil erf erfc, and the"
+        " trigonometric and hyperbolic functions",
+    ),
+    (_TO_PLAIN, ".", "Give the type N to whatever depends on the arguments"),
+    ("is ambiguous", "", "torchff may have that name too: use its own, or rename yours"),
 ]
 
 
@@ -45,6 +72,8 @@ def summary(output: str, term: Description, header: Path, ours: list[Path]) -> s
     if len(found) > 1:  # those in torchff's own lines follow from the user's
         found.pop(None, None)
     last_lines = [line[:_MOST_CHARACTERS] for line in output.strip().splitlines()[-5:]]
+    if re.search("multiple definition of|duplicate symbol", output):
+        last_lines.append("Mark each function TORCHFF_INLINE, and each constant constexpr")
     return "\n".join(list(found.values())[:_MOST_ERRORS] or [f"{header}:", *last_lines])
 
 
@@ -82,18 +111,12 @@ def _quoted(place: _Note) -> str:
 
 
 def _hint(text: str, line: str, term: Description) -> str:
-    if "__host__" in text:
-        return ". Mark each function TORCHFF_INLINE"
-    if not line and term.formula is None and re.search(r"\benergy\b", text):
+    for in_text, in_line, hint in _HINTS:
+        if re.search(in_text, text) and re.search(in_line, line):
+            return f". {hint}"
+    # An error in no line of the user's is in the call of their function.
+    if term.formula is None and re.search(_NO_TYPE if line else r"\b(energy|N)\b", text):
         return f". It must define\n    template <class N> TORCHFF_INLINE N {_signature(term)}"
-    if "std::" in line and "no matching function" in text:
-        return ". Call it without std::"
-    if re.search(r"operator\^|invalid operands", text) and re.search(r"\S *\^ *\S", line):
-        return ". Write a power as pow(x, n)"
-    if line and re.search(
-        r"(convert|conversion from) '(const )?N' to '(const )?(double|float)", text
-    ):
-        return ". Give the type N to whatever depends on the arguments"
     return ""
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,7 @@ from ..ops.backend import backends, simd_level
 from ..terms import Term
 from . import cache, references, terms
 from .building import Build
-from .description import Description, describe
+from .description import Description, default_name, describe
 from .references import Formula
 from .toolchain import CompileError
 
@@ -108,10 +110,11 @@ def load(
     Raises `CompileError`, which leads with the header's faulty line.
     """
     path = Path(header).expanduser().absolute()
-    term = describe(path.stem if name is None else name, kind, parameters, atoms, formula)
+    name = default_name(path.stem) if name is None else name
+    term = describe(name, kind, parameters, atoms, formula)
     terms.check_names(term.parameters)
-    if reference is not None and not callable(reference):
-        raise ValueError(f"reference must be a function or None, got {reference!r}")
+    if reference is not None:
+        _check_reference(reference, term)
     identity = cache.digest(term, path.read_bytes())
     build = Build(term, path, simd_level(), verbose)
     if build.operator not in _LOADED:
@@ -133,6 +136,16 @@ def load(
 def load_source(text: str, *, name: str, **options: Any) -> Extension:
     """`load` for a header that a program has written. The cache keeps it, for errors to cite."""
     return load(cache.keep_text(f"source_{cache.digest(text)}.h", text), name=name, **options)
+
+
+def _check_reference(reference: Formula, term: Description) -> None:
+    if not callable(reference):
+        raise ValueError(f"reference must be a function or None, got {reference!r}")
+    arguments: list[str] = []
+    with contextlib.suppress(ValueError):  # a built-in function may have no signature
+        arguments += inspect.signature(reference).parameters
+    if objection := term.misplaced(arguments):
+        raise ValueError(f"reference {objection}")
 
 
 def _open(library: Path) -> None:

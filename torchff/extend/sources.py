@@ -89,5 +89,5 @@ def kernels(
 
 def runtime() -> str:
     """What every term links to. As one file, it reads torch's headers once."""
-    names = [path.relative_to(toolchain.CSRC) for path in toolchain.common_sources()]
-    return "".join(map(include, names)) + include("common/python_errors.h")
+    names = [path.relative_to(toolchain.CSRC).as_posix() for path in toolchain.common_sources()]
+    return "".join(include(name) for name in [*names, "common/python_errors.h"])

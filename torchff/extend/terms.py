@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,7 @@ _ATTRIBUTES = (
     "training",
     "types",
 )
+_SAMPLE = 1000  # the pairs on which a formula is tried in both orders
 
 
 class _Compiled(Term):
@@ -158,6 +160,8 @@ class CompiledPairs(_Compiled, PairTerm):
             types = arrays.indices("atom_types", atom_types, None, limit=table.shape[-1])
         self.register_buffer("atom_types", types)
         self._hold(extension, values, dtype)
+        if size > 1 and _named(extension, "atom", "ordered"):
+            self._check_symmetry()
 
     def arguments(self, coords: Tensor, box: Tensor | None, offsets: Tensor | None = None) -> Any:
         box = self.own_box(box)
@@ -165,29 +169,59 @@ class CompiledPairs(_Compiled, PairTerm):
         return coords, clusters, box, *values, self.cutoff, self.atom_types, offsets
 
     def _interactions(self, systems: Systems) -> Interactions:
-        """Each pair becomes a frame of its own, with two atoms and two types."""
-        _, clusters, box, *values, _, types, _ = self.arguments(*systems)
+        _, clusters, box, *values, _, _, _ = self.arguments(*systems)
         near = near_pairs(systems._replace(box=box), clusters, self.cutoff)
         if not len(near.atoms):
             return near.with_energies(near.distance)
-        coords = near.distance[:, None, None] * near.distance.new_tensor([[0, 0, 0], [1, 0, 0]])
+        values = self._of_pairs(values, near.atoms, near.systems)
+        return near.with_energies(_pair_energies(self.extension, near.distance, values))
+
+    def _of_pairs(self, values: list[Tensor], atoms: Tensor, systems: Tensor) -> list[Tensor]:
+        """For each pair, the values of its two atoms, or a table of their two types."""
 
         def of_pairs(each: Tensor, source: str) -> Tensor:
             if source not in TABLES:
-                return from_atoms(each, near.atoms, near.systems)
-            own = from_atoms(types, near.atoms, near.systems)
+                return from_atoms(each, atoms, systems)
+            assert self.atom_types is not None
+            own = from_atoms(self.atom_types, atoms, systems)
             entries = own[:, :, None], own[:, None, :]
-            return each[entries if each.dim() == 2 else (near.systems[:, None, None], *entries)]
+            return each[entries if each.dim() == 2 else (systems[:, None, None], *entries)]
 
-        energies = self.extension.operator(
-            coords,
-            ops.cluster_list(coords.detach(), None, math.inf, 0.0),
-            None,
-            *map(of_pairs, values, self.extension.parameters.values()),
-            math.inf,
-            None if types is None else torch.arange(2, device=types.device),
-        )
-        return near.with_energies(energies)
+        return list(map(of_pairs, values, self.extension.parameters.values()))
+
+    @torch.no_grad()
+    def _check_symmetry(self) -> None:
+        """The driver gives a pair in either order. This tries both, for a sample of the pairs."""
+        values = self._values(self.num_atoms)
+        drawn = np.random.default_rng(0).integers(self.num_atoms, size=(_SAMPLE, 2))
+        atoms = torch.tensor(drawn[drawn[:, 0] != drawn[:, 1]], device=values[0].device)
+        reach = self.cutoff if math.isfinite(self.cutoff) else 5.0
+        r = reach * torch.linspace(0.05, 0.95, len(atoms), dtype=torch.float64, device="cpu")
+
+        def energies(pairs: Tensor) -> Tensor:
+            own = self._of_pairs(values, pairs, torch.zeros_like(pairs[:, 0]))
+            return _pair_energies(self.extension, r, [each.cpu().double() for each in own])
+
+        one, other = energies(atoms), energies(atoms.flip(1))
+        # Where terms cancel, the two orders differ by the rounding of those terms.
+        size = one.abs() + other.abs()
+        differs = (one - other).abs() > 1e-4 * (size + size.nanmedian()) + 1e-10
+        if differs.any():
+            k = int(differs.nonzero()[-1])
+            i, j = atoms[k].tolist()
+            raise ValueError(
+                f"the energy of {self.extension.name} must not change when its two atoms swap, but"
+                f" at r = {r[k]:.3g} it is {one[k]:.7g} for the atoms {i} and {j} in one order,"
+                f" and {other[k]:.7g} in the other"
+            )
+
+
+def _pair_energies(extension: Extension, distances: Tensor, values: list[Tensor]) -> Tensor:
+    """Each pair becomes a frame of its own, with two atoms and two types."""
+    coords = distances[:, None, None] * distances.new_tensor([[0, 0, 0], [1, 0, 0]])
+    clusters = ops.cluster_list(coords.detach(), None, math.inf, 0.0)
+    types = torch.arange(2, device=coords.device) if _named(extension, *TABLES) else None
+    return extension.operator(coords, clusters, None, *values, math.inf, types)
 
 
 def check_names(parameters: Mapping[str, str]) -> None:

@@ -76,7 +76,7 @@ X86_INSTRUCTION_SETS = {
 class CompileError(RuntimeError):
     """A compiler is missing, is set up wrongly, or has refused the source.
 
-    `log` is the file that holds all that the compiler said, or None if it never ran.
+    `log` is the file that holds all that the compiler said, or None if the error is not its own.
     """
 
     def __init__(self, message: str, log: Path | None = None) -> None:
