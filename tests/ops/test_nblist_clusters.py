@@ -146,8 +146,8 @@ def test_a_list_serves_while_atoms_stay_within_half_the_skin(cell, dtype, rng, i
 def test_a_random_walk_beyond_the_skin(cell, rng, is_kept):
     fluid = Fluid(rng, cell, atoms=30)
     lists = [fluid.list()]
-    for _ in range(12):
-        fluid.move(rng, 0.2 * SKIN)
+    for step in range(12):
+        fluid.move(rng, 0.07 * (step + 1) * SKIN)
         lists.append(fluid.list(lists[-1]))
         fluid.check(lists[-1])
     assert not is_kept(lists[-1], lists[0])

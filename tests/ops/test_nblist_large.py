@@ -82,7 +82,7 @@ class Crystal:
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", [1, 2, 13])
 def test_any_thread_count(threads, dtype, set_threads, rng):
     set_threads(threads)
     crystal = Crystal(rng, repeats=6)

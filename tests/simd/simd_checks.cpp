@@ -74,6 +74,7 @@ struct Suite {
     for (int i = 0; i < L; ++i) {
       expect("<", (x < y).bits() >> i & 1, a[i] < b[i]);
       expect("<=", (x <= y).bits() >> i & 1, a[i] <= b[i]);
+      expect("bits_at_most", bits_at_most(x, y) >> i & 1, a[i] <= b[i]);
       expect("> and &", ((x > y) & (y > N(0))).bits() >> i & 1, a[i] > b[i] && b[i] > 0);
     }
     expect("spare bits", double((N(0) < N(1)).bits() >> (L - 1)), 1);
@@ -107,6 +108,15 @@ struct Suite {
     lanes("gather", N::gather(unaligned, offsets), [&](int i) { return offsets[i] + 1; });
     lanes("load_quads", load_quads<L>(unaligned, offsets),
           [&](int i) { return offsets[i / 4] + i % 4 + 1; });
+    for (int column = 0; column < 2; ++column) {
+      lanes("load_column", load_column<L>(unaligned, offsets, column),
+            [&](int i) { return offsets[i / 4] + 4 * column + i % 4 + 1; });
+    }
+    if constexpr (N::kRegisters >= 4) {
+      const Pack<T, 4> sums = sums_of_quarters(N::load(table.data()));
+      for (int n = 0, size = L / 4; n < 4; ++n)
+        expect("sums_of_quarters", sums[n], size * (n * size + (size - 1) / 2.0));
+    }
     lanes("swap_pairs", swap_pairs(N::load(unaligned)), [](int i) { return (i ^ 1) + 1; });
     lanes("repeat_quad", repeat_quad<L>(unaligned), [](int i) { return i % 4 + 1; });
 
