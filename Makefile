@@ -67,17 +67,12 @@ format: $(VENV)/.installed
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
+# Rewrites the figures of docs/performance.md, which explains the variables. A peer that cannot be
+# installed fails only its own section.
 benchmark: build
-	$(BIN)/python benchmarks/forces.py
-	$(BIN)/python benchmarks/force_fields.py
-	$(BIN)/python benchmarks/polarizable.py
-	$(BIN)/python benchmarks/dynamics.py
-	$(BIN)/python benchmarks/scaling.py
-	$(BIN)/python benchmarks/training.py
-	$(BIN)/python benchmarks/batches.py
-	$(BIN)/pip install --quiet vesin torch-pme
-	$(BIN)/python benchmarks/neighbors.py
-	$(BIN)/python benchmarks/electrostatics.py
+	-$(BIN)/pip install --quiet parmed vesin torch-pme
+	$(BIN)/python benchmarks/run.py $(SECTIONS) $(if $(STRUCTURE),--structure "$(STRUCTURE)") \
+	  $(if $(LABEL),--label "$(LABEL)") $(if $(GMX),--gmx "$(GMX)") $(OPTIONS)
 
 # Long runs of water beside OpenMM's: about a quarter of an hour on two cores.
 validate: build

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import describe_machine, seconds_per_frame
+from common import best_times, describe_machine, racer
 from openmm import app
+from section import Figures, Options, duration, rounded
 from torch import Tensor
 
 import torchff
@@ -152,13 +153,13 @@ def compiled(model: torchff.Model) -> Calculator:
     return calculate
 
 
-def main() -> None:
+def measure(options: Options) -> Figures:
     model, rng = dipeptide().requires_grad_(False), np.random.default_rng(0)
     batches = [conformers(rng) for _ in range(BATCHES)]
     calculators: dict[str, tuple[Calculator, int]] = {
-        "one batch": (model.energy_and_forces, 5),
-        "Python loop": (looped(model), 1),
-        "compiled PyTorch": (compiled(model), 5),
+        "One batch": (model.energy_and_forces, 5),
+        "A Python loop over the frames": (looped(model), 1),
+        "The same energy in PyTorch, under `torch.compile`": (compiled(model), 5),
     }
     expected, *others = (calculate(batches[-1]) for calculate, _ in calculators.values())
     error = max(
@@ -167,18 +168,11 @@ def main() -> None:
         for found, value in zip(results, expected, strict=True)
     )
     if not error < TOLERANCE:
-        raise SystemExit(f"The three disagree, by {error:.0e} of the largest value.")
-    rounds = [
-        [seconds_per_frame(each, batches * repeats) for each, repeats in calculators.values()]
-        for _ in range(ROUNDS)
+        raise RuntimeError(f"The three disagree, by {error:.0e} of the largest value.")
+    racers = {name: racer(each, batches * n) for name, (each, n) in calculators.items()}
+    best = best_times(racers, options.count(ROUNDS))
+    table = [
+        {"": name, "Time": duration(own), "Against the batch": rounded(own / best["One batch"], 2)}
+        for name, own in best.items()
     ]
-    best = [min(column) for column in zip(*rounds, strict=True)]
-
-    print(f"{CONFORMERS:,} conformers of alanine dipeptide, float32\n{describe_machine()}\n")
-    for name, seconds in zip(calculators, best, strict=True):
-        print(f"{name:18}{seconds * 1e3:9.2f} ms{seconds / best[0]:8.1f} times the batch's time")
-    print(f"\nTheir energies and forces differ by at most {error:.0e} of the largest.")
-
-
-if __name__ == "__main__":
-    main()
+    return Figures([table], describe_machine())

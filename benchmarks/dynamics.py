@@ -1,52 +1,48 @@
-"""Times Langevin steps of 2 fs beside OpenMM's CPU platform, with and without a barostat.
-
-They take turns, and each keeps its best round.
-"""
+"""Langevin steps of 2 fs beside OpenMM's CPU platform and GROMACS, in NVT and in NPT."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
+import tempfile
+from pathlib import Path
 
-import numpy as np
-import openmm
-import torch
-from common import chosen_protein, describe_machine, openmm_context, seconds_per_frame
-
-import torchff
+from common import OPENMM, TIMESTEP, best_times, describe_machine, instruction_sets, nonbonded_force
+from gromacs import gromacs_steps
+from processes import Racer
+from protein import chosen_protein, openmm_steps, torchff_steps
+from section import Figures, Options, Row, duration, rounded, times
 
 STEPS, ROUNDS = 200, 3
-INTEGRATOR = torchff.LangevinMiddle(300.0, 1.0, 0.002)
+OPENMM_STEPS = 50  # which hold as many of the barostat's trials for each step
+PEERS = ("OpenMM", "GROMACS")
 
 
-def racers(system: openmm.System, start: np.ndarray, npt: bool) -> list[Callable[[int], None]]:
-    box = torch.tensor([vector._value for vector in system.getDefaultPeriodicBoxVectors()])
-    simulation = torchff.Simulation(
-        torchff.from_openmm(system), torch.tensor(start, dtype=torch.float32), box, INTEGRATOR, 1,
-        barostat=torchff.MonteCarloBarostat(1.0) if npt else None,
-    )  # fmt: skip
-    simulation.minimize(max_iterations=50)
-    system = copy.deepcopy(system)
-    if npt:
-        system.addForce(openmm.MonteCarloBarostat(1.0, 300.0))
-    context = openmm_context(system)
-    context.setPositions(simulation.coords.double().numpy())
-    context.setVelocities(simulation.velocities.double().numpy())
-    return [lambda steps: context.getIntegrator().step(steps), simulation.step]
+def row(name: str, ensemble: str, level: str, best: dict[tuple[str, str], float]) -> Row:
+    ours = best[ensemble, level]
+    cells = {"System": name, "Ensemble": ensemble, "Instructions": level}
+    cells |= {"torchff": duration(ours), "ns/day": rounded(86.4 * TIMESTEP / ours)}
+    for peer in PEERS:
+        if theirs := best.get((ensemble, peer)):
+            cells |= {peer: duration(theirs), f"Speed over {peer}": times(theirs / ours)}
+    return cells
 
 
-def main() -> None:
-    name, pdb, system = chosen_protein(__doc__)
-    start = np.array(pdb.positions._value)
-    print(f"{name}: {len(start):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
-    print(f"{'':4}{'OpenMM, ms':>12}{'torchff, ms':>13}{'ns/day':>8}{'speed':>8}")
-    for ensemble in ("NVT", "NPT"):
-        both = racers(system, start, ensemble == "NPT")
-        rounds = [[seconds_per_frame(step, [STEPS]) for step in both] for _ in range(ROUNDS)]
-        theirs, ours = 1e3 * np.min(rounds, axis=0) / STEPS
-        pace = 86_400 * INTEGRATOR.timestep / ours
-        print(f"{ensemble:4}{theirs:12.2f}{ours:13.2f}{pace:8.1f}{theirs / ours:7.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> Figures:
+    name, _, system, coords = protein = chosen_protein(options)
+    steps, few = options.count(STEPS, quick=10), options.count(OPENMM_STEPS, quick=2)
+    racers: dict[tuple[str, str], Racer] = {}
+    versions = [OPENMM]
+    with instruction_sets("avx2") as levels, tempfile.TemporaryDirectory() as folder:
+        racers["NVT", "OpenMM"], context = openmm_steps(system, coords, few)
+        if options.gmx:
+            alpha, *mesh = nonbonded_force(system).getPMEParametersInContext(context)
+            racers["NVT", "GROMACS"], version = gromacs_steps(
+                options.gmx, Path(folder), protein, alpha, mesh, steps
+            )
+            versions.append(version)
+        for level, enter in levels.items():
+            racers["NVT", level], _ = enter(torchff_steps, system, coords, steps)
+        racers["NPT", next(iter(levels))], _ = torchff_steps(system, coords, steps, npt=True)
+        racers["NPT", "OpenMM"], _ = openmm_steps(system, coords, few, npt=True)
+        best = best_times(racers, options.count(ROUNDS))
+    table = [row(name, ensemble, who, best) for ensemble, who in best if who not in PEERS]
+    return Figures([table], describe_machine(*versions))

@@ -8,7 +8,6 @@ neighbor list in each call, as in training, and with the list made beforehand.
 
 from __future__ import annotations
 
-import argparse
 import bisect
 import math
 import time
@@ -21,7 +20,8 @@ import numpy as np
 import torch
 import torchpme
 import vesin
-from common import describe_machine
+from common import describe_machine, on_threads
+from section import Figures, Options, Table, duration, times
 from torch import Tensor
 
 from torchff import ops
@@ -32,6 +32,7 @@ Energy = Callable[[Tensor, Tensor], Tensor]  # of coordinates and charges
 
 CUTOFFS = (0.35 * 1.04 ** np.arange(38)).tolist()
 SETTINGS = np.geomspace(1e-2, 1e-6, 65).tolist()
+TARGET = 1e-4  # of the relative RMS force error
 FINALISTS = 2  # of torch-pme's settings for each task, which are timed in full
 
 
@@ -48,14 +49,14 @@ def water(*repeats: int) -> System:
     made = water_box(repeats)
     assert made.box is not None
     charges = torch.tensor([-0.834, 0.417, 0.417]).repeat(len(made.coords) // 3)
-    return System("water", made.coords.requires_grad_(), made.box, charges)
+    return System("Water", made.coords.requires_grad_(), made.box, charges)
 
 
 def rock_salt() -> System:
     sites = torch.cartesian_prod(*[torch.arange(4.0)] * 3)
     moves = 0.015 * torch.randn(64, 3, generator=torch.Generator().manual_seed(0))
     coords = (0.282 * sites + moves).requires_grad_()
-    return System("NaCl", coords, 4 * 0.282 * torch.eye(3), 1 - sites.sum(1) % 2 * 2)
+    return System("Rock salt", coords, 4 * 0.282 * torch.eye(3), 1 - sites.sum(1) % 2 * 2)
 
 
 def gradient(energy: Energy, system: System) -> Tensor:
@@ -91,11 +92,6 @@ class Ours:
         geometry = layer.at(system.coords, system.box)
         return lambda coords, charges: geometry.energy(charges)
 
-    def describe(self, system: System) -> str:
-        (method,) = Electrostatics(self.accuracy).at(system.coords, system.box).methods()
-        size = f"mesh {method.mesh}, order {method.order}" if method.mesh else f"{method.waves}"
-        return f"accuracy={self.accuracy:.1e}: {method.name}, {size}, cutoff {method.cutoff:.2f}"
-
 
 @dataclass(frozen=True, eq=False)
 class Peer:
@@ -125,10 +121,6 @@ class Peer:
             return (charges * potentials[:, 0]).sum()
 
         return energy
-
-    def __str__(self) -> str:
-        options = ", ".join(f"{name}={value:.3g}" for name, value in self.options.items())
-        return f"{self.calculator.__name__}({options}), cutoff {self.cutoff:.2f}"
 
 
 def first_within(choices: Sequence[float], error_of: Callable[[Any], float], target: float) -> Any:
@@ -182,78 +174,68 @@ def peer_settings(system: System, target: float) -> Iterator[Peer]:
             yield peer(cutoff)
 
 
-def seconds(work: Callable[[], object], clock: Callable[[], float], budget: float) -> float:
+def seconds(work: Callable[[], object], budget: float) -> float:
     """The least of at least two calls, after one to warm up."""
     work()
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        start = clock()
+    found: list[float] = []
+    while len(found) < 2 or sum(found) < budget:
+        start = time.perf_counter()
         work()
-        times.append(clock() - start)
-    return min(times)
+        found.append(time.perf_counter() - start)
+    return min(found)
 
 
 # What is timed, and whether each call makes its own list.
-TASKS = [(work, new) for new in (True, False) for work in (gradient, training_step)]
+TASKS = {
+    (gradient, True): "Forces, with a new list",
+    (training_step, True): "Step, with a new list",
+    (gradient, False): "Forces, list given",
+    (training_step, False): "Step, list given",
+}
 
 
-def compare(base: System, systems: list[System], target: float, clock: Callable[[], float]) -> None:
+def compare(base: System, systems: list[System], remark: str = "") -> Table:
     """torch-pme's settings are found on `base`, of which the systems are copies side by side."""
 
     def timed(program: Ours | Peer, system: System, task: Any, budget: float) -> float:
-        return seconds(partial(task[0], program.energy(system, task[1]), system), clock, budget)
+        return seconds(partial(task[0], program.energy(system, task[1]), system), budget)
 
-    peers = list(peer_settings(base, target))
+    peers = list(peer_settings(base, TARGET))
     if not peers:
-        raise SystemExit(f"torch-pme reaches no error of {target:g} for {base.name} in float32")
+        raise RuntimeError(f"torch-pme reaches no error of {TARGET:g} for {base.name} in float32")
     finalists = {}
     for new in True, False:
         ranked = sorted(peers, key=lambda peer: timed(peer, base, (gradient, new), 0.0))
         finalists[new] = ranked[: FINALISTS + 2 * (base in systems)]
 
+    table = []
     for system in systems:
-        times = {
+        trials = {
             task: [timed(peer, system, task, 0.03) for peer in finalists[task[1]]] for task in TASKS
         }
-        best = {task: finalists[task[1]][int(np.argmin(times[task]))] for task in TASKS}
-        errors = {peer: error(peer.energy(system), system) for peer in set(best.values())}
+        best = {task: finalists[task[1]][int(np.argmin(trials[task]))] for task in TASKS}
+        errors = [error(peer.energy(system), system) for peer in set(best.values())]
         # The layer must be at least as accurate as every setting that it is compared with.
-        bar = min(target, *errors.values())
-        ours = our_setting(system, bar)
-        print(f"\n{system.name}, {len(system.coords):,} atoms")
-        print(
-            f"  torchff:   error {error(ours.energy(system), system):.1e}, {ours.describe(system)}"
-        )
-        for peer, own in errors.items():
-            print(f"  torch-pme: error {own:.1e}, {peer}")
-        for task in TASKS:
+        ours = our_setting(system, min(TARGET, *errors))
+        row = {"System": f"{system.name}, {len(system.coords):,} atoms{remark}"}
+        for task, head in TASKS.items():
             # In turns, so that both meet the same state of the machine.
             turns = [
                 [timed(program, system, task, 0.03) for program in (ours, best[task])]
-                for _ in range(max(1, min(6, int(0.2 / min(times[task])))))
+                for _ in range(max(1, min(6, int(0.2 / min(trials[task])))))
             ]
             own, other = np.min(turns, 0)
-            other = min(other, *times[task])
-            name = "energy and forces" if task[0] is gradient else "force-loss step"
-            print(
-                f"  {name:18} {'with a new list' if task[1] else 'list given':16}"
-                f" torchff {own * 1e3:7.2f} ms   torch-pme {other * 1e3:8.2f} ms"
-                f"   {other / own:5.1f}x",
-                flush=True,
-            )
+            row[head] = f"{duration(own)}, {times(min(other, *trials[task]) / own)}"
+        table.append(row)
+    return table
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--error", type=float, default=1e-4, help="relative RMS force error")
-    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
-    options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    print(f"{describe_machine()}, torch-pme {torchpme.__version__}, vesin {vesin.__version__}")
+def measure(options: Options) -> Figures:
     salt = rock_salt()
-    compare(salt, [salt], options.error, clock)
-    compare(water(1, 1, 1), [water(1, 1, 2), water(2, 2, 2), water(2, 4, 4)], options.error, clock)
-
-
-if __name__ == "__main__":
-    main()
+    table = compare(salt, [salt])
+    if not options.quick:
+        table += compare(water(1, 1, 1), [water(1, 1, 2), water(2, 2, 2), water(2, 4, 4)])
+        with on_threads(1):
+            table += compare(salt, [salt], ", on one thread")
+    peers = f"torch-pme {torchpme.__version__}", f"vesin {vesin.__version__}"
+    return Figures([table], describe_machine(*peers))

@@ -6,29 +6,29 @@ call gives the energy and forces of the next frame of a simulation, so neighbor 
 
 from __future__ import annotations
 
-import time
-
-import numpy as np
 import openmm
-import torch
 from common import (
-    chosen_protein,
+    OPENMM,
+    best_times,
     describe_machine,
+    nonbonded_force,
     openmm_calculator,
     openmm_context,
-    seconds_per_frame,
-    torchff_calculator,
+    openmm_forces,
+    relative_error,
+    torchff_forces,
 )
-from forces import simulate
+from protein import chosen_protein
+from section import Figures, Options, duration, scientific, times
 
 import torchff
 
 SOFT_CORE = "4*lambda*sqrt(epsilon1*epsilon2)*x*(x-1); x=1/(0.5*(1-lambda)+(2*r/(sigma1+sigma2))^6)"
-GENERIC_FRAMES, ROUNDS = 5, 3
+GENERIC_FRAMES, OPENMM_FRAMES, ROUNDS = 3, 10, 3
 
 
 def soft_core_system(whole: openmm.System) -> openmm.System:
-    (plain,) = (each for each in whole.getForces() if isinstance(each, openmm.NonbondedForce))
+    plain = nonbonded_force(whole)
     system, force = openmm.System(), openmm.CustomNonbondedForce(SOFT_CORE)
     system.setDefaultPeriodicBoxVectors(*whole.getDefaultPeriodicBoxVectors())
     force.addGlobalParameter("lambda", 0.7)
@@ -48,36 +48,26 @@ def soft_core_system(whole: openmm.System) -> openmm.System:
     return system
 
 
-def main() -> None:
-    structure, pdb, whole = chosen_protein(__doc__)
-    frames, system = simulate(openmm_context(whole), pdb.positions), soft_core_system(whole)
-    box = torch.tensor([vector._value for vector in system.getDefaultPeriodicBoxVectors()])
-    reference = openmm.Platform.getPlatform("Reference")
-    context = openmm.Context(system, openmm.VerletIntegrator(0.001), reference)
-    exact = openmm_calculator(context)(frames[0])
-
-    start = time.perf_counter()
+def measure(options: Options) -> Figures:
+    villin = chosen_protein(Options())  # the generic form is too slow for a large structure
+    frames, system = villin.frames(options), soft_core_system(villin.system)
+    exact = openmm_calculator(openmm_context(system, "Reference"))(frames[0])
     compiled = torchff.from_openmm(system, compile_expressions=True)
-    conversion = time.perf_counter() - start
     if not compiled.terms["custom_nonbonded"].is_compiled:
-        raise SystemExit("The formula was not compiled, so there is nothing to compare.")
-    tensors = [torch.tensor(frame, dtype=torch.float32) for frame in frames]
-    generic = torchff.from_openmm(system)
-    racers: dict[str, tuple] = {
-        "compiled": (torchff_calculator(compiled, box), tensors),
-        "generic": (torchff_calculator(generic, box), tensors[:GENERIC_FRAMES]),
-        "OpenMM": (openmm_calculator(openmm_context(system)), frames),
+        raise RuntimeError("The formula was not compiled, so there is nothing to compare.")
+    entrants = {
+        "OpenMM": openmm_forces(openmm_context(system), frames[:OPENMM_FRAMES]),
+        "Compiled": torchff_forces(system, frames, model=compiled),
+        "Generic, in PyTorch": torchff_forces(system, frames[:GENERIC_FRAMES]),
     }
-    rounds = [[seconds_per_frame(*racer) for racer in racers.values()] for _ in range(ROUNDS)]
-
-    print(describe_machine())
-    print(f"{structure}: {system.getNumParticles()} atoms, float32")
-    print(f"from_openmm took {conversion:.1f} s, with the compile unless it was cached")
-    print(f"{'':10}{'ms a frame':>12}{'force error':>14}")
-    for (name, (calculator, own)), seconds in zip(racers.items(), np.min(rounds, 0), strict=True):
-        error = np.linalg.norm(calculator(own[0]) - exact) / np.linalg.norm(exact)
-        print(f"{name:10}{1000 * seconds:12.2f}{error:14.1e}")
-
-
-if __name__ == "__main__":
-    main()
+    best = best_times({name: each[0] for name, each in entrants.items()}, options.count(ROUNDS))
+    table = [
+        {
+            villin.name: name,
+            "Time": duration(best[name]),
+            "Speed": times(best["OpenMM"] / best[name]),
+            "Force error": scientific(relative_error(forces, exact)),
+        }
+        for name, (_, forces) in entrants.items()
+    ]
+    return Figures([table], describe_machine(OPENMM))

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from common import describe_machine, seconds_per_frame
+from common import best_times, describe_machine, racer
+from section import Figures, Options, Table, duration, times
 
 import torchff
 import torchff.extend
@@ -25,19 +26,20 @@ TORCHFF_INLINE N energy(N r, N A, N B, N C) {
 """
 A, B = [[3e5, 2e3], [2e3, 4e2]], [[38.0, 36.0], [36.0, 35.0]]
 C6 = [[2.6e-3, 4e-4], [4e-4, 1e-4]]
-CUTOFF, CALLS, ROUNDS = 0.9, 3, 20
+CUTOFF, CALLS, ROUNDS = 0.9, 3, 10
 
 
-def compiled(folder: Path) -> torchff.extend.Extension:
+def compiled(folder: Path) -> tuple[torchff.extend.Extension, Table]:
     os.environ.update(TORCHFF_CACHE=str(folder), CCACHE_DISABLE="1")
     (folder / "buckingham.h").write_text(HEADER)
+    loads = []
     for case in ("Compiled from an empty cache", "Found again"):
         start = time.perf_counter()
         extension = torchff.extend.load(
             folder / "buckingham.h", kind="pair", parameters=["A", "B", "C"]
         )
-        print(f"{case} in {time.perf_counter() - start:.2f} s")
-    return extension
+        loads.append({"`load`": case, "Time": duration(time.perf_counter() - start)})
+    return extension, loads
 
 
 def tasks(term: torchff.Term, box: torch.Tensor) -> dict[str, Callable[[torch.Tensor], object]]:
@@ -45,37 +47,35 @@ def tasks(term: torchff.Term, box: torch.Tensor) -> dict[str, Callable[[torch.Te
         term.energy_and_forces(coords, box, create_graph=True)[1].square().sum().backward()
 
     return {
-        "energy and forces": lambda coords: term.energy_and_forces(coords, box),
-        "parameters' gradients": lambda coords: term(coords, box).backward(),
-        "a step of force matching": train,
+        "Energy and forces": lambda coords: term.energy_and_forces(coords, box),
+        "Parameters' gradients": lambda coords: term(coords, box).backward(),
+        "A step of force matching": train,
     }
 
 
-def race(extension: torchff.extend.Extension, dtype: torch.dtype) -> None:
+def race(extension: torchff.extend.Extension, precision: str, rounds: int) -> Table:
+    dtype = getattr(torch, precision)
     model, coords, box, _ = torchff.water_box(dtype=dtype)
     assert box is not None and model.masses is not None
     types = (model.masses < 2).long()
     own = tasks(extension.term(types, A=A, B=B, C=C6, cutoff=CUTOFF, dtype=dtype), box)
     built_in = tasks(torchff.TangToennies(types, C6, B, cutoff=CUTOFF, dtype=dtype), box)
-    for name in own:
-        rounds = [
-            [seconds_per_frame(each[name], [coords] * CALLS) for each in (own, built_in)]
-            for _ in range(ROUNDS)
-        ]
-        ours, theirs = (1e3 * min(column) for column in zip(*rounds, strict=True))
-        print(
-            f"{len(coords)} atoms, {dtype}, {name}: Buckingham {ours:.2f} ms,"
-            f" Tang-Toennies {theirs:.2f} ms, ratio {ours / theirs:.2f}"
+    table = []
+    for task in own:
+        terms = {"Buckingham": own, "Tang-Toennies": built_in}
+        racers = {name: racer(each[task], [coords] * CALLS) for name, each in terms.items()}
+        best = best_times(racers, rounds)
+        table.append(
+            {f"Water, {len(coords):,} atoms": task, "Precision": precision}
+            | {name: duration(seconds) for name, seconds in best.items()}
+            | {"Ratio": times(best["Buckingham"] / best["Tang-Toennies"])}
         )
+    return table
 
 
-def main() -> None:
-    print(describe_machine())
+def measure(options: Options) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        extension = compiled(Path(folder))
-        for dtype in (torch.float32, torch.float64):
-            race(extension, dtype)
-
-
-if __name__ == "__main__":
-    main()
+        extension, loads = compiled(Path(folder))
+        rounds = options.count(ROUNDS)
+        table = race(extension, "float32", rounds) + race(extension, "float64", rounds)
+    return Figures([table, loads], describe_machine())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import openmm
-from common import VILLIN_IN_WATER
+from common import VILLIN_IN_WATER, nonbonded_force
 from openmm import app
 
 PME = {"nonbondedMethod": app.PME, "nonbondedCutoff": 0.9}
@@ -44,10 +44,6 @@ def _four_villins() -> app.Modeller:
     return four
 
 
-def _force(system: openmm.System, kind: type) -> tuple[int, Any]:
-    return next(each for each in enumerate(system.getForces()) if isinstance(each[1], kind))
-
-
 def _beside(nonbonded: openmm.NonbondedForce, expression: str) -> openmm.CustomNonbondedForce:
     """A custom force over the same pairs."""
     force = openmm.CustomNonbondedForce(expression)
@@ -72,7 +68,7 @@ def _with_nbfix() -> Case:
 def _with_12_6_4() -> Case:
     """Villin's ions get an r⁻⁴ attraction to all other atoms, in the form that a prmtop gives."""
     case = _build(modeller := _structure(), AMBER, **PME)
-    force = _beside(_force(case.system, openmm.NonbondedForce)[1], "-c4(type1, type2)/r^4")
+    force = _beside(nonbonded_force(case.system), "-c4(type1, type2)/r^4")
     force.addTabulatedFunction("c4", openmm.Discrete2DFunction(2, 2, [0, 0.01, 0.01, 0]))
     force.addPerParticleParameter("type")
     for atom in modeller.topology.atoms():
@@ -85,7 +81,7 @@ def _in_the_form_of_opls() -> Case:
     """AMBER's values in the forces that a GROMACS topology of OPLS gives: Lennard-Jones by the
     geometric rule in a custom force, and torsions as powers of the cosine."""
     case = _build(_structure(), AMBER, **PME)
-    nonbonded = _force(case.system, openmm.NonbondedForce)[1]
+    nonbonded = nonbonded_force(case.system)
     pairs = _beside(nonbonded, "A1*A2/r^12 - C1*C2/r^6")
     pairs.addPerParticleParameter("A")
     pairs.addPerParticleParameter("C")
@@ -94,7 +90,8 @@ def _in_the_form_of_opls() -> Case:
         pairs.addParticle([2 * epsilon**0.5 * sigma**6, 2 * epsilon**0.5 * sigma**3])
         nonbonded.setParticleParameters(atom, charge, 1, 0)
 
-    place, periodic = _force(case.system, openmm.PeriodicTorsionForce)
+    place = list(map(type, case.system.getForces())).index(openmm.PeriodicTorsionForce)
+    periodic = case.system.getForce(place)
     torsions = openmm.RBTorsionForce()
     for row in range(periodic.getNumTorsions()):
         *atoms, n, phase, k = periodic.getTorsionParameters(row)
@@ -108,19 +105,34 @@ def _in_the_form_of_opls() -> Case:
     return case
 
 
-CASES: dict[str, Callable[[], Case]] = {
-    "AMBER ff14SB": lambda: _build(_structure(), AMBER, **PME),
-    "CHARMM36": lambda: _build(_structure(), CHARMM, **PME),
-    "CHARMM36, NBFIX": _with_nbfix,
-    "CHARMM36, switched": lambda: _build(
-        _structure(), CHARMM, **PME | {"nonbondedCutoff": 1.2, "switchDistance": 1.0}
+def _villin(files: list[str], **options: Any) -> Callable[[], Case]:
+    return lambda: _build(_structure(), files, **PME | options)
+
+
+def _water(model: str, **options: Any) -> Callable[[], Case]:
+    return lambda: _build(_structure(f"{model}.pdb"), [f"{model}.xml"], **options)
+
+
+def _implicit(*files: str) -> Callable[[], Case]:
+    return lambda: _build(_four_villins(), list(files))
+
+
+# The kind and the system, as the page names them.
+CASES: list[tuple[str, str, Callable[[], Case]]] = [
+    ("AMBER ff14SB", "Villin in water", _villin(AMBER)),
+    ("CHARMM36", "The same", _villin(CHARMM)),
+    ("With NBFIX", "The same, with sodium", _with_nbfix),
+    (
+        "Switched, 1.0 to 1.2 nm",
+        "Villin in water",
+        _villin(CHARMM, nonbondedCutoff=1.2, switchDistance=1.0),
     ),
-    "ff19SB with OPC": lambda: _build(_structure(), ["amber19-all.xml", "amber19/opc.xml"], **PME),
-    "OPLS form": _in_the_form_of_opls,
-    "12-6-4 ions": _with_12_6_4,
-    "TIP5P": lambda: _build(_structure("tip5p.pdb"), ["tip5p.xml"], **PME),
-    "Ewald": lambda: _build(_structure("tip3p.pdb"), ["tip3p.xml"], nonbondedMethod=app.Ewald),
-    "LJPME": lambda: _build(_structure("tip3p.pdb"), ["tip3p.xml"], nonbondedMethod=app.LJPME),
-    "OBC": lambda: _build(_four_villins(), ["amber99sb.xml", "amber99_obc.xml"]),
-    "GBn2": lambda: _build(_four_villins(), ["amber14-all.xml", "implicit/gbn2.xml"]),
-}
+    ("ff19SB with OPC", "The same", _villin(["amber19-all.xml", "amber19/opc.xml"])),
+    ("OPLS's form", "The same, with AMBER's values", _in_the_form_of_opls),
+    ("12-6-4 ions", "The same", _with_12_6_4),
+    ("TIP5P", "Water", _water("tip5p", **PME)),
+    ("Ewald, 1 nm", "Water", _water("tip3p", nonbondedMethod=app.Ewald)),
+    ("LJPME, 1 nm", "Water", _water("tip3p", nonbondedMethod=app.LJPME)),
+    ("OBC, no cutoff", "Four villins", _implicit("amber99sb.xml", "amber99_obc.xml")),
+    ("GBn2, no cutoff", "The same", _implicit("amber14-all.xml", "implicit/gbn2.xml")),
+]

@@ -1,96 +1,79 @@
-"""Times energy and forces for each kind of force field beside OpenMM's CPU platform.
-
-The frames are 2 fs apart, so neighbor-list upkeep counts. All take turns, and each keeps its best
-round. Given files, it times those instead: each a serialised System, with a serialised State of the
-same name and the suffix .state beside it.
-"""
+"""Energy and forces for each kind of force field beside OpenMM's CPU platform."""
 
 from __future__ import annotations
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-import openmm
 import torch
 from common import (
+    OPENMM,
+    Entrance,
+    best_times,
+    box_of,
     describe_machine,
-    openmm_calculator,
+    instruction_sets,
     openmm_context,
-    seconds_per_frame,
-    torchff_calculator,
+    openmm_forces,
+    relative_error,
+    successive_frames,
+    take_turns,
+    torchff_forces,
 )
 from force_field_cases import CASES, Case
+from processes import Racer
+from section import Figures, Options, Row, Table, duration, scientific, times
 
 import torchff
 
 FRAMES, ROUNDS, TURNS = 40, 5, 41
 OPENMM_SECONDS = 1.0  # for a round. The slowest systems get fewer frames, and so fewer searches.
+AMBER, LIKE_AMBER = "AMBER ff14SB", ["CHARMM36", "With NBFIX"]
 
 
 class Race:
-    def __init__(self, case: Case) -> None:
-        model = torchff.from_openmm(case.system)
-        vectors = [vector._value for vector in case.system.getDefaultPeriodicBoxVectors()]
-        box = torch.tensor(vectors) if case.system.usesPeriodicBoundaryConditions() else None
+    def __init__(self, case: Case, levels: dict[str, Entrance], options: Options) -> None:
+        system, start = case.system, torch.tensor(case.coords, dtype=torch.float32)
         integrator = torchff.LangevinMiddle(temperature=300.0, friction=1.0, timestep=0.001)
-        start = torch.tensor(case.coords, dtype=torch.float32)
-        simulation = torchff.Simulation(model, start, box, integrator, seed=1)
+        model = torchff.from_openmm(system)
+        simulation = torchff.Simulation(model, start, box_of(system), integrator, seed=1)
         simulation.minimize(max_iterations=50)  # a structure as it was built may have clashes
-        frames = []
-        for _ in range(FRAMES):
-            simulation.step(2)
-            frames.append(simulation.coords.float())
+        frames = successive_frames(simulation, options.count(FRAMES, quick=2))
 
-        ours = torchff_calculator(model, box)
-        theirs = openmm_calculator(openmm_context(case.system))
-        arrays = [frame.double().numpy() for frame in frames]
-        real = [not case.system.isVirtualSite(atom) for atom in range(len(start))]
-        expected = theirs(arrays[0])[real]
-        self.error = np.linalg.norm(ours(frames[0])[real] - expected) / np.linalg.norm(expected)
-        affordable = max(2, int(OPENMM_SECONDS / seconds_per_frame(theirs, arrays[:1])))
-        self.atoms = len(start)
-        self.racers: list[tuple] = [(theirs, arrays[:affordable]), (ours, frames)]
+        context = openmm_context(system)
+        trial, expected = openmm_forces(context, frames[:1])
+        affordable = max(2, int(OPENMM_SECONDS / trial()))
+        self.racers: dict[str, Racer] = {"OpenMM": openmm_forces(context, frames[:affordable])[0]}
+        real = [not system.isVirtualSite(atom) for atom in range(len(start))]
+        self.atoms, self.error = len(start), 0.0
+        for level, enter in levels.items():
+            self.racers[level], forces = enter(torchff_forces, system, frames)
+            self.error = float(np.max([self.error, relative_error(forces[real], expected[real])]))
 
-    def run(self) -> list[float]:
-        return [seconds_per_frame(*racer) for racer in self.racers]
-
-
-def read_case(path: Path) -> Case:
-    state = openmm.XmlSerializer.deserialize(path.with_suffix(".state").read_text())
-    system = openmm.XmlSerializer.deserialize(path.read_text())
-    return Case(system, state.getPositions(asNumpy=True)._value)
+    def run(self, rounds: int) -> Row:
+        (_, theirs), (_, ours), *narrower = best_times(self.racers, rounds).items()
+        return {
+            "Atoms": f"{self.atoms:,}",
+            "OpenMM": duration(theirs),
+            "torchff": duration(ours),
+            "Speed": times(theirs / ours),
+            **{f"With {level}": times(theirs / seconds) for level, seconds in narrower},
+        }
 
 
-def print_beside_amber(races: dict[str, Race]) -> None:
+def beside_amber(races: dict[str, Race], level: str, rounds: int) -> Row:
     """These times are close, so they take many short turns, and each turn gives a ratio."""
-    names = ["AMBER ff14SB", "CHARMM36", "CHARMM36, NBFIX"]
-    turns = np.array(
-        [[seconds_per_frame(*races[n].racers[1]) for n in names] for _ in range(TURNS)]
-    )
-    for name, ratio in zip(names[1:], np.median(turns[:, 1:] / turns[:, :1], axis=0), strict=True):
-        print(f"{name} takes {ratio:.2f} times as long as AMBER")
+    turns = take_turns({kind: races[kind].racers[level] for kind in [AMBER, *LIKE_AMBER]}, rounds)
+    ratios = {kind: times(float(np.median(turns[kind] / turns[AMBER]))) for kind in LIKE_AMBER}
+    return {"Time over AMBER's": level, **ratios}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("systems", nargs="*", type=Path)
-    paths = parser.parse_args().systems
-    cases = {path.stem: read_case(path) for path in paths} or {k: v() for k, v in CASES.items()}
-    races = {name: Race(case) for name, case in cases.items()}
-    rounds = [[race.run() for race in races.values()] for _ in range(ROUNDS)]
-    best = dict(zip(races, np.min(rounds, axis=0) * 1e3, strict=True))
-
-    print(f"{describe_machine()}; float32\n")
-    print(f"{'':22}{'atoms':>8}{'OpenMM, ms':>12}{'torchff, ms':>13}{'speed':>8}{'difference':>12}")
-    for name, (theirs, ours) in best.items():
-        print(
-            f"{name:22}{races[name].atoms:8,}{theirs:12.1f}{ours:13.2f}{theirs / ours:7.1f}x"
-            f"{races[name].error:12.1e}"
-        )
-    if not paths:
-        print_beside_amber(races)
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> Figures:
+    races: dict[str, Race] = {}
+    speeds: Table = []
+    with instruction_sets("avx2") as levels:
+        for kind, system, build in CASES[: options.count(len(CASES), quick=3)]:
+            races[kind] = Race(build(), levels, options)
+            speeds.append({"Kind": kind, "System": system} | races[kind].run(options.count(ROUNDS)))
+        close = [beside_amber(races, level, options.count(TURNS)) for level in levels]
+    error = scientific(np.max([race.error for race in races.values()]))
+    errors = [{"Forces": "The largest difference from OpenMM's, in any row", "Relative RMS": error}]
+    return Figures([speeds, close, errors], describe_machine(OPENMM))

@@ -1,7 +1,4 @@
-"""Times energy and forces beside OpenMM's CPU platform, on successive frames of a simulation.
-
-Neighbor-list upkeep counts for both. They take turns, and each keeps its best round.
-"""
+"""Energy and forces beside OpenMM's CPU platform, in both precisions and each instruction set."""
 
 from __future__ import annotations
 
@@ -11,62 +8,54 @@ import numpy as np
 import openmm
 import torch
 from common import (
-    chosen_protein,
+    OPENMM,
+    best_times,
     describe_machine,
+    instruction_sets,
+    nonbonded_force,
     openmm_calculator,
     openmm_context,
-    seconds_per_frame,
-    torchff_calculator,
+    openmm_forces,
+    relative_error,
+    torchff_forces,
 )
+from protein import chosen_protein
+from section import Figures, Options, duration, scientific, span, times
 
-import torchff
-
-FRAMES, ROUNDS = 40, 5
-
-
-def simulate(context: openmm.Context, start: object) -> list[np.ndarray]:
-    """Frames 2 fs apart, rounded to float32 so that both programs get the same input."""
-    context.setPositions(start)
-    context.applyConstraints(1e-6)
-    context.setVelocitiesToTemperature(300.0, 1)
-    frames = []
-    for _ in range(FRAMES):
-        context.getIntegrator().step(1)
-        positions = context.getState(positions=True).getPositions(asNumpy=True)._value
-        frames.append(positions.astype(np.float32).astype(np.float64))
-    return frames
+ROUNDS = 3
+PRECISIONS = {"float32": torch.float32, "float64": torch.float64}
+PEER = ("OpenMM", "float32")
 
 
 def converged_forces(system: openmm.System, frame: np.ndarray) -> np.ndarray:
     system = copy.deepcopy(system)
-    for force in system.getForces():
-        if isinstance(force, openmm.NonbondedForce):
-            force.setEwaldErrorTolerance(1e-6)
-    reference = openmm.Platform.getPlatform("Reference")
-    context = openmm.Context(system, openmm.VerletIntegrator(0.001), reference)
-    return openmm_calculator(context)(frame)
+    nonbonded_force(system).setEwaldErrorTolerance(1e-6)
+    return openmm_calculator(openmm_context(system, "Reference"))(frame)
 
 
-def main() -> None:
-    structure, pdb, system = chosen_protein(__doc__)
-    context = openmm_context(system)
-    frames = simulate(context, pdb.positions)
-    exact = converged_forces(system, frames[-1])
-    box = torch.tensor([vector._value for vector in system.getDefaultPeriodicBoxVectors()])
+def measure(options: Options) -> Figures:
+    name, _, system, _ = protein = chosen_protein(options)
+    frames = protein.frames(options)
+    entrants = {PEER: openmm_forces(openmm_context(system), frames)}
+    with instruction_sets("avx2", "sse2") as levels:
+        for level, enter in levels.items():
+            for precision, dtype in PRECISIONS.items():
+                entrants[level, precision] = enter(torchff_forces, system, frames, dtype)
+        best = best_times({key: each[0] for key, each in entrants.items()}, options.count(ROUNDS))
 
-    racers: dict[str, tuple] = {"OpenMM": (openmm_calculator(context), frames)}
-    for name, dtype in (("torchff float32", torch.float32), ("torchff float64", torch.float64)):
-        calculator = torchff_calculator(torchff.from_openmm(system, dtype=dtype), box.to(dtype))
-        racers[name] = calculator, [torch.tensor(frame, dtype=dtype) for frame in frames]
-    rounds = [[seconds_per_frame(*racer) for racer in racers.values()] for _ in range(ROUNDS)]
-    best = np.min(rounds, axis=0)
+    def cell(seconds: float) -> str:
+        return f"{duration(seconds)}, {times(best[PEER] / seconds)}"
 
-    print(f"{structure}: {len(exact):,} atoms, PME, 0.9 nm\n{describe_machine()}\n")
-    print(f"{'':16}{'ms':>8}{'speed':>8}{'force error':>13}")
-    for (name, (calculator, own_frames)), seconds in zip(racers.items(), best, strict=True):
-        error = np.linalg.norm(calculator(own_frames[-1]) - exact) / np.linalg.norm(exact)
-        print(f"{name:16}{seconds * 1e3:8.2f}{best[0] / seconds:7.1f}x{error:13.1e}")
-
-
-if __name__ == "__main__":
-    main()
+    speeds = [
+        {"System": name, "Instructions": level, "OpenMM": duration(best[PEER])}
+        | {precision: cell(best[level, precision]) for precision in PRECISIONS}
+        for level in levels
+    ]
+    exact = converged_forces(system, frames[0])
+    theirs, *ours = (relative_error(forces, exact) for _, forces in entrants.values())
+    errors = {
+        "Force error": name,
+        "OpenMM": scientific(theirs),
+        "torchff": span(map(scientific, sorted(ours))),
+    }
+    return Figures([speeds, [errors]], describe_machine(OPENMM))

@@ -8,7 +8,6 @@ all of them, set far apart.
 
 from __future__ import annotations
 
-import argparse
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import vesin
-from common import describe_machine
+from common import describe_machine, on_threads
+from section import Figures, Options, duration, span, times
 
 from torchff import ml
 
@@ -42,22 +42,22 @@ def cases() -> Iterator[Case]:
     random = np.random.default_rng(0)
     for atoms in (1_000, 10_000, 100_000):
         edge = (atoms / ATOMS_PER_NM3) ** (1 / 3)
-        yield Case("liquid", random.uniform(0, edge, (atoms, 3)), edge * np.eye(3))
+        yield Case("Liquid", random.uniform(0, edge, (atoms, 3)), edge * np.eye(3))
 
     def copper(*counts: int) -> tuple[np.ndarray, np.ndarray]:
         sites = (grid(*counts)[:, None] + FCC).reshape(-1, 3) * 0.3615
         return sites + random.normal(0, 0.005, sites.shape), np.diag(counts) * 0.3615
 
-    yield Case("crystal", *copper(2, 2, 2), cutoff=1.2)
-    yield Case("slab", *copper(12, 12, 4), cutoff=0.6, periodic=(True, True, False))
+    yield Case("Crystal", *copper(2, 2, 2), cutoff=1.2)
+    yield Case("Slab", *copper(12, 12, 4), cutoff=0.6, periodic=(True, True, False))
     steps = random.normal(size=(1000, 20, 3))
     chains = (0.15 * steps / np.linalg.norm(steps, axis=2, keepdims=True)).cumsum(1)
     apart = chains + 4.0 * grid(10, 10, 10)[:, None]
-    yield Case("1000 molecules", apart.reshape(-1, 3), np.zeros((3, 3)), 0.5, (False,) * 3, 1000)
+    yield Case("1,000 molecules", apart.reshape(-1, 3), np.zeros((3, 3)), 0.5, (False,) * 3, 1000)
 
 
-def torchff_search(case: Case, full: bool, dtype: torch.dtype) -> Callable[[], ml.Neighbors]:
-    coords, box = (torch.tensor(each, dtype=dtype) for each in (case.coords, case.box))
+def torchff_search(case: Case, full: bool) -> Callable[[], ml.Neighbors]:
+    coords, box = (torch.tensor(each, dtype=torch.float64) for each in (case.coords, case.box))
     batch = None
     if case.molecules:
         batch = torch.arange(case.molecules).repeat_interleave(len(coords) // case.molecules)
@@ -86,14 +86,13 @@ def in_order(atoms: int, *found: np.ndarray) -> list[np.ndarray]:
     return [keys[order], (vectors * signs[:, None]).take(order, 0), distances[order]]
 
 
-def count_same_pairs(case: Case, full: bool) -> int:
+def check_same_pairs(case: Case, full: bool) -> None:
     atoms = len(case.coords)
-    ours = in_order(atoms, *(each.numpy() for each in torchff_search(case, full, torch.float64)()))
+    ours = in_order(atoms, *(each.numpy() for each in torchff_search(case, full)()))
     theirs = in_order(atoms, *vesin_search(case, full, True)()[0])
     assert np.array_equal(ours[0], theirs[0]), f"{case.name}: the pairs differ"
     for own, other in zip(ours[1:], theirs[1:], strict=True):
         assert np.abs(own - other).max() < 1e-12, f"{case.name}: the vectors differ"
-    return len(ours[0])
 
 
 def median_seconds(searches: list[Callable[[], object]], turn: float = 0.08) -> list[float]:
@@ -109,28 +108,27 @@ def median_seconds(searches: list[Callable[[], object]], turn: float = 0.08) -> 
     return [float(np.median(own)) for own in seconds]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--half", action="store_true", help="list each pair once")
-    full = not parser.parse_args().half
-    print(f"{describe_machine()}, vesin {vesin.__version__}\n")
-    print("Times in ms. In brackets: how many times as long vesin takes, and without its copy.\n")
-    print("| System | Atoms | Cutoff, nm | Pairs | vesin | no copy | torchff float64 | float32 |")
-    print("|---|---|---|---|---|---|---|---|")
-    for case in cases():
-        count = count_same_pairs(case, full)
-        ours = [torchff_search(case, full, dtype) for dtype in (torch.float64, torch.float32)]
-        calls = [1, case.molecules] if case.molecules else [1]
-        theirs = [vesin_search(case, full, copy, n) for n in calls for copy in (True, False)]
-        double, single, *others = (1e3 * each for each in median_seconds([*ours, *theirs]))
-        owned, lent = min(others[::2]), min(others[1::2])
-        cells = [f"{ms:.2f} ({owned / ms:.1f}×, {lent / ms:.1f}×)" for ms in (double, single)]
-        print(
-            f"| {case.name} | {len(case.coords):,} | {case.cutoff} | {count:,} | {owned:.2f}"
-            f" | {lent:.2f} | {' | '.join(cells)} |",
-            flush=True,
+def race(case: Case, full: bool) -> tuple[float, float, float]:
+    """Seconds for torchff, for vesin, and for vesin without its copy."""
+    check_same_pairs(case, full)
+    calls = [1, case.molecules] if case.molecules else [1]
+    theirs = [vesin_search(case, full, copy, n) for n in calls for copy in (True, False)]
+    ours, *others = median_seconds([torchff_search(case, full), *theirs])
+    return ours, min(others[::2]), min(others[1::2])
+
+
+def measure(options: Options) -> Figures:
+    chosen = [case for case in cases() if not options.quick or len(case.coords) <= 1000]
+    full = []
+    for case in chosen:
+        ours, owned, lent = race(case, full=True)
+        full.append(
+            {"System": case.name, "Atoms": f"{len(case.coords):,}", "Cutoff, nm": str(case.cutoff)}
+            | {"vesin": duration(owned), "torchff": duration(ours)}
+            | {"Speed": times(owned / ours), "Against no copy": times(lent / ours)}
         )
-
-
-if __name__ == "__main__":
-    main()
+    with on_threads(1):
+        seconds = np.array([race(case, full=False) for case in chosen])
+    speeds = [span(map(times, sorted(each))) for each in seconds.T[1:] / seconds.T[0]]
+    half = {"": "Half lists, on one thread", "Speed": speeds[0], "Against no copy": speeds[1]}
+    return Figures([full, [half]], describe_machine(f"vesin {vesin.__version__}"))

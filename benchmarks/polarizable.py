@@ -2,28 +2,39 @@
 100,000 atoms.
 
 Dipoles are mutual, to 1e-5 D, and each frame solves for them afresh. Frames are 2 fs apart, so
-neighbor-list upkeep counts. All take turns, and each keeps its best round.
+neighbor-list upkeep counts.
 """
 
 from __future__ import annotations
 
 import itertools
-import time
 from typing import Any
 
 import numpy as np
 import openmm
 import torch
 from common import (
+    OPENMM,
+    TEMPERATURE,
+    TIMESTEP,
     VILLIN_IN_WATER,
+    best_times,
     describe_machine,
-    openmm_calculator,
+    openmm_context,
+    openmm_forces,
+    racer,
+    relative_error,
     seconds_per_frame,
+    successive_frames,
+    take_turns,
     torchff_calculator,
+    torchff_forces,
 )
 from openmm import app
+from section import Figures, Options, Table, duration, rounded, scientific, span, times
 
 import torchff
+from torchff.md import BOLTZMANN
 
 WATER = app.PDBFile(str(VILLIN_IN_WATER.with_name("tip3p.pdb")))
 EDGES = np.array(WATER.topology.getUnitCellDimensions()._value)
@@ -53,104 +64,92 @@ def tiled_model(model: torchff.Model, tiles: tuple[int, int, int]) -> torchff.Mo
     shared = {name: getattr(small, name) for name in names}
     terms["vdw"] = torchff.AmoebaVdw(small.atom_types.repeat(copies), **by_atom, **shared)
     terms["multipoles"].electrostatics = torchff.PME.for_multipoles(
-        box_of(tiles), CUTOFF, TOLERANCE
+        tiled_box(tiles), CUTOFF, TOLERANCE
     )
     return torchff.Model(terms)
 
 
-def box_of(tiles: tuple[int, int, int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    return torch.tensor(np.diag(EDGES * tiles), dtype=dtype)
+def tiled_box(tiles: tuple[int, int, int]) -> torch.Tensor:
+    return torch.tensor(np.diag(EDGES * tiles), dtype=torch.float32)
 
 
-def run_dynamics(model: torchff.Model) -> tuple[list[torch.Tensor], float]:
-    """Frames, and the seconds that a step of 2 fs takes."""
+def warmed(model: torchff.Model, friction: float, steps: int) -> torchff.Simulation:
     start = torch.tensor(WATER.getPositions(asNumpy=True)._value, dtype=torch.float32)
-    integrator = torchff.LangevinMiddle(300.0, 1.0, 0.002, inner_steps=4)
-    simulation = torchff.Simulation(model, start, box_of(TILES[0]), integrator, seed=1)
-    simulation.step(100)
-    frames, began = [], time.perf_counter()
-    for _ in range(FRAMES):
-        simulation.step(1)
-        frames.append(simulation.coords.float())
-    return frames, (time.perf_counter() - began) / FRAMES
+    integrator = torchff.LangevinMiddle(TEMPERATURE, friction, TIMESTEP, inner_steps=4)
+    simulation = torchff.Simulation(model, start, tiled_box(TILES[0]), integrator, seed=1)
+    simulation.step(steps)
+    return simulation
 
 
-def race(system: openmm.System, frames: list[torch.Tensor]) -> None:
-    reference = openmm.Platform.getPlatform("Reference")
-    context = openmm.Context(system, openmm.VerletIntegrator(1e-3), reference)
+def race(system: openmm.System, frames: list[np.ndarray], rounds: int) -> Table:
+    context = openmm_context(system, "Reference")
     for force in system.getForces():  # the same mesh for both
         if isinstance(force, openmm.AmoebaMultipoleForce):
             force.setPMEParameters(*force.getPMEParametersInContext(context))
-    racers: dict[str, tuple[Any, list[Any]]] = {
-        "OpenMM": (openmm_calculator(context), [x.double().numpy() for x in frames[:2]])
-    }
+    entrants = {"OpenMM": openmm_forces(context, frames[:2])}
     for name in ("float32", "float64"):
-        dtype = getattr(torch, name)
-        model = torchff.from_openmm(system, dtype=dtype)
-        calculator = torchff_calculator(model, box_of(TILES[0], dtype))
-        racers[name] = calculator, [frame.to(dtype) for frame in frames]
-    forces = [calculator(given[0]) for calculator, given in racers.values()]
-    rounds = [[seconds_per_frame(*racer) for racer in racers.values()] for _ in range(ROUNDS)]
-    best = np.min(rounds, axis=0)
-    print(f"{'':10}{'ms':>9}{'speed':>8}{'difference':>12}")
-    for name, seconds, own in zip(racers, best, forces, strict=True):
-        error = np.linalg.norm(own - forces[0]) / np.linalg.norm(forces[0])
-        print(f"{name:10}{1e3 * seconds:9.1f}{best[0] / seconds:7.1f}x{error:12.1e}", flush=True)
+        entrants[name] = torchff_forces(system, frames, getattr(torch, name))
+    seconds = take_turns({name: each[0] for name, each in entrants.items()}, rounds)
+    table = [{"": name, "Time": duration(own.min())} for name, own in seconds.items()]
+    for row in table[1:]:
+        speeds = np.sort(seconds["OpenMM"] / seconds[row[""]])
+        error = relative_error(entrants[row[""]][1], entrants["OpenMM"][1])
+        row["Speed, median of three"] = times(float(np.median(speeds)))
+        row["Range"], row["Difference in the forces"] = span(map(times, speeds)), scientific(error)
+    return table
 
 
-def print_growth(model: torchff.Model, frames: list[torch.Tensor]) -> None:
-    print(f"\n{'atoms':>10}{'ms':>9}{'µs/atom':>10}{'kJ/mol/atom':>13}")
-    for tiles in TILES:
-        corners = torch.tensor(np.array(list(itertools.product(*map(range, tiles)))) * EDGES)
-        tiled = [(corners[:, None] + frame).flatten(0, 1).float() for frame in frames[:6]]
-        large = tiled_model(model, tiles)
-        calculator = torchff_calculator(large, box_of(tiles))
-        seconds = min(seconds_per_frame(calculator, tiled) for _ in range(ROUNDS))
-        atoms, energy = len(tiled[0]), large.energy_and_forces(tiled[0], box_of(tiles))[0]
-        each = f"{1e6 * seconds / atoms:10.2f}{energy / atoms:13.3f}"
-        print(f"{atoms:10,}{1e3 * seconds:9.1f}{each}", flush=True)
+def seconds_tiled(
+    model: torchff.Model, tiles: tuple[int, int, int], frames: list[np.ndarray], rounds: int
+) -> float:
+    corners = np.array(list(itertools.product(*map(range, tiles)))) * EDGES
+    tiled = [torch.tensor(corners[:, None] + frame).flatten(0, 1).float() for frame in frames[:6]]
+    alone = racer(torchff_calculator(model, tiled_box(tiles)), tiled)
+    return best_times({tiles: alone}, rounds)[tiles]
 
 
-def print_cmm(frames: list[torch.Tensor]) -> None:
-    box = box_of(TILES[0])
-    calculator = torchff_calculator(torchff.cmm_water(len(frames[0]) // 3, box), box)
-    seconds = min(seconds_per_frame(calculator, frames[:6]) for _ in range(ROUNDS))
-    print(f"CMM water, with its cutoff of 0.9 nm, takes {1e3 * seconds:.0f} ms a frame")
+def growth(model: torchff.Model, frames: list[np.ndarray], options: Options) -> Table:
+    row = {"Atoms, in float32": "µs an atom"}
+    for tiles in TILES[: options.count(len(TILES), quick=2)]:
+        atoms = len(frames[0]) * int(np.prod(tiles))
+        seconds = seconds_tiled(tiled_model(model, tiles), tiles, frames, options.count(ROUNDS))
+        row[f"{atoms:,}"] = rounded(1e6 * seconds / atoms)
+    return [row]
 
 
-def print_conservation(model: torchff.Model, start: torch.Tensor) -> None:
+def conservation(model: torchff.Model, options: Options) -> dict[str, str]:
     """Over 5 ps of NVE, after 2 ps with a thermostat."""
-    box = box_of(TILES[0])
-    warm = torchff.LangevinMiddle(300.0, 10.0, 0.002, inner_steps=4)
-    before = torchff.Simulation(model, start, box, warm, seed=1)
-    before.step(1000)
+    before = warmed(model, 10.0, options.count(1000))
     integrator = torchff.VelocityVerlet(0.001, inner_steps=4)
-    simulation = torchff.Simulation(model, before.coords, box, integrator)
+    simulation = torchff.Simulation(model, before.coords, tiled_box(TILES[0]), integrator)
     simulation.set_velocities(before.velocities)
     energies = []
-    for _ in range(500):
+    for _ in range(options.count(500, quick=2)):
         simulation.step(10)
         kinetic = float(simulation.kinetic_energy)
         energies.append([kinetic, kinetic + float(simulation.potential_energy)])
     kinetic_spread, total_spread = np.std(energies, axis=0)
     slope = np.polyfit(0.01 * np.arange(len(energies)), np.array(energies)[:, 1], 1)[0]
-    print(
-        f"\nIn NVE the total energy varies by {total_spread:.2f} kJ/mol and the kinetic by"
-        f" {kinetic_spread:.0f}. The drift is {slope:.2f} kJ/mol/ps"
-    )
+    drift = 1e3 * slope / (BOLTZMANN * TEMPERATURE * simulation.coords.numel())
+    return {
+        "NVE: spread of the total energy": f"{rounded(total_spread, 2)} kJ/mol",
+        "NVE: spread of the kinetic energy": f"{kinetic_spread:.0f} kJ/mol",
+        "NVE: drift": f"{slope:.1f} kJ/mol/ps, or {drift:.2f} kT/ns for each degree of freedom",
+    }
 
 
-def main() -> None:
+def measure(options: Options) -> Figures:
     system = app.ForceField("amoeba2018.xml").createSystem(WATER.topology, **SETTINGS)
-    model = torchff.from_openmm(system)
-    frames, step = run_dynamics(model)
-    print(f"AMOEBA water, {system.getNumParticles():,} atoms\n{describe_machine()}\n")
-    race(system, frames)
-    print(f"\nA step of 2 fs takes {1e3 * step:.1f} ms: {0.1728 / step:.1f} ns/day")
-    print_cmm(frames)
-    print_growth(model, frames)
-    print_conservation(model, frames[-1])
-
-
-if __name__ == "__main__":
-    main()
+    model, rounds = torchff.from_openmm(system), options.count(ROUNDS)
+    simulation, count = warmed(model, 1.0, options.count(100)), options.count(FRAMES)
+    frames = successive_frames(simulation, count)
+    step = seconds_per_frame(simulation.step, [1] * count)
+    cmm = torchff.cmm_water(len(frames[0]) // 3, tiled_box(TILES[0]))
+    others = {
+        "A step of 2 fs": f"{duration(step)}, or {rounded(86.4 * TIMESTEP / step, 2)} ns/day",
+        "Energy and forces of CMM water": duration(seconds_tiled(cmm, TILES[0], frames, rounds)),
+        **conservation(model, options),
+    }
+    rest = [{"": name, "In float32": value} for name, value in others.items()]
+    tables = [race(system, frames, rounds), growth(model, frames, options), rest]
+    return Figures(tables, describe_machine(OPENMM))

@@ -1,36 +1,46 @@
-"""Time and memory for each atom, from ten thousand to a million atoms of water, beside OpenMM.
+"""Time and memory for each atom of water, at a hundred thousand atoms and at a million.
 
-Each measurement has a process of its own. Molecules drift from frame to frame, so the time includes
+Each size has a process of its own. Molecules drift from frame to frame, so the time includes
 neighbor searches. Memory is the growth of the process's peak, from before the model is built.
 """
 
 from __future__ import annotations
 
-import multiprocessing
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import numpy as np
 import openmm
 import torch
 from common import (
     Calculator,
+    best_times,
     describe_machine,
     openmm_calculator,
     openmm_context,
     peak_bytes,
-    seconds_per_frame,
+    racer,
     torchff_calculator,
 )
+from processes import Process, Racer
+from section import Figures, Options, rounded, times
 
 import torchff
 
-TILES = [(2, 2, 4), (3, 4, 4), (5, 5, 6), (8, 8, 8), (11, 12, 12)]  # of 648 atoms each
+HUNDRED_THOUSAND, MILLION = (5, 5, 6), (11, 12, 12)  # tiles of 648 atoms each
 DRIFT = 0.004  # nm in a frame: about what the fastest atom moves in a 2 fs step
-FRAMES = 24
-SECONDS = 5.0  # rounds are repeated for this long, and the best is kept
+FRAMES, ROUNDS = 24, 2
+ATOMS_IN_A_ROUND = 300_000  # a smaller system runs its frames again, so that no round is brief
 
+Tiles = tuple[int, int, int]
 Engine = Callable[[torchff.MolecularSystem], Calculator]
+
+
+class Cost(NamedTuple):
+    atoms: int
+    microseconds: float  # for each atom, as are the bytes
+    bytes: float
 
 
 def with_torchff(water: torchff.MolecularSystem) -> Calculator:
@@ -64,39 +74,40 @@ def drifting(calculator: Calculator, coords: torch.Tensor) -> Calculator:
     return lambda number: calculator(torch.add(coords, step, alpha=number))
 
 
-def measure(engine: Engine, tiles: tuple[int, int, int]) -> tuple[int, float, float]:
-    """Atoms, then microseconds and bytes for each of them."""
+def prepare(engine: Engine, tiles: Tiles, options: Options) -> tuple[Racer, tuple[int, int]]:
+    """A racer, its atoms and its memory, which is taken after the same work at every size."""
     small = torchff.water_box(1)
     drifting(engine(small), small.coords)(0)  # brings the libraries' own code into memory
     before = peak_bytes()
     water = torchff.water_box(tiles)
-    calculator = drifting(engine(water), water.coords)
-    calculator(FRAMES)
-    rounds = [seconds_per_frame(calculator, range(FRAMES))]
-    grown = peak_bytes() - before  # after the same work at every size
-    while sum(rounds) * FRAMES < SECONDS:
-        rounds.append(seconds_per_frame(calculator, range(FRAMES)))
+    calculator, frames = drifting(engine(water), water.coords), options.count(FRAMES, quick=2)
+    for number in (frames, *range(frames)):
+        calculator(number)
     atoms = len(water.coords)
-    return atoms, 1e6 * min(rounds) / atoms, grown / atoms
+    passes = options.count(math.ceil(ATOMS_IN_A_ROUND / atoms))
+    return racer(calculator, [*range(frames)] * passes), (atoms, peak_bytes() - before)
 
 
-def main() -> None:
-    print(f"TIP3P water, PME, 0.9 nm, float32\n{describe_machine()}\n")
-    print(f"{'atoms':>10}{'µs/atom':>10}{'bytes/atom':>12}", end="")
-    print(f"{'OpenMM µs/atom':>16}{'bytes/atom':>12}{'speed':>8}")
-    ours = []
-    for tiles in TILES:
-        results = []
-        for engine in (with_torchff, with_openmm):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                results.append(pool.submit(measure, engine, tiles).result())
-        (atoms, time, memory), (_, peer_time, peer_memory) = results
-        ours.append((time, memory))
-        print(f"{atoms:10,}{time:10.3f}{memory:12.0f}", end="")
-        print(f"{peer_time:16.3f}{peer_memory:12.0f}{peer_time / time:7.1f}x", flush=True)
-    time_spread, memory_spread = np.max(ours, axis=0) / np.min(ours, axis=0)
-    print(f"\nLargest over smallest: time {time_spread:.2f}, memory {memory_spread:.2f}")
+def costs(entrants: Sequence[tuple[Engine, Tiles]], options: Options) -> list[Cost]:
+    with contextlib.ExitStack() as stack:
+        ready = [stack.enter_context(Process()).enter(prepare, *each, options) for each in entrants]
+        best = best_times(dict(enumerate(each[0] for each in ready)), options.count(ROUNDS))
+    return [
+        Cost(atoms, 1e6 * best[place] / atoms, memory / atoms)
+        for place, (_, (atoms, memory)) in enumerate(ready)
+    ]
 
 
-if __name__ == "__main__":
-    main()
+def cells(cost: Cost) -> dict[str, str]:
+    return {
+        "Atoms": f"{cost.atoms:,}",
+        "µs an atom": rounded(cost.microseconds),
+        "Bytes an atom": f"{cost.bytes:,.0f}",
+    }
+
+
+def measure(options: Options) -> Figures:
+    sizes = [(1, 1, 2), (2, 2, 2)] if options.quick else [HUNDRED_THOUSAND, MILLION]
+    small, large = costs([(with_torchff, tiles) for tiles in sizes], options)
+    growth = {"Time an atom, over the first": times(large.microseconds / small.microseconds)}
+    return Figures([[cells(small), cells(large) | growth]], describe_machine())

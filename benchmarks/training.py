@@ -7,13 +7,13 @@ is given its pairs beforehand. Memory is the growth of the peak over one step, i
 from __future__ import annotations
 
 import math
-import multiprocessing
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
-from common import VILLIN_IN_WATER, describe_machine, peak_bytes, seconds_per_frame
+from common import VILLIN_IN_WATER, best_times, describe_machine, peak_bytes, racer, relative_error
+from processes import in_new_process
+from section import Figures, Options, duration, rounded
 from torch import Tensor
 
 import torchff
@@ -21,6 +21,7 @@ from torchff import MolecularSystem, ops, reference
 
 CUTOFFS = (0.9, 1.4)  # nm. The second has 3.8 times the pairs.
 ROUNDS, CALLS = 7, 10
+TOLERANCE = 1e-2  # between the two gradients, in float32
 
 Step = Callable[[Any], Tensor]
 
@@ -88,32 +89,25 @@ def bytes_per_atom(make_step: Callable[[MolecularSystem], Step], cutoff: float) 
     return (peak_bytes() - before) / len(system.coords)
 
 
-def main() -> None:
+def measure(options: Options) -> Figures:
     system = villin(CUTOFFS[0])
-    steps = {
-        "force call": (force_call(system), CALLS),
-        "force loss": (native_step(system), CALLS),
-        "reference": (reference_step(system), 1),
+    makers = {
+        "Force call": (force_call, CALLS),
+        "Force loss": (native_step, CALLS),
+        "The same through the reference": (reference_step, 1),
     }
-    found, expected = (steps[name][0](system.coords) for name in ("force loss", "reference"))
-    rounds = [
-        [seconds_per_frame(step, [system.coords] * calls) for step, calls in steps.values()]
-        for _ in range(ROUNDS)
-    ]
-    best = [min(column) for column in zip(*rounds, strict=True)]
-
-    print(f"Villin in water, {len(system.coords):,} atoms, PME, float32\n{describe_machine()}\n")
-    for name, seconds in zip(steps, best, strict=True):
-        print(f"{name:12}{seconds * 1e3:9.1f} ms{seconds / best[0]:8.1f} force calls")
-    print(f"\nThe kernels are {best[2] / best[1]:.0f} times as fast as the reference.")
-    print(f"Their gradients differ by {(found - expected).norm() / expected.norm():.0e}.\n")
-    for cutoff in CUTOFFS:
-        memory = []
-        for make_step in (native_step, reference_step):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                memory.append(pool.submit(bytes_per_atom, make_step, cutoff).result() / 1e3)
-        print(f"At {cutoff} nm: {memory[0]:.1f} kB an atom, and {memory[1]:.0f} for the reference")
-
-
-if __name__ == "__main__":
-    main()
+    steps = {name: make(system) for name, (make, _) in makers.items()}
+    _, found, expected = (step(system.coords).numpy() for step in steps.values())
+    if not (error := relative_error(found, expected)) < TOLERANCE:
+        raise RuntimeError(f"The kernels' gradient differs from the reference's by {error:.0e}.")
+    racers = {name: racer(steps[name], [system.coords] * makers[name][1]) for name in steps}
+    best = best_times(racers, options.count(ROUNDS))
+    table = []
+    for name, (make, _) in makers.items():
+        calls = rounded(best[name] / best["Force call"], 2)
+        row = {"": name, "Time": duration(best[name]), "In force calls": calls}
+        for cutoff in CUTOFFS[: options.count(len(CUTOFFS))] if make is not force_call else []:
+            memory = in_new_process(bytes_per_atom, make, cutoff) / 1e3
+            row[f"Added memory at {cutoff} nm"] = f"{memory:.1f} kB"
+        table.append(row)
+    return Figures([table], describe_machine())

@@ -21,7 +21,7 @@ import mdtraj
 import numpy as np
 import openmm
 import torch
-from common import describe_machine, resident_bytes
+from common import OPENMM, describe_machine, resident_bytes
 from openmm import app
 
 import torchff
@@ -188,7 +188,7 @@ def main() -> int:
     }
     workers = torch.get_num_threads()
     torch.set_num_threads(1)
-    print(describe_machine(), flush=True)
+    print(describe_machine(OPENMM), flush=True)
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(workers, spawn, torch.set_num_threads, (1,)) as pool:
         futures = {name: pool.submit(job) for name, job in jobs.items()}

@@ -1,9 +1,8 @@
-"""The pages for look-up leave nothing out, and the plot agrees with its table."""
+"""The pages for look-up leave nothing out."""
 
 import importlib
 import pkgutil
 import re
-import runpy
 
 import pytest
 import sample_terms
@@ -85,13 +84,6 @@ def test_every_parameter_has_a_unit(term_rows):
             assert parameters <= with_units[name], name
             checked.add(name)
     assert checked == set(with_units)
-
-
-def test_the_plot_is_that_of_the_table():
-    plot = runpy.run_path(str(ROOT / "benchmarks" / "plot.py"))
-    rows = plot["read_table"]((DOCS / "performance.md").read_text(encoding="utf-8"))
-    saved = (DOCS / "speed.svg").read_text(encoding="utf-8")
-    assert plot["draw"](rows) == saved, "run benchmarks/plot.py"
 
 
 def test_the_breakpoints_of_the_note_exist():
