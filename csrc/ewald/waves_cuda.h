@@ -22,24 +22,14 @@ struct WaveCall : WaveInputs<S> {
 template <class S>
 __global__ void prepare_waves(WaveCall<S> call, double* sums, int64_t sum_count, Status status) {
   clear(sums, sum_count);
-  status.begin(call.system, [&](int64_t system) {
-    const auto box =
-        call.box.from(9 * system).box_with(status.checked_box(call.system.box_of(system)));
-    call.frames[system] = {inverse(box), abs(determinant(box))};
-  });
+  status.begin(call.system, [&](int64_t system) { set_frame(call, system, call.frames, status); });
 }
 
 template <class S>
 __global__ void find_places(WaveCall<S> call, Status status) {
   TORCHFF_EACH_ITEM(atom, call.system.atoms) {
     const int64_t system = call.system.system_of(atom);
-    auto turns = call.coords.template row<double>(atom) * call.frames[system].inverse_box;
-    if (!is_near_enough(value_of(turns))) {
-      if (status.is_finite(call.system, atom))
-        status.fail(Problem::kFarAtom, nullptr, atom, norm(value_of(turns)));
-      turns = {};
-    }
-    call.places[atom] = Place<S>::at(turns);
+    call.places[atom] = Place<S>::at(checked_turns(call, atom, call.frames[system], status));
   }
 }
 
@@ -129,29 +119,26 @@ void over_waves(const Call& given, Results& results, const LatticeSum& lattice_s
   if (groups * kGroupSums > kMostMeshPoints)
     refuse("a batch must hold at most 2^30 waves on a GPU, got about ", groups * kGroupSums);
   if (systems == 0) return;
-  const WaveCall<S> call{inputs, work.allocate<MeshFrame<Like<S, double>>>(systems),
-                         work.allocate<Place<S>>(atoms), work.allocate<S>(groups * kGroupSums)};
-  const ScalarSums scalars = ScalarSums::of(inputs.system);
-  const int64_t sum_count = kParts<S> * scalars.size();
-  double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status(inputs.system);
+  const SourceSums<S> sums{work, inputs};
+  const WaveCall<S> call{inputs, sums.frames, work.allocate<Place<S>>(atoms),
+                         work.allocate<S>(groups * kGroupSums)};
 
-  work.over_items(prepare_waves<S>, sum_count, call, sums, sum_count, status);
-  work.over_items(find_places<S>, atoms, call, status);
+  work.over_items(prepare_waves<S>, sums.count, call, sums.values, sums.count, sums.status);
+  work.over_items(find_places<S>, atoms, call, sums.status);
   inputs.with_rank(
       [&](auto rank) { work.over_warps(sum_groups<S, decltype(rank)::value>, groups, call); });
-  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+  sums.add([&](const Adder<double>& adder) {
     work.over_items(weigh_groups<S, LatticeSum>, std::max(groups, atoms), call, lattice_sum, adder);
   });
   if (inputs.wants_gradients()) {
-    accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+    sums.add([&](const Adder<double>& adder) {
       inputs.with_depth([&](auto rank, auto depth) {
         work.over_warps(gather_waves<S, decltype(rank)::value, decltype(depth)::value>, atoms, call,
                         lattice_sum.self, adder);
       });
     });
   }
-  finish_sum(work, inputs, results, lattice_sum.self, scalars, call.frames, sums, status);
+  sums.write(results, lattice_sum.self);
 }
 
 }  // namespace torchff::TORCHFF_ISA

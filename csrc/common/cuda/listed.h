@@ -189,6 +189,21 @@ __global__ void __launch_bounds__(kBlockSize)
   }
 }
 
+// Runs a kernel over all rows, and writes the call's results.
+template <class S, class Kernel, class Gradients>
+void sum_rows(Work& work, const Call& call, const Kernel& kernel, LinkCell<S>* cells,
+              const Gradients& outputs, int64_t sum_count) {
+  const auto& inputs = kernel.inputs;
+  double* sums = work.allocate<double>(sum_count);
+  work.over_items(prepare_rows<S>, sum_count, Batch(inputs.system), inputs.box, call.has("shifts"),
+                  cells, sums, sum_count, kernel.status);
+  accumulate(work, sums, sum_count, outputs.scalars, [&](const Adder<double>& adder) {
+    work.over_items(listed_rows<Kernel>, std::max(inputs.count, inputs.system.atoms), kernel,
+                    adder);
+  });
+  finish(work, outputs, kernel.layout, sums, kernel.status);
+}
+
 template <class S, class Term>
 void run_rows(const Call& call, Results& results, const Term& term, const char* rows_name,
               const std::array<Parameter, Term::kParameters>& declared) {
@@ -215,20 +230,13 @@ void run_rows(const Call& call, Results& results, const Term& term, const char* 
         Segment::append(sum_count, parameter.size, parameter.source == Source::kTable);
   }
 
-  double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status(system);
   Indices table_indices{inputs.types, inputs.tables.types, "atom_types"};
   if (kReadsMaps<Term>) table_indices.values = inputs.maps, table_indices.name = "maps";
-  using Kernel = RowKernel<S, Term>;
-  const Kernel kernel{
-      inputs,        parameters, term,  {inputs.rows, system.frame_atoms, rows_name},
-      table_indices, layout,     status};
-  work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,
-                  sums, sum_count, status);
-  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
-    work.over_items(listed_rows<Kernel>, std::max(inputs.count, system.atoms), kernel, adder);
-  });
-  finish(work, outputs, layout, sums, status);
+  const Indices atom_indices{inputs.rows, system.frame_atoms, rows_name};
+  const Status status = work.new_status(system);
+  const RowKernel<S, Term> kernel{inputs,        parameters, term,  atom_indices,
+                                  table_indices, layout,     status};
+  sum_rows(work, call, kernel, cells, outputs, sum_count);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -25,11 +25,9 @@ __global__ void prepare_mesh(MeshSort<S> sort, const __grid_constant__ Spline<do
     moduli[i] = T(sort.wave_factor(spline, axis, wave));
   }
   status.begin(sort.system, [&](int64_t system) {
-    const auto box =
-        sort.box.from(9 * system).box_with(status.checked_box(sort.system.box_of(system)));
-    sort.frames[system] = {inverse(box), abs(determinant(box))};
+    const Mat3<double> box = set_frame(sort, system, sort.frames, status);
     for (int axis = 0; axis < 3; ++axis) {
-      const double needed = points_needed(value_of(box), axis, sort.max_spacing, sort.order);
+      const double needed = points_needed(box, axis, sort.max_spacing, sort.order);
       if (needed > mesh[axis]) status.fail(Problem::kCoarseMesh, nullptr, axis, mesh[axis], needed);
     }
   });
@@ -88,25 +86,22 @@ void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) 
   if (points > kMostMeshPoints)
     refuse("the meshes of a batch must hold at most 2^30 points on a GPU, got ", points);
   if (systems == 0) return;
-  const ScalarSums scalars = ScalarSums::of(inputs.system);
-  const int64_t sum_count = kParts<S> * scalars.size();
+  const SourceSums<S> sums{work, inputs};
   const MeshBins bins(mesh, systems);
   const MeshSort<S> sort{inputs,
                          bins,
-                         work.allocate<MeshFrame<Like<S, double>>>(systems),
+                         sums.frames,
                          work.allocate<int>(systems * bins.size() + 1),
                          work.allocate<int>(atoms),
                          work.allocate<MeshAtom<S>>(atoms),
                          work.allocate<MeshAtom<S>>(atoms)};
   Grid<S> grid(call.first(), mesh, systems);
   T* moduli = work.allocate<T>(mesh.x + mesh.y + mesh.z);
-  double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status(inputs.system);
   const Spline<T>& spline = kSplines<T>[inputs.order - kLeastOrder];
 
   work.over_items(prepare_mesh<S>, points, sort, kSplines<double>[inputs.order - kLeastOrder],
-                  grid.values(), moduli, sums, sum_count, status);
-  work.over_items(locate_atoms<S>, atoms, sort, status);
+                  grid.values(), moduli, sums.values, sums.count, sums.status);
+  work.over_items(locate_atoms<S>, atoms, sort, sums.status);
   scan(work, sort.bin_starts, systems * bins.size());
   work.over_items(place_atoms<S>, atoms, sort);
   for (int part = 0; part < kParts<S>; ++part) {
@@ -122,13 +117,13 @@ void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) 
     });
   }
   grid.to_spectrum();
-  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+  sums.add([&](const Adder<double>& adder) {
     work.over_items(convolve<S, LatticeSum>, std::max(points / 2, atoms), sort, lattice_sum, moduli,
                     grid.values(), adder);
   });
   if (inputs.wants_gradients()) {
     grid.from_spectrum();
-    accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
+    sums.add([&](const Adder<double>& adder) {
       inputs.with_depth([&](auto rank, auto depth) {
         constexpr int kRank = decltype(rank)::value, kDepth = decltype(depth)::value;
         with_order<S, kRank>(inputs.order, [&](auto order) {
@@ -139,7 +134,7 @@ void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) 
       });
     });
   }
-  finish_sum(work, inputs, results, lattice_sum.self, scalars, sort.frames, sums, status);
+  sums.write(results, lattice_sum.self);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -96,16 +96,8 @@ void run_pairs(const Call& call, Results& results, const Formula& formula,
   int64_t sum_count = scalars.size();
   layout.segments[0] = Segment::append(sum_count, system.atoms * layout.width);
 
-  double* sums = work.allocate<double>(sum_count);
-  const Status status = work.new_status(system);
-  using Kernel = PairKernel<S, Formula>;
-  const Kernel kernel{inputs, formula, layout, status};
-  work.over_items(prepare_rows<S>, sum_count, Batch(system), inputs.box, call.has("shifts"), cells,
-                  sums, sum_count, status);
-  accumulate(work, sums, sum_count, scalars, [&](const Adder<double>& adder) {
-    work.over_items(listed_rows<Kernel>, std::max(inputs.count, system.atoms), kernel, adder);
-  });
-  finish(work, outputs, layout, sums, status);
+  const PairKernel<S, Formula> kernel{inputs, formula, layout, work.new_status(system)};
+  sum_rows(work, call, kernel, cells, outputs, sum_count);
 }
 
 }  // namespace torchff::TORCHFF_ISA

@@ -1,4 +1,4 @@
-// What follows the waves of a lattice sum on a GPU: its self terms, and the gradients.
+// What the lattice sums share on a GPU: their cells, their self terms, and the gradients.
 #pragma once
 
 #include "common/cuda/sums.h"
@@ -15,6 +15,28 @@ struct MeshFrame {
   Mat3<Wide> inverse_box;
   Wide volume;
 };
+
+// Writes a system's frame, and returns its box.
+template <class S>
+TORCHFF_DEVICE Mat3<double> set_frame(const SourceInputs<S>& inputs, int64_t system,
+                                      MeshFrame<Like<S, double>>* frames, const Status& status) {
+  const Mat3<double> checked = status.checked_box(inputs.system.box_of(system));
+  const auto box = inputs.box.from(9 * system).box_with(checked);
+  frames[system] = {inverse(box), abs(determinant(box))};
+  return checked;
+}
+
+// An atom's place along the lattice vectors. One that is refused goes to the origin.
+template <class S>
+TORCHFF_DEVICE Vec3<Like<S, double>> checked_turns(const SourceInputs<S>& inputs, int64_t atom,
+                                                   const MeshFrame<Like<S, double>>& frame,
+                                                   const Status& status) {
+  const auto turns = inputs.coords.template row<double>(atom) * frame.inverse_box;
+  if (is_near_enough(value_of(turns))) return turns;
+  if (status.is_finite(inputs.system, atom))
+    status.fail(Problem::kFarAtom, nullptr, atom, norm(value_of(turns)));
+  return {};
+}
 
 template <class S>
 TORCHFF_DEVICE void add_source_sums(const SourceInputs<S>& inputs, const SelfTerms& self,
@@ -82,20 +104,33 @@ struct SourceReader {
   }
 };
 
+// One call's scalars on the device. Its first kernel must clear `values`, and set the frames.
 template <class S>
-void finish_sum(const Work& work, const SourceInputs<S>& inputs, const Results& results,
-                const SelfTerms& self, const ScalarSums& scalars,
-                const MeshFrame<Like<S, double>>* frames, const double* sums,
-                const Status& status) {
-  const int64_t atoms = inputs.system.atoms;
-  const Outputs<Real<S>, 2> outputs{scalars,
-                                    results.energy(),
-                                    inputs.d_box,
-                                    {inputs.d_coords, inputs.d_sources},
-                                    {3 * atoms, inputs.width() * atoms}};
-  finish(work, outputs,
-         SourceReader<S>{self.background, inputs.system, inputs.width(), scalars, frames}, sums,
-         status);
-}
+struct SourceSums {
+  Work& work;
+  const SourceInputs<S>& inputs;
+  const ScalarSums layout = ScalarSums::of(inputs.system);
+  const int64_t count = kParts<S> * layout.size();
+  double* const values = work.allocate<double>(count);
+  MeshFrame<Like<S, double>>* const frames =
+      work.allocate<MeshFrame<Like<S, double>>>(inputs.system.systems);
+  const Status status = work.new_status(inputs.system);
+
+  template <class Launch>
+  void add(const Launch& launch) const {
+    accumulate(work, values, count, layout, launch);
+  }
+
+  void write(const Results& results, const SelfTerms& self) const {
+    const int64_t atoms = inputs.system.atoms;
+    const Outputs<Real<S>, 2> outputs{layout,
+                                      results.energy(),
+                                      inputs.d_box,
+                                      {inputs.d_coords, inputs.d_sources},
+                                      {3 * atoms, inputs.width() * atoms}};
+    const SourceReader<S> reader{self.background, inputs.system, inputs.width(), layout, frames};
+    finish(work, outputs, reader, values, status);
+  }
+};
 
 }  // namespace torchff::TORCHFF_ISA

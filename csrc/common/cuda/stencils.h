@@ -49,12 +49,7 @@ template <class S>
 __global__ void locate_atoms(MeshSort<S> sort, Status status) {
   TORCHFF_EACH_ITEM(index, sort.system.atoms) {
     const int system = sort.system_of(index);
-    auto turns = sort.coords.template row<double>(index) * sort.frames[system].inverse_box;
-    if (!is_near_enough(value_of(turns))) {
-      if (status.is_finite(sort.system, index))
-        status.fail(Problem::kFarAtom, nullptr, index, norm(value_of(turns)));
-      turns = {};
-    }
+    const auto turns = checked_turns(sort, index, sort.frames[system], status);
     const auto atom = MeshAtom<S>::at(turns, sort, sort.charge(index), index);
     sort.unsorted[index] = atom;
     sort.ranks[index] = atomicAdd(sort.bin_starts + sort.bins.of(system, atom.cell), 1);
