@@ -1,10 +1,37 @@
 #include "common/call.h"
 
+#include "common/memory.h"
+
 namespace torchff {
 
 void* memory_of(const Tensor& tensor) { return tensor.data_ptr(); }
 
+// A GPU's allocator raises an error of its own.
+static void check_beside(const Tensor& like, std::string_view what, double bytes) {
+  if (bytes > kUncheckedBytes && like.get_device_index() < 0) check_memory(what, bytes);
+}
+
+static void check_copies(std::string_view name, const Tensor& tensor, int64_t copies) {
+  check_beside(tensor, name, double(copies) * double(tensor.numel()) * tensor.element_size());
+}
+
+// An expanded view costs its caller nothing, whatever its size, and no shape is checked yet.
+static Tensor contiguous_copy(std::string_view name, const Tensor& tensor) {
+  constexpr int64_t kMostExpanded = 1 << 28;
+  for (int axis = 0; tensor.numel() > kMostExpanded && axis < tensor.dim(); ++axis) {
+    if (tensor.stride(axis) != 0 || tensor.size(axis) == 1) continue;
+    refuse(name, " must hold at most 2^28 elements if it is an expanded view, got ",
+           tensor.numel());
+  }
+  check_copies(name, tensor, 1);
+  return torch::stable::contiguous(tensor);
+}
+
 Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape, ScalarType type) {
+  const bool narrow = type == ScalarType::Float || type == ScalarType::Int;
+  double bytes = type == ScalarType::Byte || type == ScalarType::Bool ? 1 : narrow ? 4 : 8;
+  for (const int64_t size : shape) bytes *= double(size);
+  check_beside(like, "the result", bytes);
   return torch::stable::new_empty(like, shape, type);
 }
 
@@ -36,7 +63,7 @@ Call::Call(const std::vector<Argument>& arguments, const StableIValue* stack)
   for (size_t i = 0; i < values_.size(); ++i) {
     std::optional<Tensor>& tensor = values_[i].tensor;
     if (tensor && !tensor->is_contiguous() && !is_written(arguments[i].type)) {
-      tensor = torch::stable::contiguous(*tensor);
+      tensor = contiguous_copy(arguments[i].name, *tensor);
     }
   }
 }
@@ -62,7 +89,9 @@ const Tensor& Call::working(std::string_view name) const {
 bool Call::is_repeated(std::string_view name) const { return at(name).repeated.has_value(); }
 
 void Call::repeat(std::string_view name, int64_t copies) const {
-  if (!is_repeated(name)) at(name).repeated = repeated(tensor(name), copies);
+  if (is_repeated(name)) return;
+  check_copies(name, tensor(name), copies);
+  at(name).repeated = repeated(tensor(name), copies);
 }
 
 double Call::number(std::string_view name) const { return at(name).number.value(); }

@@ -39,16 +39,19 @@ TORCHFF_SHARED Vec3<int32_t> nearest_shift(const T* coords, const Cell<double>& 
   return flipped ? -shift : shift;
 }
 
-// False for a search whose result could not be held.
-TORCHFF_INLINE bool is_searchable(const Cell<double>& cell, int64_t atoms, double radius) {
+// About how many images of the cell come within `radius` of an atom.
+TORCHFF_INLINE double image_count(const Cell<double>& cell, double radius) {
   double images = 1;
   for (int axis = 0; axis < cell.rank; ++axis)
     images *= 1 + 2 * radius * norm(transpose(cell.inverse)[axis]);
+  return images;
+}
+
+// False for a search that would be too large even if the atoms were spread evenly.
+TORCHFF_INLINE bool is_searchable(const Cell<double>& cell, int64_t atoms, double radius) {
   const double volume = abs(determinant(completed(cell.basis, cell.rank)));
-  const double pairs = cell.rank < 3 || 2 * radius < cell.shortest
-                           ? 0
-                           : square(atoms * radius) * radius * 2 * kPi / 3 / volume;
-  return images <= kMostImages && pairs <= kMostPairs;
+  const double pairs = cell.rank < 3 ? 0 : square(atoms * radius) * radius * 2 * kPi / 3 / volume;
+  return image_count(cell, radius) <= kMostImages && pairs <= kMostPairs;
 }
 
 // How far two atoms may together have moved. A change of box strains every distance, and what is

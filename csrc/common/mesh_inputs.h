@@ -6,7 +6,9 @@
 
 namespace torchff::TORCHFF_ISA {
 
-inline constexpr int64_t kMostMeshEdge = 1 << 14, kMostMeshPoints = int64_t(1) << 30;
+inline constexpr int64_t kMostMeshEdge = 1 << 14, kMostMeshPoints = 1 << 28;
+inline constexpr int64_t kMostBatchPoints = 1
+                                            << 30;  // on a GPU, which holds all the meshes at once
 
 inline Vec3<int64_t> checked_mesh(const Call& call) {
   const std::vector<int64_t>& sizes = call.integers("mesh");
@@ -15,7 +17,7 @@ inline Vec3<int64_t> checked_mesh(const Call& call) {
   if (!valid || sizes[0] * sizes[1] * sizes[2] > kMostMeshPoints) {
     std::string text;
     for (const int64_t size : sizes) text += (text.empty() ? "" : ", ") + std::to_string(size);
-    refuse("mesh must be three sizes from 1 to ", kMostMeshEdge, " with at most 2^30 points, got (",
+    refuse("mesh must be three sizes from 1 to ", kMostMeshEdge, " with at most 2^28 points, got (",
            text, ")");
   }
   return Vec3<int64_t>::load(sizes.data());

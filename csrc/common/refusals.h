@@ -5,7 +5,11 @@
 
 namespace torchff::TORCHFF_ISA {
 
-inline constexpr double kMostCells = 1e8, kMostImages = 1e7, kMostPairs = 4e10;
+inline constexpr double kMostCells = 1e8, kMostImages = 1e7, kMostPairs = 2e10;
+inline constexpr double kMostTiles = INT32_MAX;  // pairs of clusters, whose offsets are 32-bit
+
+inline constexpr const char* kPairsInReach = "the pairs within the cutoff";
+inline constexpr const char* kAskForUnits = "are coords, box and cutoff in the same units?";
 
 // `frames` and `frame_atoms` are those of the batch.
 [[noreturn]] inline void refuse_coordinate(double value, int64_t atom, int64_t frames,
@@ -61,6 +65,11 @@ template <class T>
   refuse("cutoff must reach at most ", kMostImages, " images of the box and ", kMostPairs,
          " pairs, got ", radius, " with a lattice vector of ", shortest,
          ": are they in the same units?");
+}
+
+[[noreturn]] inline void refuse_crowd(double most, const char* what, double cutoff, int64_t atoms) {
+  refuse("cutoff must reach at most ", int64_t(most), " ", what, ", got ", cutoff,
+         ", which reaches more among these ", atoms, " atoms: ", kAskForUnits);
 }
 
 [[noreturn]] inline void refuse_coarse_mesh(int64_t axis, int64_t points, double needed) {

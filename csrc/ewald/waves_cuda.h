@@ -116,7 +116,7 @@ void over_waves(const Call& given, Results& results, const LatticeSum& lattice_s
   const WaveInputs<S> inputs(given, results);
   const int64_t atoms = inputs.system.atoms, systems = inputs.system.systems;
   const int64_t groups = systems * inputs.groups.size();
-  if (groups * kGroupSums > kMostMeshPoints)
+  if (groups * kGroupSums > kMostBatchPoints)
     refuse("a batch must hold at most 2^30 waves on a GPU, got about ", groups * kGroupSums);
   if (systems == 0) return;
   const SourceSums<S> sums{work, inputs};

@@ -83,6 +83,10 @@ struct PairTensors {
   PairWriter writer;
   int32_t* count = nullptr;
 
+  static int64_t row_bytes(bool with_shifts = true) {
+    return (with_shifts ? 5 : 2) * sizeof(int64_t);
+  }
+
   static PairTensors exact(const Call& call, int64_t count, bool full, bool with_shifts = true) {
     const int64_t rows = full ? 2 * count : count;
     const Tensor pairs = empty_beside<int64_t>(call.first(), {rows, 2});
@@ -91,15 +95,18 @@ struct PairTensors {
     return {{pairs, shifts}, {data_of<int64_t>(pairs), steps, rows, 2, 1, full}};
   }
 
+  // Of a padded buffer that the call does not bring.
+  static int64_t new_rows(const Call& call, int64_t atoms) {
+    const int64_t asked = call.has("max_npairs") ? call.integer("max_npairs") : 0;
+    return asked < 0 ? atoms * (atoms + 1) / 2 : asked;
+  }
+
   // A buffer to be padded with −1, the call's own or a new one, and the number found.
   static PairTensors padded(const Call& call, int64_t atoms) {
     const bool given = call.has("pairs");
     if (given) checked<int64_t>(call, "pairs", {kAny, 2}), check_writable(call, "pairs");
-    const int64_t asked = int64_t(call.number_or("max_npairs", 0));
-    const Tensor buffer =
-        given
-            ? call.tensor("pairs")
-            : empty_beside<int64_t>(call.first(), {asked < 0 ? atoms * (atoms + 1) / 2 : asked, 2});
+    const Tensor buffer = given ? call.tensor("pairs")
+                                : empty_beside<int64_t>(call.first(), {new_rows(call, atoms), 2});
     const Tensor count = empty_beside<int32_t>(call.first(), {1});
     return {given ? std::vector{count} : std::vector{buffer, count},
             {data_of<int64_t>(buffer), nullptr, buffer.size(0), buffer.stride(0), buffer.stride(1),

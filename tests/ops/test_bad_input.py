@@ -160,7 +160,7 @@ def test_a_switch_outside_the_cutoff(case):
         assert_refused(case, {"switch_distance": distance}, message)
 
 
-MESH = r"mesh must be three sizes from 1 to 16384 with at most 2\^30 points, got "
+MESH = r"mesh must be three sizes from 1 to 16384 with at most 2\^28 points, got "
 EWALD, FIELD = "nonbonded_from_clusters-ewald", "nonbonded_from_clusters-table"
 
 

@@ -42,6 +42,11 @@ template <class S, class LatticeSum>
 void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) {
   const MeshInputs<S> inputs(call, results);
   check_atoms(inputs.system);
+  // A thread holds a mesh, its padded copy and its spectrum, and may have a system to itself.
+  const Vec3<double> mesh = inputs.mesh.template as<double>();
+  const double padded = (mesh.x + kMostOrder) * (mesh.y + kMostOrder) * (mesh.z + kMostOrder);
+  check_memory("mesh", 3 * padded * sizeof(S) * task_count(inputs.system.systems, 1),
+               "are box and cutoff in the same units?");
   double* energies = results.energy();
   for_systems(inputs.system, 1,
               [&](int64_t s) { energies[s] = mesh_of_system(inputs, s, lattice_sum); });

@@ -10,6 +10,7 @@
 
 #include "common/batch.h"
 #include "common/function_ref.h"
+#include "common/memory.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -98,7 +99,10 @@ template <class T>
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(int64_t size) : memory_(new char[size * sizeof(T) + kLine]) {}
+  explicit Buffer(int64_t size) {
+    check_memory("the call's working arrays", double(size) * sizeof(T));
+    memory_.reset(new char[size * sizeof(T) + kLine]);
+  }
 
   static Buffer zeros(int64_t size) {
     Buffer buffer(size);

@@ -83,7 +83,7 @@ void on_mesh(const Call& call, Results& results, const LatticeSum& lattice_sum) 
   const Vec3<int64_t> mesh = inputs.mesh;
   const int64_t atoms = inputs.system.atoms, systems = inputs.system.systems;
   const int64_t points = systems * mesh.x * mesh.y * mesh.z;
-  if (points > kMostMeshPoints)
+  if (points > kMostBatchPoints)
     refuse("the meshes of a batch must hold at most 2^30 points on a GPU, got ", points);
   if (systems == 0) return;
   const SourceSums<S> sums{work, inputs};

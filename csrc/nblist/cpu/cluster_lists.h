@@ -50,18 +50,26 @@ struct SystemList {
   std::vector<Slot> slots;
   std::vector<ListPart> parts;
   int64_t first_cluster = 0, first_group = 0, first_word = 0;
+
+  SearchSize size() const {
+    SearchSize total;
+    for (const ListPart& part : parts)
+      total.groups += part.groups.size(), total.tiles += part.words.size();
+    return total;
+  }
 };
 
 template <class T>
 SystemList search_system(const System<T>& system, const SystemExclusions& exclusions, bool excludes,
-                         double cutoff, double skin, const bool* leading) {
+                         double cutoff, double skin, const bool* leading,
+                         const SearchGuard& guard) {
   const Mat3<double> box = checked_box(system.box);
   const Cell<double> cell = reduce_cell(box, system.box ? kAllAxes : 0);
   const Excluded excluded = exclusion_rule(excludes, cell, cutoff);
   const ListScope scope{system.atoms, excluded, system.box != nullptr,
                         list_radius(excluded, cutoff, skin), box};
   const SearchOptions options{scope.radius, excluded, false, leading, cutoff};
-  return with_search(system, cell, exclusions, options, [&](const auto& search) {
+  return with_search(system, cell, exclusions, options, guard, [&](const auto& search) {
     return SystemList{
         scope, search.grid.slots,
         search.template run<ListPart>([](ListPart& part, auto... found) { part.add(found...); })};
@@ -117,9 +125,8 @@ Tensor pack_list(const Call& call, const System<T>& batch, uint64_t hash,
     for (const ListPart& part : own.parts)
       header.groups += part.groups.size(), header.words += part.words.size();
   }
-  if (header.words > std::numeric_limits<int32_t>::max()) {
-    refuse("cutoff must reach at most 2^31 pairs of clusters, got ", header.words);
-  }
+  if (header.words > kMostTiles)  // the guard only estimates
+    refuse_crowd(kMostTiles, "pairs of clusters", call.number("cutoff"), batch.atoms);
   const Tensor bytes = empty_beside<uint8_t>(call.first(), {header.bytes()});
   *data_of<ListHeader>(bytes) = header;
   const ClusterList list(data_of<uint8_t>(bytes));
@@ -148,9 +155,12 @@ Tensor refresh_cluster_list(const Call& call) {
 
   const Exclusions exclusions(call, batch);
   std::vector<SystemList> systems(batch.systems);
+  // All is held twice: in the parts, and packed.
+  SearchGuard guard(batch, cutoff, {2 * sizeof(Group), 2 * sizeof(int32_t), 0});
   for_systems(batch, kSearchedAtomsPerTask, [&](int64_t s) {
     systems[s] = search_system(batch.part(s), exclusions.of(s), !exclusions.empty(), cutoff, skin,
-                               advanced(leading, batch.begin(s)));
+                               advanced(leading, batch.begin(s)), guard);
+    guard.add(systems[s].size());
   });
   return pack_list(call, batch, hash, systems);
 }

@@ -6,6 +6,7 @@
 #include "common/cpu/quads.h"
 #include "nblist/cpu/cluster_grid.h"
 #include "nblist/cpu/exclusions.h"
+#include "nblist/cpu/search_guard.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -74,6 +75,15 @@ class ClusterSearch {
       }
     });
     return parts;
+  }
+
+  // Calls `visit(first, last)` with the runs of one cluster in every `stride`.
+  template <class Visit>
+  TORCHFF_OUTLINE void sample(int64_t stride, const Visit& visit) const {
+    Scratch scratch(grid.size());
+    const Candidate* first = scratch.found.data();
+    for (int64_t cluster = stride / 2; cluster < grid.size(); cluster += stride)
+      search(int32_t(cluster), scratch, [&](auto&&, const Candidate* last) { visit(first, last); });
   }
 
  private:
@@ -232,16 +242,21 @@ class ClusterSearch {
 template <class T, class Body>
 auto with_search(const System<T>& system, const Cell<double>& cell,
                  const SystemExclusions& exclusions, const SearchOptions& options,
-                 const Body& body) {
+                 const SearchGuard& guard, const Body& body) {
   if (!options.nearest_only && !is_searchable(cell, system.atoms, options.radius)) {
     refuse_search(options.radius, cell.shortest);
   }
   Brick brick(system, cell);
+  const auto guarded = [&](const auto& search) {
+    guard.foresee(search, system.atoms, image_count(cell, options.radius),
+                  options.nearest_only ? 1 : kInfinity);
+    return body(search);
+  };
   const double scale = std::max(brick.reach(), options.radius);
   if (brick.reach() < 1e3 * options.radius && scale > 1e-6 && scale < 1e12) {
-    return body(ClusterSearch<T, float>(system, brick, exclusions, options));
+    return guarded(ClusterSearch<T, float>(system, brick, exclusions, options));
   }
-  return body(ClusterSearch<T, double>(system, brick, exclusions, options));
+  return guarded(ClusterSearch<T, double>(system, brick, exclusions, options));
 }
 
 // Calls `visit(i, j, shift)` for each set bit, where x[j] − x[i] + shift·box is the pair's vector.

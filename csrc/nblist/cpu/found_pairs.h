@@ -40,6 +40,12 @@ struct FoundSystem {
   std::vector<FoundPart> parts;
   Buffer<Site> sites{};
 
+  SearchSize size() const {
+    SearchSize total;
+    for (const FoundPart& part : parts) total.tiles += part.tiles.size(), total.pairs += part.count;
+    return total;
+  }
+
   template <class T, class SlotAt>
   void place(const T* coords, int64_t first_atom, int64_t slots, const SlotAt& slot_at) {
     sites = Buffer<Site>(slots);
@@ -93,14 +99,14 @@ FoundSystem try_all_pairs(const System<T>& system, int64_t first_atom, double cu
 template <class T>
 FoundSystem find_in_system(const System<T>& system, int64_t first_atom, int axes,
                            const SystemExclusions& exclusions, bool excludes, double cutoff,
-                           bool nearest_only) {
+                           bool nearest_only, const SearchGuard& guard) {
   if ((!system.box || !axes) && !excludes && system.atoms <= kMostToTryAll)
     return try_all_pairs(system, first_atom, cutoff);
   const Mat3<double> box = checked_box(system.box, axes);
   const Cell<double> cell = reduce_cell(box, system.box ? axes : 0);
   const PairRule rule = PairRule::of(cell, cutoff, nearest_only);
   const SearchOptions options{rule.radius, exclusion_rule(excludes, cell, cutoff), nearest_only};
-  return with_search(system, cell, exclusions, options, [&](const auto& search) {
+  return with_search(system, cell, exclusions, options, guard, [&](const auto& search) {
     const Slot* slots = search.grid.slots.data();
     const auto keep = [&](FoundPart& part, int32_t cluster, const Vec3<int32_t>& step,
                           const Candidate* other, const Candidate* last) {
@@ -172,19 +178,25 @@ struct PairRun {
 template <class T>
 class FoundPairs {
  public:
-  FoundPairs(const Call& call, const PeriodicAxes& axes, bool nearest_only) {
+  // The caller will allocate `pair_bytes` for each pair.
+  FoundPairs(const Call& call, const PeriodicAxes& axes, bool nearest_only, int64_t pair_bytes) {
     const System<T> batch = checked_system<T>(call);
     systems_.resize(batch.systems);
     const double cutoff = positive_number(call, "cutoff");
     check_atoms(batch);
     const Exclusions exclusions(call, batch);
+    // Lists of nearest images come with a 32-bit count.
+    SearchGuard guard(batch, cutoff, {0, sizeof(FoundTile), double(pair_bytes)},
+                      nearest_only ? INT32_MAX : kMostPairs);
     for_systems(batch, kSearchedAtomsPerTask, [&](int64_t s) {
       systems_[s] = find_in_system(batch.part(s), batch.begin(s), axes.of(s), exclusions.of(s),
-                                   !exclusions.empty(), cutoff, nearest_only);
+                                   !exclusions.empty(), cutoff, nearest_only, guard);
+      guard.add(systems_[s].size());
     });
     for (const FoundSystem& system : systems_) {
       for (const FoundPart& part : system.parts) count_ += part.count;
     }
+    check_memory(kPairsInReach, double(count_) * pair_bytes, kAskForUnits);
   }
 
   int64_t count() const { return count_; }

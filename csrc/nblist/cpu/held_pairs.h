@@ -136,6 +136,8 @@ std::vector<Tensor> held_pairs(const Call& call, const ClusterList& list, bool w
   });
   std::vector<int64_t> starts{0};
   for (const HeldPairs& part : parts) starts.push_back(starts.back() + part.count);
+  check_memory(kPairsInReach, double(starts.back()) * PairTensors::row_bytes(with_shifts),
+               kAskForUnits);
   const PairTensors tensors = PairTensors::exact(call, starts.back(), false, with_shifts);
   prefer_huge_pages(tensors.results, 16 * kHugePage);
   run_tasks(int(parts.size()),

@@ -75,8 +75,10 @@ TORCHFF_OUTLINE void write_measured(const PairRun run, const Mat3<double>& box,
 
 template <class T>
 std::vector<Tensor> neighbor_list(const Call& call) {
-  const FoundPairs<T> found(call, PeriodicAxes::from_list(call), false);
-  const PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
+  const bool full = call.number("full");
+  const FoundPairs<T> found(call, PeriodicAxes::from_list(call), false,
+                            (1 + full) * PairTensors::row_bytes());
+  const PairTensors tensors = PairTensors::exact(call, found.count(), full);
   prefer_huge_pages(tensors.results);
   write_pairs(found, tensors.writer);
   return tensors.results;
@@ -84,11 +86,13 @@ std::vector<Tensor> neighbor_list(const Call& call) {
 
 template <class T>
 std::vector<Tensor> measured_list(const Call& call) {
-  const FoundPairs<T> found(call, PeriodicAxes::from_tensor(call), false);
-  PairTensors tensors = PairTensors::exact(call, found.count(), call.number("full"));
+  const bool full = call.number("full");
+  const FoundPairs<T> found(call, PeriodicAxes::from_tensor(call), false,
+                            (1 + full) * (PairTensors::row_bytes() + 4 * sizeof(T)));
+  PairTensors tensors = PairTensors::exact(call, found.count(), full);
   const PairMeasures<T> measures = PairMeasures<T>::beside(tensors);
   prefer_huge_pages(tensors.results);
-  const auto write = tensors.writer.full ? write_measured<true, T> : write_measured<false, T>;
+  const auto write = full ? write_measured<true, T> : write_measured<false, T>;
   found.for_each([&](const PairRun& run, const Mat3<double>& box) {
     write(run, box, tensors.writer, measures);
   });
@@ -98,8 +102,11 @@ std::vector<Tensor> measured_list(const Call& call) {
 template <class T>
 std::vector<Tensor> padded_list(const Call& call) {
   const int64_t atoms = checked_system<T>(call).atoms;
+  check_memory("the buffer for max_npairs",
+               double(PairTensors::new_rows(call, atoms)) * PairTensors::row_bytes(false),
+               "give one near the number of pairs, since -1 makes room for all");
   const PairTensors tensors = PairTensors::padded(call, atoms);
-  const FoundPairs<T> found(call, {}, true);
+  const FoundPairs<T> found(call, {}, true, 0);
   const int64_t count = found.count() + (call.number("include_self") ? atoms : 0);
   if (count > std::numeric_limits<int32_t>::max()) refuse_pair_count(count);
   write_pairs(found, tensors.writer);
