@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import _startup, io, md, ops, reference, terms  # noqa: F401
+from . import _forks, _startup, io, md, ops, reference, terms  # noqa: F401
 from ._version import __version__
 from .io import (
     MolecularSystem,
