@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from importlib import resources
 
@@ -18,6 +19,7 @@ from .topologies import water_topology
 
 CUTOFF = 0.9
 _TOLERANCE = 5e-4
+_BYTES_PER_ATOM = 500  # to build the model and call it
 
 # TIP3P with the flexible bonds and angle that OpenMM gives it. Atoms are in the order O, H, H.
 MASSES = (15.99943, 1.007947, 1.007947)
@@ -91,7 +93,13 @@ def _tile_counts(repeats: int | Sequence[int]) -> list[int]:
     counts = np.asarray(repeats)
     if counts.shape not in ((), (3,)) or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise ValueError(f"repeats must be a positive integer or three of them, got {repeats!r}")
-    return np.broadcast_to(counts, 3).tolist()
+    tiles = np.broadcast_to(counts, 3).tolist()
+    atoms = 648 * math.prod(tiles)
+    if atoms * _BYTES_PER_ATOM > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise ValueError(
+            f"repeats must give a box that fits in memory, got {repeats!r}, for {atoms:,} atoms"
+        )
+    return tiles
 
 
 def _tile(counts: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 
 from .geometry import nearest_image_shifts
 from .precision import in_float64
+
+_MOST_IMAGES = 1e7  # as in the kernels
 
 
 def neighbor_list(
@@ -24,6 +27,12 @@ def neighbor_list(
     axes = [] if box is None else [axis for axis in range(3) if periodic[axis]]
     lattice = coords.new_zeros(0, 3) if box is None else in_float64(box.detach())[axes]
     dual = torch.linalg.pinv(lattice)
+
+    if not math.prod((1 + 2 * cutoff * dual.norm(dim=0)).tolist()) <= _MOST_IMAGES:
+        raise ValueError(
+            f"cutoff must reach at most {_MOST_IMAGES:g} images of the box, got {cutoff:g}:"
+            " are they in the same units?"
+        )
 
     first, second = torch.tril_indices(len(coords), len(coords), device=coords.device)
     vectors = coords[second] - coords[first]

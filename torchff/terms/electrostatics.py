@@ -39,7 +39,7 @@ _ERROR_MARGIN = 1.02
 # A mesh is kept until it is this much too coarse, so that a barostat's moves do not change it.
 MESH_SLACK = 1.05
 
-_MOST_POINTS = 2**30  # that the kernels take
+_MOST_POINTS = 2**28  # that the kernels take
 # Unasked, a mesh grows to this many points or by this factor, whichever allows more.
 _MOST_GROWN_POINTS, _MOST_GROWTH = 2**25, 8
 

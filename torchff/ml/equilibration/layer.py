@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ...ops._conjugate_gradients import AtomGroups
-from ...ops._rules import is_transformed
+from ...ops._derivatives import with_tangents
 from ...terms.arrays import checked_count
 from ...terms.electrostatics import COULOMB_CONSTANT
 from ..electrostatics import Electrostatics, inputs
@@ -77,7 +77,9 @@ class ChargeEquilibration(nn.Module):
         systems: int | None = None,
         periodic: inputs.Periodic = True,
     ) -> Equilibrium:
-        if is_transformed():
+        # Only tangents count, since forward mode is on for all threads while one of them uses it.
+        given = coords, box, electronegativities, hardnesses, widths, total_charge
+        if torch._C._are_functorch_transforms_active() or with_tangents(given):
             raise NotImplementedError(
                 "ChargeEquilibration takes neither forward mode nor torch.func: use backward or"
                 " torch.autograd.grad"

@@ -106,6 +106,7 @@ class CustomManyParticle(CustomPairTerm):
         excluded = sorted_keys(self.exclusions, self.num_atoms)
         for _ in range(self.size - 2):
             later = torch.searchsorted(keys, (sets[:, 0] + 1) * count) - places - 1
+            _check_growth(later)
             rows = torch.repeat_interleave(later)
             steps = (
                 torch.arange(rows.shape[0], device=keys.device) - (later.cumsum(0) - later)[rows]
@@ -171,6 +172,18 @@ class CustomManyParticle(CustomPairTerm):
 
     def extra_repr(self) -> str:
         return f"{self.expression!r}, sets of {self.size}, {super().extra_repr()}"
+
+
+def _check_growth(later: Tensor) -> None:
+    """The sets of one chunk grow as a power of the neighbors, and take some 150 bytes each."""
+    if not torch.jit.is_scripting():  # noqa: SIM102, since a script must not see the rest
+        if torch.compiler.is_compiling():  # whose one chunk holds all the sets
+            return
+    if int(later.sum()) > 1 << 25:
+        raise ValueError(
+            f"cutoff must leave at most 2^25 sets for a chunk of pairs, got {int(later.sum())}:"
+            " shorten it or lower chunk_size, and check the units of coords"
+        )
 
 
 def _permutations(order: list[int], fixed: int) -> Iterator[list[int]]:
