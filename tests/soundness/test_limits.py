@@ -149,7 +149,10 @@ REFUSED = {
         lambda: ml.Electrostatics()(cloud(100_000), None, torch.ones(100_000)),
         PAIR_MEMORY,
     ),
-    "all at the origin": (lambda: ops.cluster_list(torch.zeros(10**5, 3), 99 * CUBE, 1), PAIR_MEMORY),
+    "all at the origin": (
+        lambda: ops.cluster_list(torch.zeros(10**5, 3), 99 * CUBE, 1),
+        PAIR_MEMORY,
+    ),
     "in a corner": (lambda: ml.neighbor_list(cloud(10**5, edge=10), 100 * CUBE, 5.0), PAIR_MEMORY),
     "a blob among gas": (lambda: ops.neighbor_list(blob_among_gas(), None, 1.0), PAIR_MEMORY),
     "frames": (lambda: ops.cluster_list(cloud(1000, 3000), None, 5.0), PAIR_MEMORY),
@@ -167,7 +170,7 @@ REFUSED = {
     "padded, vast": (lambda: padded(cloud(8), 2**62), "max_npairs" + MEMORY),
     "padded, count": (lambda: padded(cloud(10**5), 10), COUNT),
     "sets of atoms": (
-        lambda: torchff.CustomManyParticle("distance(p1, p2)", 6, 650)(cloud(650)),
+        lambda: torchff.CustomManyParticle("distance(p1, p2)", 6, 400)(cloud(400)),
         r"cutoff must leave at most 2\^25 sets",
     ),
     "mesh points": (lambda: pme([646] * 3), r"mesh must be .* at most 2\^28 points"),

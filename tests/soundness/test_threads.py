@@ -11,6 +11,7 @@ from soundness.workloads import GEOMETRIES, JOBS, assert_same, kernel_threads, n
 from torch.autograd import forward_ad
 
 import torchff
+from torchff import ml
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def name_and_results(request):
 
 
 def together(work):
-    """Calls `work(geometry, pause)` on a thread for each. A pause lasts until all have reached it."""
+    """Calls `work(geometry, pause)` on a thread for each. A pause lasts until all reach it."""
     barrier = threading.Barrier(len(GEOMETRIES), timeout=PATIENCE)
 
     def run(geometry):
@@ -92,3 +93,9 @@ def test_gradients_of_shared_parameters_add_up():
     expected = torch.autograd.grad(sum(map(energy, GEOMETRIES)), parameters)
     together(train)
     assert_same([each.grad.numpy() for each in parameters], [each.numpy() for each in expected])
+
+
+def test_equilibration_still_refuses_its_own_tangents():
+    coords, values = torch.eye(3), torch.ones(3)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        ml.ChargeEquilibration()(coords, None, forward_ad.make_dual(values, values), 1e3 * values)

@@ -122,4 +122,4 @@ def assert_same(found, expected):
     """Another list or thread count changes the order of summation, and nothing else."""
     for one, other in zip(found, expected, strict=True):
         assert np.isfinite(other).all()
-        np.testing.assert_allclose(one, other, rtol=0, atol=1e-8 * np.abs(other).max())
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-8 * np.abs(other).max(initial=0))

@@ -96,6 +96,7 @@ class CustomManyParticle(CustomPairTerm):
         keys = torch.unique(torch.cat(found))
         places = torch.arange(keys.shape[0], device=keys.device)
         step = max(self.chunk_size // int(32 ** (self.size - 2)), 1)
+        _check_sets(torch.div(keys, max(count, 1), rounding_mode="floor"), step, self.size - 2)
         return [[chunk[0], keys] for chunk in in_chunks([places], step)]
 
     def _sets(self, coords: Tensor, places: Tensor, keys: Tensor) -> Tensor:
@@ -106,7 +107,6 @@ class CustomManyParticle(CustomPairTerm):
         excluded = sorted_keys(self.exclusions, self.num_atoms)
         for _ in range(self.size - 2):
             later = torch.searchsorted(keys, (sets[:, 0] + 1) * count) - places - 1
-            _check_growth(later)
             rows = torch.repeat_interleave(later)
             steps = (
                 torch.arange(rows.shape[0], device=keys.device) - (later.cumsum(0) - later)[rows]
@@ -174,15 +174,19 @@ class CustomManyParticle(CustomPairTerm):
         return f"{self.expression!r}, sets of {self.size}, {super().extra_repr()}"
 
 
-def _check_growth(later: Tensor) -> None:
-    """The sets of one chunk grow as a power of the neighbors, and take some 150 bytes each."""
+def _check_sets(first_atoms: Tensor, pairs: int, added: int) -> None:
+    """Each of a chunk's `pairs` gains `added` neighbors of its first atom, in every way."""
     if not torch.jit.is_scripting():  # noqa: SIM102, since a script must not see the rest
-        if torch.compiler.is_compiling():  # whose one chunk holds all the sets
+        if torch.compiler.is_compiling():
             return
-    if int(later.sum()) > 1 << 25:
+    neighbors = int(torch.bincount(first_atoms, minlength=1).max())
+    sets = float(min(pairs, first_atoms.shape[0]))
+    for k in range(added):
+        sets = sets * max(neighbors - 1 - k, 0) / (k + 1)
+    if sets > 2.0**25:
         raise ValueError(
-            f"cutoff must leave at most 2^25 sets for a chunk of pairs, got {int(later.sum())}:"
-            " shorten it or lower chunk_size, and check the units of coords"
+            f"cutoff must leave at most 2^25 sets for a chunk of pairs, got {neighbors} neighbors"
+            " of one atom: shorten it or lower chunk_size, and check the units of coords"
         )
 
 
