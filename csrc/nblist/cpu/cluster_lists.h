@@ -160,7 +160,7 @@ Tensor refresh_cluster_list(const Call& call) {
   for_systems(batch, kSearchedAtomsPerTask, [&](int64_t s) {
     systems[s] = search_system(batch.part(s), exclusions.of(s), !exclusions.empty(), cutoff, skin,
                                advanced(leading, batch.begin(s)), guard);
-    guard.add(systems[s].size());
+    guard.add(s, systems[s].size());
   });
   return pack_list(call, batch, hash, systems);
 }

@@ -191,7 +191,7 @@ class FoundPairs {
     for_systems(batch, kSearchedAtomsPerTask, [&](int64_t s) {
       systems_[s] = find_in_system(batch.part(s), batch.begin(s), axes.of(s), exclusions.of(s),
                                    !exclusions.empty(), cutoff, nearest_only, guard);
-      guard.add(systems_[s].size());
+      guard.add(s, systems_[s].size());
     });
     for (const FoundSystem& system : systems_) {
       for (const FoundPart& part : system.parts) count_ += part.count;

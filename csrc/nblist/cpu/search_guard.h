@@ -47,11 +47,14 @@ class SearchGuard {
   }
 
   // Takes note of what a system's search has found, for the sake of those that follow.
-  void add(const SearchSize& size) {
-    if (batch_.systems == 1) return;
+  void add(int64_t system, const SearchSize& size) {
+    // An atomic sum would show in the time of a small molecule, so one of those stands for several.
+    constexpr int64_t kFewTiles = 256, kSmallStride = 32;
+    const int64_t weight = size.tiles < kFewTiles ? kSmallStride : 1;
+    if (batch_.systems == 1 || system % weight != 0) return;
     check_counts(size), check_room(size);
-    tiles_held_.fetch_add(int64_t(size.tiles), std::memory_order_relaxed);
-    bytes_held_.fetch_add(int64_t(bytes_of(size)), std::memory_order_relaxed);
+    tiles_held_.fetch_add(weight * int64_t(size.tiles), std::memory_order_relaxed);
+    bytes_held_.fetch_add(weight * int64_t(bytes_of(size)), std::memory_order_relaxed);
   }
 
  private:
