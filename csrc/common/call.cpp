@@ -1,10 +1,25 @@
 #include "common/call.h"
 
+#include <algorithm>
+
 #include "common/memory.h"
 
 namespace torchff {
 
 void* memory_of(const Tensor& tensor) { return tensor.data_ptr(); }
+
+// Without the dispatcher, which takes several times as long as the allocation.
+static Tensor empty_on_cpu(const std::vector<int64_t>& shape, ScalarType type) {
+  using torch::stable::detail::from, torch::stable::detail::to;
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis)
+    strides[axis - 2] = strides[axis - 1] * std::max<int64_t>(shape[axis - 1], 1);
+  AtenTensorHandle handle;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(),
+                                                  to<int32_t>(from(type)),
+                                                  aoti_torch_device_type_cpu(), 0, &handle));
+  return Tensor(handle);
+}
 
 // A GPU's allocator raises an error of its own.
 static void check_beside(const Tensor& like, std::string_view what, double bytes) {
@@ -32,7 +47,7 @@ Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape, Scala
   double bytes = type == ScalarType::Byte || type == ScalarType::Bool ? 1 : narrow ? 4 : 8;
   for (const int64_t size : shape) bytes *= double(size);
   check_beside(like, "the result", bytes);
-  return torch::stable::new_empty(like, shape, type);
+  return like.is_cpu() ? empty_on_cpu(shape, type) : torch::stable::new_empty(like, shape, type);
 }
 
 Tensor repeated(const Tensor& tensor, int64_t copies) {
@@ -60,10 +75,19 @@ static bool is_written(std::string_view type) { return type.find('!') != type.np
 Call::Call(const std::vector<Argument>& arguments, const StableIValue* stack)
     : arguments_(arguments), values_(arguments.size()) {
   for (size_t i = 0; i < values_.size(); ++i) unbox(arguments[i].type, stack[i], values_[i]);
+  make_contiguous();
+}
+
+Call::Call(const std::vector<Argument>& arguments, std::vector<Value> values)
+    : arguments_(arguments), values_(std::move(values)) {
+  make_contiguous();
+}
+
+void Call::make_contiguous() {
   for (size_t i = 0; i < values_.size(); ++i) {
     std::optional<Tensor>& tensor = values_[i].tensor;
-    if (tensor && !tensor->is_contiguous() && !is_written(arguments[i].type)) {
-      tensor = contiguous_copy(arguments[i].name, *tensor);
+    if (tensor && !tensor->is_contiguous() && !is_written(arguments_[i].type)) {
+      tensor = contiguous_copy(arguments_[i].name, *tensor);
     }
   }
 }
@@ -108,9 +132,17 @@ const std::vector<int64_t>& Call::integers(std::string_view name) const {
 
 const Tensor& Call::first() const { return values_[0].tensor.value(); }
 
+// Names are short, and a call of memcmp costs more than this loop.
+static bool is_same(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  size_t i = 0;
+  while (i < a.size() && a[i] == b[i]) ++i;
+  return i == a.size();
+}
+
 int Call::position(std::string_view name) const {
   for (int i = 0; i < size(); ++i) {
-    if (arguments_[i].name == name) return i;
+    if (is_same(arguments_[i].name, name)) return i;
   }
   return -1;
 }

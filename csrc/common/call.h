@@ -60,8 +60,17 @@ std::vector<Argument> parse_arguments(std::string_view text);
 
 class Call {
  public:
+  struct Value {
+    std::optional<Tensor> tensor;
+    mutable std::optional<Tensor> repeated;
+    std::optional<double> number;
+    int64_t integer = 0;
+    std::vector<int64_t> integers;
+  };
+
   // Takes over the values on the stack. Tensors that are only read are made contiguous.
   Call(const std::vector<Argument>& arguments, const StableIValue* stack);
+  Call(const std::vector<Argument>& arguments, std::vector<Value> values);
   ~Call();
 
   // False for None, and for a name that this operator's schema lacks.
@@ -84,17 +93,10 @@ class Call {
   int position(std::string_view name) const;  // negative if the schema lacks it
 
  private:
-  struct Value {
-    std::optional<Tensor> tensor;
-    mutable std::optional<Tensor> repeated;
-    std::optional<double> number;
-    int64_t integer = 0;
-    std::vector<int64_t> integers;
-  };
-
   const Value& at(std::string_view name) const { return values_.at(position(name)); }
 
   static void unbox(std::string_view type, StableIValue boxed, Value& value);
+  void make_contiguous();
 
   const std::vector<Argument>& arguments_;
   std::vector<Value> values_;

@@ -1,5 +1,7 @@
 #include "common/operator.h"
 
+#include "common/direct.h"
+
 namespace torchff {
 
 using torch::stable::detail::from;
@@ -26,7 +28,8 @@ static bool takes_coords(const EnergyOperator& op) {
 }
 
 static std::string with_offsets(const char* arguments) {
-  return std::string(arguments) + ", Tensor? offsets=None";
+  const std::string text = arguments, offsets = "Tensor? offsets=None";
+  return text.find(offsets) == text.npos ? text + ", " + offsets : text;
 }
 
 void define(Library& library, const EnergyOperator& op) {
@@ -39,6 +42,7 @@ void define(Library& library, const EnergyOperator& op) {
   add(tangents_name(op), "int wanted, int varied, Tensor[] tangents, ", op.arguments, "Tensor[]");
   if (takes_coords(op)) add(adder_name(op), "Tensor(a!) total, ", op.arguments, "()");
   if (op.companion.name) add(op.companion.name, "", op.companion.arguments, op.companion.returns);
+  announce_direct(op.name);
 }
 
 bool is_single_precision(const Call& call) {
@@ -72,6 +76,10 @@ void EnergyForms::implement(Library& library, const BoxedKernel (&boxed)[kCount]
   register_boxed(library, tangents_name(op_), boxed[kTangents]);
   if (takes_coords(op_)) register_boxed(library, adder_name(op_), boxed[kAdder]);
   if (op_.companion.name) register_boxed(library, op_.companion.name, boxed[kCompanion]);
+  const auto twin = [this](const Call& call, int64_t wanted, const std::vector<Tensor>& spare) {
+    return kernel_(call, {call, wanted, spare});
+  };
+  offer_direct(op_.name, {arguments_, true, twin});
 }
 
 void EnergyForms::run(Form form, StableIValue* stack) const {

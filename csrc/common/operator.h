@@ -18,7 +18,8 @@ struct Operator {
 // tangents, args)` returns the derivatives of those along a direction. For dynamics,
 // `_name_add_gradient(total, args)` adds the gradient for the coordinates in place. `companion`, if
 // any, is another operator that the same kernel serves: one that adds forces in place, or that
-// measures each row. All of them take `offsets` after the arguments that are given here.
+// measures each row. All of them take `offsets` after the arguments that are given here,
+// unless those name it: a released operator gains options only after it.
 struct EnergyOperator {
   const char* name;
   const char* arguments;

@@ -35,13 +35,24 @@ static Tensor checked_tangent(const Call& call, std::string_view name, const Ten
   return tangent.is_contiguous() ? tangent : torch::stable::contiguous(tangent);
 }
 
-ResultTensors::ResultTensors(const Call& call, int64_t wanted)
-    : call_(call),
-      wanted_(wanted),
-      energy_(empty_beside<double>(call.first(), energy_shape(call))),
-      gradients_(call.size()) {
+static Tensor energy_tensor(const Call& call, const std::vector<Tensor>& spare) {
+  const std::vector<int64_t> shape = energy_shape(call);
+  const bool fits = !spare.empty() && spare[0].sizes().equals(shape);
+  return fits ? spare[0] : empty_beside<double>(call.first(), shape);
+}
+
+ResultTensors::ResultTensors(const Call& call, int64_t wanted) : ResultTensors(call, wanted, {}) {}
+
+ResultTensors::ResultTensors(const Call& call, int64_t wanted, const std::vector<Tensor>& spare)
+    : call_(call), wanted_(wanted), energy_(energy_tensor(call, spare)), gradients_(call.size()) {
   if (wanted < 0 || wanted >> call.size()) {
     refuse("wanted must hold one bit for each of ", call.size(), " arguments, got ", wanted);
+  }
+  // A kernel may repeat another first argument for each frame, and then needs more room.
+  if (spare.size() > 1 && wanted & 1 && call.name(0) == "coords" &&
+      spare[1].scalar_type() == call.first().scalar_type() &&
+      spare[1].sizes().equals(call.first().sizes())) {
+    gradients_[0] = spare[1];
   }
 }
 
@@ -86,12 +97,16 @@ void* ResultTensors::gradient_memory(std::string_view name) {
   if (!wants(name)) return nullptr;
   std::optional<Tensor>& gradient = gradients_[call_.position(name)];
   const Tensor& argument = call_.working(name);
-  if (!gradient) gradient = torch::stable::new_empty(argument, argument.sizes());
+  const auto shape = argument.sizes();
+  if (!gradient)
+    gradient = empty_beside(argument, {shape.begin(), shape.end()}, argument.scalar_type());
   return memory_of(*gradient);
 }
 
 std::vector<Tensor> ResultTensors::tensors() const {
-  std::vector<Tensor> tensors{energy_};
+  std::vector<Tensor> tensors;
+  tensors.reserve(1 + __builtin_popcountll(wanted_));
+  tensors.push_back(energy_);
   for (int i = 0; i < call_.size(); ++i) {
     if (!(wanted_ >> i & 1)) continue;
     if (!gradients_[i]) refuse(call_.name(i), " has no gradient, but one was wanted");

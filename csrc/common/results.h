@@ -10,6 +10,8 @@ namespace torchff {
 class ResultTensors {
  public:
   ResultTensors(const Call& call, int64_t wanted);
+  // Overwrites `spare`, an earlier call's energy and first gradient, where those fit.
+  ResultTensors(const Call& call, int64_t wanted, const std::vector<Tensor>& spare);
   ResultTensors(ResultTensors&& other);
   ~ResultTensors();
 

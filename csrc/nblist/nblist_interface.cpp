@@ -1,3 +1,4 @@
+#include "common/direct.h"
 #include "common/module.h"
 #include "nblist/nblist_operators.h"
 
@@ -9,6 +10,7 @@ TORCHFF_MODULE(nblist) {
   define(library, kNeighborList);
   define(library, kMeasuredList);
   define(library, kRefreshClusters);
+  announce_direct(kRefreshClusters.name);
   define(library, kExpandClusters);
   define(library, kPairsWithin);
 }

@@ -1,6 +1,7 @@
 // The kernels of torchff_nblist, on the device whose drivers were included before this.
 #pragma once
 
+#include "common/direct.h"
 #include "nblist/nblist_operators.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -26,10 +27,13 @@ void register_kernels(Library& library) {
   implement(library, kPairsWithin, [](const Call& call) {
     return with_precision(call, [&](auto real) { return pairs_within<decltype(real)>(call); });
   });
-  implement(library, kRefreshClusters, [](const Call& call) {
+  const auto refresh = [](const Call& call, const auto&...) {
     return std::vector<Tensor>{with_precision(
         call, [&](auto real) { return refresh_cluster_list<decltype(real)>(call); })};
-  });
+  };
+  implement(library, kRefreshClusters, refresh);
+  offer_direct(kRefreshClusters.name,
+               {parse_arguments(kRefreshClusters.arguments), false, refresh});
 }
 
 }  // namespace torchff::TORCHFF_ISA

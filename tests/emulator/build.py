@@ -37,6 +37,7 @@ WRAPPED = [
     "aoti_torch_create_device_guard",
     "aoti_torch_delete_tensor_object",
     "aoti_torch_get_data_ptr",
+    "aoti_torch_empty_strided",
     "torch_call_dispatcher",
     "dlopen",
     "dlsym",

@@ -150,6 +150,17 @@ EXPORT AOTITorchError __wrap_torch_call_dispatcher(const char* name, const char*
   return error;
 }
 
+EXPORT AOTITorchError __wrap_aoti_torch_empty_strided(int64_t dimensions, const int64_t* sizes,
+                                                      const int64_t* strides, int32_t dtype,
+                                                      int32_t device, int32_t index,
+                                                      AtenTensorHandle* result) {
+  const AOTITorchError error =
+      aoti_torch_empty_strided(dimensions, sizes, strides, dtype, device, index, result);
+  void* data;
+  if (!error && !aoti_torch_get_data_ptr(*result, &data)) fill_with_garbage(data, extent(*result));
+  return error;
+}
+
 // The real guard refuses the device index of a CPU tensor.
 EXPORT AOTITorchError __wrap_aoti_torch_create_device_guard(int32_t, DeviceGuardHandle* guard) {
   *guard = nullptr;
