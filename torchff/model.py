@@ -1,7 +1,7 @@
 """A force field for one system: a sum of named terms."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from .terms.base import add_up
 from .terms.global_parameters import global_parameters
 from .terms.hessian import MAX_ATOMS
 from .terms.inputs import shape_text
+from .terms.replay import Replayer, is_ordinary
 from .terms.systems import Interactions, Systems
 from .vibrations import NormalModes, normal_modes
 
@@ -68,6 +69,7 @@ class Model(Term):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
+        self._replayer = Replayer()
         try:
             self.terms = nn.ModuleDict(_as_terms(terms))
         except KeyError as error:
@@ -129,8 +131,7 @@ class Model(Term):
 
     def _sample(self) -> Tensor:
         """A tensor of the model's dtype and device."""
-        reals = (each for each in self.parameters() if each.is_floating_point())
-        return next(reals, self.constraint_lengths)
+        return arrays.first_real(self, self.constraint_lengths)
 
     def _rebuilt(self, terms: Mapping[str, nn.Module], masses: Array | None) -> "Model":
         like = self._sample()
@@ -176,8 +177,13 @@ class Model(Term):
         self, coords: Tensor, box: Tensor | None, gradient: bool, offsets: Tensor | None
     ) -> list[Tensor]:
         parts: list[list[Tensor]] = []
-        for term in self.terms.values():
-            parts.append(term.evaluate_batch(coords, box, gradient, offsets))  # type: ignore[operator]
+        replayed = 0
+        if not torch.jit.is_scripting():  # noqa: SIM102, for TorchScript to skip the branch
+            if offsets is None and is_ordinary(coords, box) and not torch.is_grad_enabled():
+                parts, replayed = self._replayer.first_terms(self, coords, box, gradient)
+        for place, term in enumerate(self.terms.values()):
+            if place >= replayed:
+                parts.append(term.evaluate_batch(coords, box, gradient, offsets))  # type: ignore[operator]
         if len(parts) > 0:
             return add_up(parts)
         nothing = coords * 0
@@ -185,6 +191,11 @@ class Model(Term):
         if offsets is not None:
             energy = energy.repeat(len(offsets) - 1)
         return [energy, nothing][: 1 + int(gradient)]
+
+    def _replayed_forces(self, coords: Tensor, box: Tensor | None) -> list[Tensor] | None:
+        if is_ordinary(coords, box) and type(self) is Model:
+            return self._replayer.energy_and_forces(self, coords, box)
+        return None
 
     @torch.jit.export
     def energy_terms(
@@ -259,6 +270,16 @@ class Model(Term):
             )
         if self.virtual_sites is not None:
             self.virtual_sites.check_atoms(coords)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Term:
+        self._replayer = Replayer()  # the old one would keep the old tensors alive
+        return super()._apply(fn, recurse)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in super().__getstate__().items() if name != "_replayer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**state, "_replayer": Replayer()})
 
 
 def _choose_sites(

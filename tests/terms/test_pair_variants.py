@@ -7,7 +7,7 @@ from torch.func import functional_call
 
 import torchff
 from torchff import PME, Exceptions, Nonbonded, ScaledPairs
-from torchff.md.recording import fixed_meshes
+from torchff.md.stand_ins import fixed_meshes
 from torchff.terms.electrostatics import Ewald
 from torchff.terms.inverse_powers import LennardJones1264
 from torchff.terms.listed_pairs import ListedPairs

@@ -13,9 +13,9 @@ from .groups import TermGroup
 from .integrators import Integrator
 from .neighbors import NeighborList
 from .predictor import Predictor
-from .recording import fixed_meshes, stand_in_for
 from .snapshot import Snapshot
 from .splitting import fast_names
+from .stand_ins import fixed_meshes, stand_in_for
 
 
 class Forces:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from ..terms import Term
 from ..terms.pairs import PairTerm
+from ..terms.recording import record, record_search
 from ..terms.solved import SolvedTerm
 from .atoms import Atoms
 from .neighbors import NeighborList
 from .predictor import Predictor
-from .recording import record, record_search
 from .sites import BoundSites
 
 
@@ -55,16 +55,15 @@ class TermGroup:
 
         if not stand_in._plain_sum:
             if isinstance(stand_in, PairTerm):  # its own list would depend on calls from elsewhere
-                neighbors = list_for(record_search(stand_in, self._coords, self._box))
-                vars(stand_in)["clusters"] = lambda *_, **__: neighbors.clusters
+                vars(stand_in)["_lists"] = list_for(
+                    record_search(stand_in, self._coords, self._box)
+                )
             self.add_call(stand_in, predictor, takes_wrapped=True)
             return
-        search, energies = record(stand_in, self._coords, self._box)
+        search, clusters, energies, *_ = record(stand_in, self._coords, self._box)
         if search is not None:
-            list_for(search).readers = [
-                each for _, each in energies if each[1].dtype == torch.uint8
-            ]
-        for name, arguments in energies:
+            list_for(search).readers = [each for *_, each in energies if each[1] is clusters]
+        for name, _, arguments in energies:
             self._twins.append((_operator(f"{name}_and_gradients"), arguments))
             if arguments[0] is self._coords and len(arguments[1]):
                 self._adders.append((_operator(f"_{name}_add_gradient"), arguments))
@@ -128,4 +127,4 @@ class TermGroup:
 
 
 def _operator(name: str) -> Any:
-    return getattr(torch.ops.torchff, name).default
+    return getattr(torch.ops.torchff, name).default._op  # without a frame of Python's

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 _PREVIOUS = 5  # among the arguments of the search
-_search = torch.ops.torchff.refresh_cluster_list.default
+_search = torch.ops.torchff.refresh_cluster_list.default._op
 
 
 class NeighborList:
@@ -36,6 +36,10 @@ class NeighborList:
                 origin.copy_(now)
         for arguments in self.readers:
             arguments[1] = self.clusters
+
+    def refreshed(self, *_: Any) -> Tensor | None:
+        """For a term that has this in place of its `KeptLists`. The step has refreshed it."""
+        return self.clusters
 
     def rebuild_at(self, origin: list[Tensor]) -> None:
         for own, given in zip(self.origin, origin, strict=True):

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from .hessian import MAX_ATOMS, check_size, dense_hessian
 from .inputs import check_types, find_offsets, shape_text
 from .scripted_lists import new_sentinel, refuse_torch_func
+from .sharing import kept_shared
 from .strain import energy_gradient_virial, keeps_graph, stress_from_virial
 from .systems import Interactions, Systems
 
@@ -62,7 +63,7 @@ class Term(nn.Module):
     """
 
     __constants__ = ("_takes_batches",)
-    __jit_ignored_attributes__ = ("types", "electrostatics", "_lists")
+    __jit_ignored_attributes__ = ("types", "electrostatics", "_lists", "_replayer")
     _takes_batches = False
     # What a simulation may assume of a built-in term.
     _plain_sum = True  # `evaluate` only adds up operators' results, so their calls can be recorded
@@ -121,6 +122,11 @@ class Term(nn.Module):
         systems: int | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Both from one pass. They can be differentiated only if `create_graph`."""
+        if not torch.jit.is_scripting():  # noqa: SIM102, for TorchScript to skip the branch
+            if not create_graph and batch is None and systems is None:
+                replayed = self._replayed_forces(coords, box)
+                if replayed is not None:
+                    return replayed[0], replayed[1]
         offsets = self._checked_offsets(coords, box, batch, systems)
         if not torch.jit.is_scripting():
             with torch.set_grad_enabled(keeps_graph(create_graph)):
@@ -201,6 +207,10 @@ class Term(nn.Module):
         """The atoms and energy of each interaction: by name, for a term of several parts."""
         return self._interactions(self._systems(coords, box, batch, systems))
 
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        with kept_shared(self):
+            return super().load_state_dict(*arguments, **options)
+
     def own_box(self, box: Tensor | None) -> Tensor | None:
         periodic = self.periodic
         if periodic is not None:
@@ -239,6 +249,10 @@ class Term(nn.Module):
         self, coords: Tensor, box: Tensor | None, batch: Tensor | None, systems: int | None
     ) -> Systems:
         return Systems(coords, box, self._checked_offsets(coords, box, batch, systems))
+
+    def _replayed_forces(self, coords: Tensor, box: Tensor | None) -> list[Tensor] | None:
+        """The energy and the forces, if they can be had with no further checks."""
+        return None
 
     def _energy_and_forces(
         self, coords: Tensor, box: Tensor | None, offsets: Tensor | None

@@ -24,6 +24,10 @@ class _Place(NamedTuple):
     dtype: torch.dtype
 
 
+def key_of(coords: Tensor) -> tuple[_Place, int]:
+    return _Place(coords.device, coords.dtype), current_stream(coords)
+
+
 class KeptLists:
     """Outside a graph, a list is replaced and never changed, since others may hold it.
 
@@ -38,19 +42,28 @@ class KeptLists:
         self._in_graphs: list[tuple[_Place, Tensor]] = []
 
     def refreshed(self, coords: Tensor, refresh: Refresh) -> Tensor:
-        place = _Place(coords.device, coords.dtype)
+        key = key_of(coords)
         if is_capturing(coords):
-            carried = self._hand_over(place)
+            carried = self._hand_over(key[0])
             fresh = refresh(carried)
             carried.copy_(fresh)
             return fresh
-        key = place, current_stream(coords)
         fresh = refresh(self._latest.get(key))
         # What a torch.func transform makes must not outlive it.
         if not torch._C._are_functorch_transforms_active():
             self._latest.pop(key, None)
             self._latest[key] = fresh
         return fresh
+
+    def latest(self, key: tuple[_Place, int]) -> Tensor:
+        """Raises KeyError if there is none."""
+        return self._latest[key]
+
+    def keep_on_cpu(self, key: tuple[_Place, int], fresh: Tensor) -> None:
+        """Takes the result of a search that the caller ran. It is empty if the last list fits."""
+        if fresh.numel():
+            with torch.inference_mode(False):  # a later call may save the list for backward
+                self._latest[key] = fresh.clone() if fresh.is_inference() else fresh
 
     def forget(self) -> None:
         """Drops the lists that no graph writes to."""
