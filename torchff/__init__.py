@@ -3,7 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import _forks, _startup, io, md, ops, reference, terms  # noqa: F401
+from . import _startup  # noqa: F401  # first, since it checks torch, and --help goes without it
+
+# isort: split
+from . import _forks, io, md, ops, reference, terms  # noqa: F401
 from ._version import __version__
 from .io import (
     MolecularSystem,
