@@ -5,15 +5,17 @@
 // A frame is the number of atoms, the nine numbers of the box, then x, y and z of each atom, in nm.
 // For each frame this prints one line: the energy, then the forces, in kJ/mol and kJ/mol/nm.
 
+#define AT_PER_OPERATOR_HEADERS  // it only shortens the compilation
+
+#include <ATen/ops/empty.h>
 #include <dlfcn.h>
-#include <torch/csrc/autograd/generated/variable_factories.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <iostream>
 #include <stdexcept>
 
 static at::Tensor read_vectors(int64_t count) {
-  at::Tensor vectors = torch::empty({count, 3}, at::kDouble);
+  at::Tensor vectors = at::empty({count, 3}, at::kDouble);
   double* values = vectors.data_ptr<double>();
   for (int64_t i = 0; i < 3 * count; ++i) std::cin >> values[i];
   if (!std::cin) throw std::runtime_error("a frame ends early, or holds something but numbers");

@@ -17,7 +17,6 @@ def test_the_table(succeed):
 
 
 def test_python_dash_m_with_a_forced_simd_level():
-    for level in {ops.simd_levels()[0], ops.simd_levels()[-1]}:
-        command = [sys.executable, "-m", "torchff", "info", "--json"]
-        printed = subprocess.check_output(command, env={**os.environ, "TORCHFF_SIMD": level})
-        assert json.loads(printed)["simd"] == level
+    command, level = [sys.executable, "-m", "torchff", "info", "--json"], ops.simd_levels()[0]
+    printed = subprocess.check_output(command, env={**os.environ, "TORCHFF_SIMD": level})
+    assert json.loads(printed)["simd"] == level

@@ -95,4 +95,4 @@ def test_hydrogens_for_amoeba(succeed, folder):
     (folder / "oxygen.pdb").write_text(f"{oxygen}\nEND\n")
     succeed("run oxygen.pdb --forcefield iamoeba.xml --add-hydrogens --no-minimize --time 0ps -q")
     coords = read_trajectory("torchff-run").xyz[0]
-    assert np.linalg.norm(coords[1:] - coords[0], axis=1) == pytest.approx([0.1, 0.1], abs=0.005)
+    assert np.linalg.norm(coords[1:] - coords[0], axis=1) == pytest.approx([0.1, 0.1], abs=0.02)

@@ -53,12 +53,20 @@ main(sys.argv[3:])
 """
 
 
+@pytest.fixture(scope="module")
+def uninterrupted():
+    """The results of whole runs, by their options."""
+    return {}
+
+
 @pytest.fixture
-def finishes_alike(succeed):
+def finishes_alike(succeed, uninterrupted):
     def check(options=""):
         succeed("run --resume cut --time 100steps --quiet")
-        succeed(f"{WHOLE} {options} --output whole")
-        assert results("cut") == results("whole")
+        if options not in uninterrupted:
+            succeed(f"{WHOLE} {options} --output whole")
+            uninterrupted[options] = results("whole")
+        assert results("cut") == uninterrupted[options]
 
     return check
 

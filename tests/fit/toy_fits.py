@@ -11,7 +11,7 @@ from torchff.fit.targets.base import Comparison, Target
 class Weights(torch.nn.Module):
     """Has what the trainer uses of `Parameters`."""
 
-    inputs = ()
+    _inputs = ()
 
     def __init__(self, start=(0.0, 0.0, 0.0), ridge=0.01):
         super().__init__()

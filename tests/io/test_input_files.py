@@ -60,14 +60,19 @@ def energy(loaded):
     return loaded.model(loaded.coords, loaded.box).item()
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_ways_to_save_a_file(samples_by_kind, load_with, kind):
-    clean = samples_by_kind[kind]
-    want = energy(load_with(kind, clean))
+@pytest.mark.parametrize(("named", "forcefield"), SYSTEMS, ids="+".join)
+def test_ways_to_save_the_files(samples_by_kind, named, forcefield):
+    def energy_of(paths):
+        given = map(paths.get, named)
+        return energy(torchff.load(*given, forcefield=list(map(paths.get, forcefield))))
+
+    clean = {kind: samples_by_kind[kind] for kind in named + forcefield}
+    want = energy_of(clean)
     for name, (change, rename) in SAVED_AS.items():
-        path = clean.with_name(name + rename(clean.suffix))
-        path.write_bytes(change(clean.read_bytes()))
-        assert energy(load_with(kind, path)) == want, name
+        paths = {k: path.with_name(f"{name}-{k}{rename(path.suffix)}") for k, path in clean.items()}
+        for kind, path in paths.items():
+            path.write_bytes(change(clean[kind].read_bytes()))
+        assert energy_of(paths) == want, name
 
 
 def test_a_remark_in_latin_1(pdb, xml):

@@ -18,6 +18,12 @@ PARAMETERS = parameters()
 KEY = "parameters made-up\n"
 PERIODIC = KEY + "ewald\na-axis 19\n"
 WATER = [12, 13, 14]
+# OpenMM takes seconds to set up each of these forces, so here are the energies that 8.6.1 gave.
+# tests/matching compares their gradients with those of OpenMM's formulas.
+PROJECTED = {
+    "AmoebaInPlaneAngleForce": ("in_plane_angle", 7.943482832562602),
+    "AmoebaOutOfPlaneBendForce": ("out_of_plane_bend", 4.458298825658178),
+}
 
 
 @pytest.fixture
@@ -102,6 +108,12 @@ def test_the_model_is_openmms(write, cell):
             if not system.getForce(index).usesPeriodicBoundaryConditions():
                 system.removeForce(index)
         model = torchff.Model({name: model.terms[name] for name in ("vdw", "multipoles")})
+    else:
+        for index in reversed(range(system.getNumForces())):
+            if system.getForce(index).getName() in PROJECTED:
+                system.removeForce(index)
+        for name, recorded in PROJECTED.values():
+            assert model.terms.pop(name)(coords).item() == pytest.approx(recorded, rel=1e-10)
     context = mm.Context(system, mm.VerletIntegrator(1), mm.Platform.getPlatform("Reference"))
     context.setPositions(coords.numpy())
     state = context.getState(energy=True, forces=True)
@@ -226,7 +238,7 @@ def test_a_key_file_sets_the_box_and_the_methods(write):
 
 
 def test_the_limits_of_the_mesh(write):
-    key = "a-axis 20\newald\npme-grid "
+    key = PERIODIC + "pme-grid "
     system = system_of(write(structure(CELL), key=key + "0.5 3 17"))
     assert force_of(system, mm.AmoebaMultipoleForce).getPMEParameters()[1:] == [16, 16, 18]
     with pytest.raises(ValueError, match="at most 4096 points along an axis, got 1e"):
