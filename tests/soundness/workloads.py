@@ -82,6 +82,10 @@ def new_job(name):
     model, places = water.model, geometries(water.coords, water.box)
     charges = model.terms["nonbonded"].charges.detach()
 
+    def forces_many_times(coords, box):
+        """Often enough for the model to record its calls, and then to repeat them."""
+        return [each for _ in range(24) for each in model.energy_and_forces(coords, box)]
+
     def simulate(coords, box):
         integrator = torchff.LangevinMiddle(300.0, 1.0, 0.001)
         barostat = torchff.MonteCarloBarostat(1.0, interval=3)
@@ -92,7 +96,7 @@ def new_job(name):
     if name == "pme":
         job = with_gradients(model, places)
     elif name == "forces":
-        job = without_gradients(model.energy_and_forces, places)
+        job = without_gradients(forces_many_times, places)
     elif name == "dynamics":
         job = without_gradients(simulate, places)
     elif name == "amoeba":
