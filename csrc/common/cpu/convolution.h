@@ -143,7 +143,8 @@ WaveSums<Wide> convolve(const Kernel& kernel, const Mat3<Wide>& box, const MeshS
   std::vector<T> multiplicity(waves);
   for (int64_t z = 0; z < waves; ++z) multiplicity[z] = T(wave_multiplicity(z, mesh.z));
 
-  const auto parts = map_ranges(rows, 1 + kAtomsPerTask / waves, [&](Range own) {
+  // Split along y, as the transforms along x are, so that each core finds its share in its cache.
+  const auto parts = map_ranges(mesh.y, 1 + kAtomsPerTask / (mesh.x * waves), [&](Range own) {
     WaveSums<Wide> sums;
     std::vector<T> memory(2 * kParts<S> * padded);
     Reals<S, T> power, factors;
@@ -151,21 +152,23 @@ WaveSums<Wide> convolve(const Kernel& kernel, const Mat3<Wide>& box, const MeshS
       power.parts[part] = &memory[2 * part * padded];
       factors.parts[part] = power.parts[part] + padded;
     }
-    for (int64_t row = own.begin; row < own.end; ++row) {
-      for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2)
-        power.set(z, multiplicity[z] * (square(spectrum[i]) + square(spectrum[i + 1])));
-      if (table) factors.parts[0] = &table->factors[row * padded];
-      if (influence) influence->weigh_row(row / mesh.y, row % mesh.y, power, factors, sums.strain);
-      for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2) {
-        const S factor = factors[z];
-        spectrum.set(i, spectrum[i] * factor), spectrum.set(i + 1, spectrum[i + 1] * factor);
+    for (int64_t x = 0; x < mesh.x; ++x) {
+      for (int64_t y = own.begin, row = x * mesh.y + y; y < own.end; ++y, ++row) {
+        for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2)
+          power.set(z, multiplicity[z] * (square(spectrum[i]) + square(spectrum[i + 1])));
+        if (table) factors.parts[0] = &table->factors[row * padded];
+        if (influence) influence->weigh_row(x, y, power, factors, sums.strain);
+        for (int64_t z = 0, i = 2 * row * waves; z < waves; ++z, i += 2) {
+          const S factor = factors[z];
+          spectrum.set(i, spectrum[i] * factor), spectrum.set(i + 1, spectrum[i + 1] * factor);
+        }
+        Like<S, N> energy(0);
+        for (int64_t z = 0; z < waves; z += N::kLanes) {
+          energy += from_parts<S>([&](int part) { return N::load(factors.parts[part] + z); }) *
+                    from_parts<S>([&](int part) { return N::load(power.parts[part] + z); });
+        }
+        sums.energy += Wide(sum(energy)) / 2;
       }
-      Like<S, N> energy(0);
-      for (int64_t z = 0; z < waves; z += N::kLanes) {
-        energy += from_parts<S>([&](int part) { return N::load(factors.parts[part] + z); }) *
-                  from_parts<S>([&](int part) { return N::load(power.parts[part] + z); });
-      }
-      sums.energy += Wide(sum(energy)) / 2;
     }
     return sums;
   });
