@@ -17,9 +17,10 @@ struct ListPart {
            const Candidate* last) {
     // Each kind of neighbor fills a stretch of its own, without branches where they are hard to
     // predict.
-    const size_t begin = words.size(), count = last - first;
-    words.resize(begin + 4 * count);
-    int32_t *const start = &words[begin], *inner = start, *fringe = start + count,
+    const size_t count = last - first;
+    thread_local std::vector<int32_t> room;
+    if (room.size() < 4 * count) room.resize(8 * count);
+    int32_t *const start = room.data(), *inner = start, *fringe = start + count,
                    *masked = start + 2 * count;
     for (const Candidate* other = first; other < last; ++other) {
       if (__builtin_expect(other->allowed == kAllPairs, true)) {
@@ -30,17 +31,21 @@ struct ListPart {
         *masked++ = other->allowed;
       }
     }
-    const auto move_up = [](int32_t* target, const int32_t* from, const int32_t* to) {
-      std::memmove(target, from, (to - from) * sizeof(int32_t));
-      return target + (to - from);
+    const auto append = [&](const int32_t* from, const int32_t* to) {
+      words.insert(words.end(), from, to);
+      return int32_t(words.size());
     };
-    fringe = move_up(inner, start + count, fringe);
-    masked = move_up(fringe, start + 2 * count, masked);
-    const auto place = [&](const int32_t* word) { return int32_t(word - words.data()); };
-    if (masked > start)
-      groups.push_back({0, cluster, shift, place(start), place(inner), place(fringe), place(masked),
-                        first->cluster, last[-1].cluster});
-    words.resize(place(masked));
+    const int32_t begin = int32_t(words.size());
+    const Group group{0,
+                      cluster,
+                      shift,
+                      begin,
+                      append(start, inner),
+                      append(start + count, fringe),
+                      append(start + 2 * count, masked),
+                      first->cluster,
+                      last[-1].cluster};
+    if (group.end > begin) groups.push_back(group);
   }
 };
 
