@@ -78,6 +78,13 @@ def compile_step(output: str, root: Path, source: Path, flags: list[str]) -> lis
     return [f"build {output}: {rule} {path}", f"  flags = {ninja_words(flags)}"]
 
 
+def cheap_optimisation() -> list[str]:
+    """For x86's baseline, which few processors need. Every level uses its copies of the standard
+    library's functions, so those must still clear memory with memset, as clang's do anyway."""
+    is_clang = "clang" in toolchain.ask(*toolchain.compiler_words(), "--version")
+    return ["-O1"] if is_clang else ["-O1", "-ftree-loop-distribute-patterns"]
+
+
 def shared_drivers() -> list[Path]:
     return sorted(ROOT.glob("csrc/common/cpu/*.cpp"))
 
@@ -119,10 +126,8 @@ class NinjaBuild(build_ext):
         if self.level is not None and self.level not in known:
             sys.exit(f"--level must be one of {', '.join(known)}, got '{self.level}'")
         levels = {name: [f"-DTORCHFF_ISA={name}", *flags] for name, flags in known.items()}
-        if (
-            "avx2" in levels
-        ):  # then few processors need the baseline, and it is the dearest to build
-            levels["baseline"].append("-O1")
+        if "avx2" in levels:
+            levels["baseline"] += cheap_optimisation()
         return {name: flags for name, flags in levels.items() if self.level in (None, name)}
 
     def interface_flags(self, with_cuda: bool) -> list[str]:
