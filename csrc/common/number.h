@@ -9,6 +9,10 @@
 #include <limits>
 #include <type_traits>
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "torchff's masks and checks rely on NaN: compile without -ffast-math and -Ofast"
+#endif
+
 // All code lives in a namespace named after the instruction set that it is compiled for, so that
 // the linker cannot hand one set's copy of an inline function to another's callers.
 #ifndef TORCHFF_ISA
