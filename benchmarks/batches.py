@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import openmm
 import torch
 from common import best_times, describe_machine, racer
 from openmm import app
@@ -56,7 +57,7 @@ ROTORS = dict.fromkeys(["acetyl", "side", "methyl"], (0, 120)) | {
 }
 
 
-def dipeptide() -> torchff.Model:
+def dipeptide_system() -> openmm.System:
     topology = app.Topology()
     chain = topology.addChain()
     residues = {name: topology.addResidue(name, chain) for name in ("ACE", "ALA", "NME")}
@@ -65,8 +66,7 @@ def dipeptide() -> torchff.Model:
         atoms.append(topology.addAtom(name, app.Element.getBySymbol(name[0]), residues[residue]))
         for partner in earlier[:1]:
             topology.addBond(atoms[partner], atoms[-1])
-    system = app.ForceField("amber14-all.xml").createSystem(topology, removeCMMotion=False)
-    return torchff.from_openmm(system, dtype=torch.float32)
+    return app.ForceField("amber14-all.xml").createSystem(topology, removeCMMotion=False)
 
 
 def conformers(rng: np.random.Generator) -> Tensor:
@@ -154,7 +154,8 @@ def compiled(model: torchff.Model) -> Calculator:
 
 
 def measure(options: Options) -> Figures:
-    model, rng = dipeptide().requires_grad_(False), np.random.default_rng(0)
+    model = torchff.from_openmm(dipeptide_system()).requires_grad_(False)
+    rng = np.random.default_rng(0)
     batches = [conformers(rng) for _ in range(BATCHES)]
     calculators: dict[str, tuple[Calculator, int]] = {
         "One batch": (model.energy_and_forces, 5),

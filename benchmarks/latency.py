@@ -35,8 +35,7 @@ def force_calls(options: Options) -> Table:
     model = torchff.from_openmm(system, dtype=torch.float32)
     tensors = conformers(np.random.default_rng(0))[:FRAMES].unbind()
     frames = [each.double().numpy() for each in tensors]
-    platforms = map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))
-    names = [each.getName() for each in platforms if each.getName() in ("Reference", "CPU")]
+    names = "Reference", "CPU"
     peers = {name: openmm_calculator(openmm_context(system, name)) for name in names}
 
     racers = {"torchff": racer(model.energy_and_forces, tensors)}

@@ -24,7 +24,7 @@ from section import Figures, Options
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 # Each is a module with a function `measure`.
 SECTIONS = [
-    "forces", "force_fields", "dynamics", "threads", "peak", "scaling", "sizes",
+    "forces", "force_fields", "dynamics", "threads", "peak", "latency", "scaling", "sizes",
     "polarizable", "training", "batches", "extension", "expressions", "neighbors", "electrostatics",
 ]  # fmt: skip
 
