@@ -32,13 +32,13 @@ FOR_LENNARD_JONES = 2 + 4 + 6  # σ and ε; (σ/r)⁶; the slope, added to Coulo
 
 
 class Pairs(NamedTuple):
-    count: int
+    total: int
     with_lennard_jones: int
 
     @property
     def operations(self) -> int:
         every = sum(FOR_EVERY_PAIR.values())
-        return every * self.count + FOR_LENNARD_JONES * self.with_lennard_jones
+        return every * self.total + FOR_LENNARD_JONES * self.with_lennard_jones
 
 
 def native_half(folder: Path) -> ctypes.CDLL:
@@ -107,7 +107,7 @@ def measure(options: Options) -> Figures:
         shares = [
             {
                 name: kind,
-                "Pairs": f"{pairs.count:,}",
+                "Pairs": f"{pairs.total:,}",
                 "With Lennard-Jones": f"{pairs.with_lennard_jones:,}",
                 "Time": duration(best["kernel"]),
                 "GFLOP/s": rounded(pairs.operations / best["kernel"] / 1e9),

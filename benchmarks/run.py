@@ -80,8 +80,9 @@ def main(words: Sequence[str] | None = None) -> None:
         parser.error(f"--gmx must be a program, got {given.gmx}")
     path = given.page or (None if given.quick else PAGE)
     try:
-        for section in sections if path else []:
-            page.figures_of(path.read_text(encoding="utf-8"), section)
+        text = (path or PAGE).read_text(encoding="utf-8")
+        for section in sections:
+            page.figures_of(text, section)
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
