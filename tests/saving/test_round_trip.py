@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 
 import torchff
 from torchff.terms.lists import KeptLists
+from torchff.terms.replay import Replayer
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -27,7 +28,7 @@ def contents(value):
         return type(value), contents(vars(value)), list(getattr(value, "_modules", ()))
     if isinstance(value, dict):
         return {key: contents(each) for key, each in value.items()}
-    return None if isinstance(value, KeptLists) else value
+    return None if isinstance(value, KeptLists | Replayer) else value
 
 
 def round_trip(model, tmp_path):
