@@ -18,6 +18,8 @@ struct DirectKernel {
   // `spare` holds earlier results, which it may overwrite.
   std::function<std::vector<Tensor>(const Call&, int64_t wanted, const std::vector<Tensor>& spare)>
       run;
+  // Adds the gradient for the coordinates to `total`. Empty if the operator has no such form.
+  std::function<void(const Call&, const Tensor& total)> add = {};
 };
 
 // Null if the module has no such kernel.

@@ -70,6 +70,12 @@ EnergyForms::EnergyForms(const EnergyOperator& op, Kernel kernel)
 
 EnergyForms::~EnergyForms() = default;
 
+static void add_gradient(EnergyForms::Kernel kernel, const Call& call, const Tensor& total) {
+  ResultTensors results(call, 1);
+  results.add_to(total);
+  kernel(call, std::move(results));
+}
+
 void EnergyForms::implement(Library& library, const BoxedKernel (&boxed)[kCount]) const {
   register_boxed(library, op_.name, boxed[kEnergy]);
   register_boxed(library, twin_name(op_), boxed[kTwin]);
@@ -79,7 +85,12 @@ void EnergyForms::implement(Library& library, const BoxedKernel (&boxed)[kCount]
   const auto twin = [this](const Call& call, int64_t wanted, const std::vector<Tensor>& spare) {
     return kernel_(call, {call, wanted, spare});
   };
-  offer_direct(op_.name, {arguments_, true, twin});
+  DirectKernel direct{arguments_, true, twin};
+  if (takes_coords(op_))
+    direct.add = [this](const Call& call, const Tensor& total) {
+      add_gradient(kernel_, call, total);
+    };
+  offer_direct(op_.name, std::move(direct));
 }
 
 void EnergyForms::run(Form form, StableIValue* stack) const {
@@ -97,10 +108,7 @@ void EnergyForms::run(Form form, StableIValue* stack) const {
     stack[0] = from(kernel_(call, std::move(results)));
   } else if (form == kAdder) {
     const Call call(arguments_, stack + 1);
-    const Tensor total = to<Tensor>(stack[0]);
-    ResultTensors results(call, 1);
-    results.add_to(total);
-    kernel_(call, std::move(results));
+    add_gradient(kernel_, call, to<Tensor>(stack[0]));
   } else {
     const Call call(companion_arguments_, stack);
     if (call.has("forces")) return add_forces(call);

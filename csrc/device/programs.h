@@ -21,6 +21,10 @@ using torch::stable::detail::to;
 inline constexpr Operator kRunProgram{"run_program", "Tensor program, Tensor[] tensors, int goal",
                                       "Tensor[]"};
 
+// For dynamics. It takes a program of energy operators alone, and runs their in-place forms.
+inline constexpr Operator kAddGradients{"add_gradients",
+                                        "Tensor(a!) total, Tensor program, Tensor[] tensors", "()"};
+
 enum Goal { kEnergyAlone, kEnergyAndGradient, kEnergyAndForces };
 enum Step { kRestOfTerm, kFirstOfTerm, kSearch };
 
@@ -30,6 +34,7 @@ inline const DirectKernel& kernel_named(std::string_view name) {
   const std::string own(name), qualified = kDirectLibrary + ("::" + own);
   StableIValue address = 0;
   const bool is_known = own.c_str() != std::string_view(kRunProgram.name) &&
+                        own.c_str() != std::string_view(kAddGradients.name) &&
                         !torch_call_dispatcher(qualified.c_str(), "", &address, TORCH_ABI_VERSION);
   const DirectKernel* kernel =
       is_known ? reinterpret_cast<FindKernel>(to<int64_t>(address))(own.c_str()) : nullptr;
@@ -55,15 +60,16 @@ class ProgramReader {
     return tensors_[place];
   }
 
-  // Reads a name and its arguments, and runs that kernel.
+  // Each of these reads a name and its arguments, and runs that kernel.
   std::vector<Tensor> call(bool is_energy, int64_t wanted, const std::vector<Tensor>& spare) {
-    const uint64_t length = word();
-    const auto* name = reinterpret_cast<const char*>(take(length / 8 + 1));
-    const DirectKernel& kernel = kernel_named({name, size_t(length)});
-    if (kernel.is_energy != is_energy) refuse("program must name a kernel that suits its step");
-    std::vector<Call::Value> values(kernel.arguments.size());
-    for (size_t i = 0; i < values.size(); ++i) read(kernel.arguments[i].type, values[i]);
-    return kernel.run(Call(kernel.arguments, std::move(values)), wanted, spare);
+    const DirectKernel& own = kernel();
+    if (own.is_energy != is_energy) refuse("program must name a kernel that suits its step");
+    return own.run(arguments_of(own), wanted, spare);
+  }
+  void add_gradient(const Tensor& total) {
+    const DirectKernel& own = kernel();
+    if (!own.add) refuse("program must name a kernel that suits its step");
+    own.add(arguments_of(own), total);
   }
 
  private:
@@ -73,6 +79,17 @@ class ProgramReader {
   const int64_t* take(uint64_t count) {
     if (count > uint64_t(end_ - next_)) refuse("program must hold whole steps, got part of one");
     return (next_ += count) - count;
+  }
+
+  const DirectKernel& kernel() {
+    const uint64_t length = word();
+    return kernel_named({reinterpret_cast<const char*>(take(length / 8 + 1)), size_t(length)});
+  }
+
+  Call arguments_of(const DirectKernel& kernel) {
+    std::vector<Call::Value> values(kernel.arguments.size());
+    for (size_t i = 0; i < values.size(); ++i) read(kernel.arguments[i].type, values[i]);
+    return Call(kernel.arguments, std::move(values));
   }
 
   // A tensor is its place. What is optional follows a word that says whether it is there, and a
@@ -169,12 +186,24 @@ inline std::vector<Tensor> run_program(const Tensor& program, std::vector<Tensor
   return total;
 }
 
+inline void add_gradients(const Tensor& total, const Tensor& program, std::vector<Tensor> tensors) {
+  const WithoutGrad guard;
+  for (ProgramReader reader(program, tensors); !reader.is_done();) {
+    reader.word(), reader.word();  // the order of a sum in place is that of the steps
+    reader.add_gradient(total);
+  }
+}
+
 inline void register_programs() {
   define_direct(kRunProgram);
+  define_direct(kAddGradients);
   static Library kernels(Library::Kind::IMPL, kDirectLibrary, "CPU", __FILE__, __LINE__);
   register_boxed(kernels, kRunProgram.name, [](StableIValue* stack, uint64_t, uint64_t) {
     const Tensor program = to<Tensor>(stack[0]);
     stack[0] = from(run_program(program, to<std::vector<Tensor>>(stack[1]), to<int64_t>(stack[2])));
+  });
+  register_boxed(kernels, kAddGradients.name, [](StableIValue* stack, uint64_t, uint64_t) {
+    add_gradients(to<Tensor>(stack[0]), to<Tensor>(stack[1]), to<std::vector<Tensor>>(stack[2]));
   });
 }
 

@@ -346,3 +346,17 @@ def test_a_damaged_program_is_refused():
         for value in (-1, 2**62):
             with pytest.raises(ValueError, match="program must"):
                 run(words.index_fill(0, torch.tensor(place), value), writer.tensors, Goal.FORCES)
+
+
+def test_steps_have_the_same_bits_with_a_program_and_without():
+    def steps():
+        model, box = make(periodic=True)
+        integrator = torchff.LangevinMiddle(temperature=300.0, friction=1.0, timestep=0.002)
+        simulation = torchff.Simulation(model, positions(), box, integrator, seed=1)
+        simulation.step(30)
+        assert simulation._forces._slow._adders._program
+        return simulation.coords
+
+    with PassingFunctions():
+        one_by_one = steps()
+    assert torch.equal(steps(), one_by_one)

@@ -11,7 +11,9 @@ from torch import Tensor
 from ..terms import Term
 from ..terms.pairs import PairTerm
 from ..terms.recording import record, record_search
+from ..terms.replay import has_own_kernels
 from ..terms.solved import SolvedTerm
+from .adders import Adders
 from .atoms import Atoms
 from .neighbors import NeighborList
 from .predictor import Predictor
@@ -36,7 +38,7 @@ class TermGroup:
         if atoms.sites:
             self._sites = BoundSites(atoms.sites, atoms.coords, atoms.model_box, gradient)
         self._lists: list[NeighborList] = []
-        self._adders: list[tuple[Any, list[Any]]] = []
+        self._adders = Adders()
         self._twins: list[tuple[Any, list[Any]]] = []
         self._calls: list[_Call] = []
         self.predictors: list[Predictor] = []
@@ -66,7 +68,7 @@ class TermGroup:
         for name, _, arguments in energies:
             self._twins.append((_operator(f"{name}_and_gradients"), arguments))
             if arguments[0] is self._coords and len(arguments[1]):
-                self._adders.append((_operator(f"_{name}_add_gradient"), arguments))
+                self._adders.append(name, arguments, has_own_kernels(stand_in))
 
     def add_call(self, term: Term, predictor: Predictor | None, takes_wrapped: bool) -> None:
         self._calls.append(_Call(term, takes_wrapped, predictor))
@@ -77,8 +79,7 @@ class TermGroup:
         with torch._C._AutoDispatchBelowAutograd():
             self._prepare()
             total = self._gradient.zero_()
-            for add_gradient, arguments in self._adders:
-                add_gradient(total, *arguments)
+            self._adders.add_to(total)
         for _, gradient in self._called_results(True, Predictor.guess):
             total += gradient
         self.spread()

@@ -35,17 +35,22 @@ def program_runner() -> Callable[[Tensor, list[Tensor], int], list[Tensor]]:
     return torch.ops.torchff_direct.run_program.default._op
 
 
+def gradient_adder() -> Callable[[Tensor, Tensor, list[Tensor]], None]:
+    """Takes a total, the words and the tensors. It has no rules, so call it below autograd."""
+    return torch.ops.torchff_direct.add_gradients.default._op
+
+
 class ProgramWriter:
     def __init__(self, first_tensors: Sequence[Tensor]) -> None:
         self.tensors = list(first_tensors)
-        self._places = {id(each): place for place, each in enumerate(first_tensors)}
+        self._places = {each: place for place, each in enumerate(first_tensors)}
         self._words = bytearray()
 
     def place_of(self, tensor: Tensor) -> int:
-        if id(tensor) not in self._places:
-            self._places[id(tensor)] = len(self.tensors)
+        if tensor not in self._places:
+            self._places[tensor] = len(self.tensors)
             self.tensors.append(tensor)
-        return self._places[id(tensor)]
+        return self._places[tensor]
 
     def add_search(self, kept: Tensor, arguments: Sequence[Any]) -> None:
         """`refresh_cluster_list`, whose result takes the place of `kept` if it is a new list."""

@@ -173,9 +173,14 @@ class _Replay:
             self._searches.append(_Search(term._lists, key_of(first[0]), writer.place_of(clusters)))
 
 
-def _can_be_recorded(term: nn.Module) -> bool:
+def has_own_kernels(term: nn.Module) -> bool:
+    """A program hands C++ objects to its kernels, so one compiler must have built them all."""
     is_built_in = type(term).__module__.startswith("torchff.terms.")
-    return is_built_in and isinstance(term, Term) and term._plain_sum and can_be_watched(term)
+    return is_built_in and isinstance(term, Term) and term._plain_sum
+
+
+def _can_be_recorded(term: nn.Module) -> bool:
+    return has_own_kernels(term) and can_be_watched(term)
 
 
 def _described(coords: Tensor, box: Tensor | None) -> tuple[Any, ...]:
