@@ -20,9 +20,11 @@ class Scratch {
   T* take(int64_t count) {
     const int64_t start = used_, bytes = (count * int64_t(sizeof(T)) / kLine + 1) * kLine;
     used_ += bytes;
-    if (used_ <= kept_.size) return reinterpret_cast<T*>(&kept_.memory[start]);
-    if (used_ <= kMostKept) kept_.wanted = used_;
-    return reinterpret_cast<T*>(others_.emplace_back(bytes).data());
+    const bool fits = used_ <= kept_.size;
+    if (!fits && used_ <= kMostKept) kept_.wanted = used_;
+    char* memory = fits ? &kept_.memory[start] : others_.emplace_back(bytes).data();
+    fence(memory, bytes, {0, count * int64_t(sizeof(T))});
+    return reinterpret_cast<T*>(memory);
   }
 
  private:

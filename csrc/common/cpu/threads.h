@@ -12,6 +12,10 @@
 #include "common/function_ref.h"
 #include "common/memory.h"
 
+#if defined(TORCHFF_SANITIZE)
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace torchff::TORCHFF_ISA {
 
 struct Range {
@@ -94,6 +98,15 @@ TORCHFF_OUTLINE void for_systems(const Batch& batch, int64_t least_atoms_per_tas
   });
 }
 
+// Tells AddressSanitizer that of `size` bytes from `start`, only those of `used` may be touched.
+inline void fence([[maybe_unused]] char* start, [[maybe_unused]] int64_t size,
+                  [[maybe_unused]] Range used) {
+#if defined(TORCHFF_SANITIZE)
+  __asan_poison_memory_region(start, size);
+  __asan_unpoison_memory_region(start + used.begin, used.size());
+#endif
+}
+
 // Uninitialised memory that starts on a cache line.
 template <class T>
 class Buffer {
@@ -102,6 +115,8 @@ class Buffer {
   explicit Buffer(int64_t size) {
     check_memory("the call's working arrays", double(size) * sizeof(T));
     memory_.reset(new char[size * sizeof(T) + kLine]);
+    const int64_t slack = reinterpret_cast<char*>(data()) - memory_.get(), bytes = size * sizeof(T);
+    fence(memory_.get(), bytes + kLine, {slack, slack + bytes});
   }
 
   static Buffer zeros(int64_t size) {
