@@ -82,13 +82,15 @@ def nearest_image_shifts(vectors: Tensor, box: Tensor) -> Tensor:
     shifts = -(vectors @ reduced.inverse()).round()
     steps = _neighbors(box)
     offsets = steps @ reduced
-    while True:
-        growth = 2 * (vectors + shifts @ reduced) @ offsets.T + offsets.square().sum(1)
+    squares = offsets.square().sum(1)
+    # A few steps suffice, unless the vectors are so long that rounding hides whole cells.
+    for _ in range(16):
+        growth = 2 * (vectors + shifts @ reduced) @ offsets.T + squares * (1 + 1e-12)
         least, best = growth.min(-1)
-        shorter = least < -1e-12 * reduced.square().sum()
-        if not shorter.any():
-            return shifts @ transform
+        if not (shorter := least < 0).any():
+            break
         shifts = shifts + steps[best] * shorter[..., None]
+    return shifts @ transform
 
 
 def links(coords: Tensor, rows: Tensor, box: Tensor | None) -> Tensor:
