@@ -139,6 +139,9 @@ class Layout:
                 return arg if offsets is None else arg[own(arg)] - begin
             if self.has_batch_axis(position, args):
                 return arg if self.is_shared(position, args) else arg[system]
+            if name == "frames":  # an axis type, and then atoms or -1
+                rows = arg[begin:end]
+                return torch.cat([rows[:, :1], (rows[:, 1:] - begin).clamp(min=-1)], 1)
             if self.is_per_atom(position):
                 return arg[begin:end]
             return arg[own(self.get(args, str(self.rows)))]
