@@ -9,12 +9,14 @@ These kernels are Python, and call other operators, so they serve every device.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from typing import Any, NoReturn, Protocol
 
 import torch
 from torch import Tensor
 
 from ._batches import Layout
+from ._checks import Arguments, check_solver, check_tangents, chosen_reals, refusing_none
 from ._derivatives import positions
 from ._fallback import owned
 from ._rules import define_energy, register_energy_rules, register_kernel
@@ -37,6 +39,7 @@ def register_stationary(
     name: str,
     arguments: str,
     problem: Callable[..., Problem],
+    check_shapes: Callable[[Arguments], None],
     per_atom: Mapping[str, int],
     per_row: Mapping[str, int] | None = None,
     quadratic_in: str | None = None,
@@ -44,6 +47,13 @@ def register_stationary(
     """Defines `name`, its twin and its tangents. `problem` gets the arguments, then `offsets`."""
     plain, twin, tangents = define_energy(name, arguments)
     layout = Layout(plain, tables=(), per_atom=per_atom, per_row=per_row)
+
+    def checked(wanted: int, args: tuple[Any, ...]) -> Arguments:
+        named = dict(zip_longest(layout.names, args))
+        check_solver(named)
+        check_shapes(named)
+        chosen_reals("wanted", wanted, named)
+        return named
 
     def solved(differentiated: int, args: tuple[Any, ...]) -> tuple[Problem, Tensor, list[Any]]:
         copies = list(map(_detached, args))
@@ -54,6 +64,7 @@ def register_stationary(
             return own, own.solve(), copies
 
     def energy_and_gradients(wanted: int, *args: Any) -> list[Tensor]:
+        checked(wanted, args)
         # This turns autograd back on, which is off in a kernel.
         with torch.inference_mode(False), torch.enable_grad():
             own, variables, copies = solved(wanted, args)
@@ -62,6 +73,7 @@ def register_stationary(
         return owned([energy, *gradients])
 
     def energy_tangents(wanted: int, varied: int, given: list[Tensor], *args: Any) -> list[Tensor]:
+        check_tangents(given, chosen_reals("varied", varied, checked(wanted, args)))
         with torch.inference_mode(False), torch.enable_grad():
             own, variables, copies = solved(wanted | varied, args)
             moved, leaves = ([copies[i] for i in positions(bits)] for bits in (varied, wanted))
@@ -82,9 +94,12 @@ def register_stationary(
             " take is_grads_batched or vectorize=True: use torch.func.jacrev or hessian instead"
         )
 
-    register_kernel(plain, lambda *args: energy_and_gradients(0, *args)[0].to(args[0].dtype))
-    register_kernel(twin, energy_and_gradients)
-    register_kernel(tangents, energy_tangents)
+    def energy(*args: Any) -> Tensor:
+        return energy_and_gradients(0, *args)[0].to(args[0].dtype)
+
+    register_kernel(plain, refusing_none(plain, energy))
+    register_kernel(twin, refusing_none(twin, energy_and_gradients))
+    register_kernel(tangents, refusing_none(tangents, energy_tangents))
     register_energy_rules(name, no_reference, layout, quadratic_in)
 
 

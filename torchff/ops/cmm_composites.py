@@ -5,27 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from ._checks import check_reals, count_atoms
 from ._derivatives import positions, tracked
 from ._rules import _not_differentiable, _PoisonedForces, is_transformed, register_composite
 from .angle import angles as measure_angles
 from .cmm import PairSums, lengths, scaled_moments
-
-
-def _check(coords: Tensor, shape: tuple[int, ...], **named: Tensor) -> None:
-    """For what no kernel sees as it was given. Frames may each have their own values."""
-    shapes = dict.fromkeys([shape, (*coords.shape[:-2], *shape)])
-    for name, values in named.items():
-        if values.dtype != coords.dtype:
-            raise ValueError(f"{name} must be {coords.dtype}, like coords, got {values.dtype}")
-        if values.shape not in list(shapes):
-            expected = " or ".join(map(str, shapes))
-            raise ValueError(f"{name} must have shape {expected}, got {tuple(values.shape)}")
-
-
-def _count_atoms(coords: Tensor) -> int:
-    if coords.dim() not in (2, 3) or coords.shape[-1] != 3:
-        raise ValueError(f"coords must have shape (N, 3) or (B, N, 3), got {tuple(coords.shape)}")
-    return coords.shape[-2]
 
 
 def _columns(coords: Tensor, name: str, rows: Tensor, width: int) -> tuple[Tensor, ...]:
@@ -35,7 +19,7 @@ def _columns(coords: Tensor, name: str, rows: Tensor, width: int) -> tuple[Tenso
             f"{name} must be int64 of shape (M, {width}), got {rows.dtype} of shape"
             f" {tuple(rows.shape)}"
         )
-    return rows.clamp(0, max(_count_atoms(coords) - 1, 0)).unbind(1)
+    return rows.clamp(0, max(count_atoms(coords) - 1, 0)).unbind(1)
 
 
 def _moved(coords: Tensor, source: Tensor, target: Tensor, amounts: Tensor) -> Tensor:
@@ -57,7 +41,7 @@ def cmm_field_dependent_morse_bond(
 ) -> Tensor:
     """Morse bonds that follow the field (N, 3) at their second atom."""
     second = _columns(coords, "bonds", bonds, 2)[1]
-    _check(coords, tuple(coords.shape[-2:]), efield=efield)
+    check_reals(coords, tuple(coords.shape[-2:]), efield=efield)
     field = efield.index_select(-2, second).unbind(-1)
     return torch.ops.torchff.compute_cmm_bond_energy(
         coords, bonds, req_0, kb_0, D, dipole_deriv_1, dipole_deriv_2, *field, box, offsets
@@ -76,7 +60,7 @@ def cmm_bond_charge_flux(
     """The charge and the Pauli charge that each atom gains. A bond moves j·(r − req) of each to its
     second atom."""
     first, second = _columns(coords, "bonds", bonds, 2)
-    _check(coords, tuple(bonds.shape[:1]), req=req, j_cf=j_cf, j_cf_pauli=j_cf_pauli)
+    check_reals(coords, tuple(bonds.shape[:1]), req=req, j_cf=j_cf, j_cf_pauli=j_cf_pauli)
     stretch = lengths(coords, bonds, box, offsets) - req
     charges = _moved(coords, first, second, j_cf * stretch)
     return charges, _moved(coords, first, second, j_cf_pauli * stretch)
@@ -100,7 +84,7 @@ def cmm_angles(
 ) -> tuple[Tensor, Tensor]:
     """The energy of angles and their couplings, and the charge that each atom gains."""
     first, vertex, last = _columns(coords, "angles", angles, 3)
-    _check(coords, tuple(angles.shape[:1]), j_cf_bb=j_cf_bb, j_cf_angle=j_cf_angle)
+    check_reals(coords, tuple(angles.shape[:1]), j_cf_bb=j_cf_bb, j_cf_angle=j_cf_angle)
     energy = torch.ops.torchff.compute_cmm_angle_energy(
         coords, angles, theta_0, k_theta, r_eq_1, r_eq_2, k_bb, k_ba_1, k_ba_2, ene_coupling_min,
         box, offsets,
@@ -123,16 +107,16 @@ def cmm_non_elec_nonbonded_interaction_from_pairs(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """Pauli repulsion, exchange polarization, direct charge transfer and dispersion; and the charge
     that is transferred to each atom."""
-    atoms = _count_atoms(coords)
-    _check(coords, (atoms, 10), multipoles=multipoles)
-    _check(
+    atoms = count_atoms(coords)
+    check_reals(coords, (atoms, 10), multipoles=multipoles)
+    check_reals(
         coords, tuple(pairs.shape[:1]), b_pauli_ij=b_pauli_ij, b_xpol_ij=b_xpol_ij, b_ct_ij=b_ct_ij,
         eps_ct_ij=eps_ct_ij, C6_disp_ij=C6_disp_ij, b_disp_ij=b_disp_ij,
     )  # fmt: skip
 
     def channel(name: str, *values: Tensor) -> Tensor:
         names = f"q_{name}", f"Kdipo_{name}", f"Kquad_{name}"
-        _check(coords, (atoms,), **dict(zip(names, values, strict=True)))
+        check_reals(coords, (atoms,), **dict(zip(names, values, strict=True)))
         return scaled_moments(multipoles, *values)
 
     pauli = channel("pauli", q_pauli, Kdipo_pauli, Kquad_pauli)
@@ -168,10 +152,10 @@ def cmm_elec_from_pairs(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Real space with charge penetration: the energy, and the potential and field that a point
     feels at each atom. Only the energy's penetration is switched."""
-    atoms = _count_atoms(coords)
-    _check(coords, (atoms, 10), multipoles=multipoles)
-    _check(coords, (atoms,), Z=Z, b_elec=b_elec)
-    _check(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
+    atoms = count_atoms(coords)
+    check_reals(coords, (atoms, 10), multipoles=multipoles)
+    check_reals(coords, (atoms,), Z=Z, b_elec=b_elec)
+    check_reals(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
     sums = PairSums(coords, box, pairs, shifts, offsets)
     shells = multipoles - torch.nn.functional.pad(Z[..., None], [0, 9])
     energy, potentials = sums.permanent(multipoles, pairs_excl, ewald_alpha, rcut_lr)
@@ -182,10 +166,10 @@ def cmm_elec_from_pairs(
 
 def _unflattened(coords: Tensor, name: str, flat: Tensor) -> Tensor:
     """From N charges, then N dipoles, then anything, to (N, 4)."""
-    atoms = _count_atoms(coords)
+    atoms = count_atoms(coords)
     if flat.dim() == 0 or flat.shape[-1] < 4 * atoms:
         raise ValueError(f"{name} must hold at least {4 * atoms} values, got {tuple(flat.shape)}")
-    _check(coords, tuple(flat.shape[-1:]), **{name: flat})
+    check_reals(coords, tuple(flat.shape[-1:]), **{name: flat})
     dipoles = flat[..., atoms : 4 * atoms].unflatten(-1, (atoms, 3))
     return torch.cat([flat[..., :atoms, None], dipoles], -1)
 
@@ -205,10 +189,10 @@ def cmm_polarization_energy_from_induced_multipoles(
     offsets: Tensor | None = None,
 ) -> Tensor:
     """The real-space energy of induced charges and dipoles with each other."""
-    if natoms != _count_atoms(coords):
+    if natoms != count_atoms(coords):
         raise ValueError(f"natoms must be {coords.shape[-2]}, as in coords, got {natoms}")
     induced = _unflattened(coords, "induced_multipoles", induced_multipoles)
-    _check(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
+    check_reals(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
     sums = PairSums(coords, box, pairs, shifts, offsets)
     (energy,) = sums.induced(induced, b_elec_ij, pairs_excl, ewald_alpha, rcut_sr, rcut_lr, False)
     return energy.to(coords.dtype)
@@ -234,11 +218,15 @@ def compute_cmm_polarization_real_space(
         raise _not_differentiable(name)
     if torch.is_grad_enabled() and vec_out.requires_grad and vec_out.is_leaf:
         raise ValueError("vec_out is changed in place, so it must not be a leaf that needs grad")
+    if any(
+        step == 0 and size > 1 for step, size in zip(vec_out.stride(), vec_out.shape, strict=True)
+    ):
+        raise ValueError("vec_out must have memory for each element, got an expanded tensor")
     with torch.no_grad():
         induced = _unflattened(coords, "vec_in", vec_in)
         if _unflattened(coords, "vec_out", vec_out).dim() < coords.dim():
             raise ValueError(f"vec_out must have a row for each frame, got {tuple(vec_out.shape)}")
-        _check(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
+        check_reals(coords, tuple(pairs.shape[:1]), b_elec_ij=b_elec_ij)
         sums = PairSums(coords, box, pairs, shifts, offsets)
         found = sums.induced(induced, b_elec_ij, pairs_excl, ewald_alpha, rcut_sr, rcut_lr, True)[1]
         flat = torch.cat([found[..., 0], found[..., 1:].flatten(-2)], -1)

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from ..units import DEBYE
+from ._checks import Arguments, check_reals, count_atoms
 from ._conjugate_gradients import conjugate_gradients
 from ._stationary import register_stationary
-from .cmm_molecules import Molecules, Settings
+from .cmm_molecules import COLUMNS, Molecules, Settings
 
 PARTS = (
     "bond", "angle", "bond_bond", "bond_angle", "electrostatics", "polarization",
@@ -143,6 +144,14 @@ def _balanced(variables: Tensor, totals: Tensor) -> Tensor:
     return torch.cat([charges.view(-1, 1), variables[:, 1:]], 1)
 
 
+def _check_shapes(given: Arguments) -> None:
+    coords = given["coords"]
+    if (atoms := count_atoms(coords)) % 3:
+        raise ValueError(f"coords must hold three atoms for each molecule, got {atoms}")
+    for name, width in (("parameters", sum(COLUMNS.values())), ("probes", 8), ("guess", 4)):
+        check_reals(coords, (atoms, width), **{name: given[name]})
+
+
 register_stationary(
     "_cmm_water_energy",
     "Tensor coords, Tensor clusters, Tensor? box, Tensor parameters, Tensor probes, Tensor? guess,"
@@ -150,6 +159,7 @@ register_stationary(
     " float switch_width, float alpha, int[] mesh, int order, float? max_spacing, float tolerance,"
     " int max_iterations",
     _Problem,
+    _check_shapes,
     per_atom={"parameters": 2, "probes": 2, "guess": 2},
     quadratic_in="probes",
 )

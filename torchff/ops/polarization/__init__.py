@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .. import amoeba, ewald, multipoles, nblist, pme  # noqa: F401, for their operators
+from .._checks import Arguments, check_reals, count_atoms
 from .._conjugate_gradients import AtomGroups
 from .._stationary import register_stationary
 from .couplings import Couplings, Lattice, pair_tables
@@ -52,6 +53,23 @@ def _problem(
     return Mutual(*common, None if guess is None else joined(guess, 2), tolerance, max_iterations)
 
 
+def _check_shapes(given: Arguments) -> None:
+    coords, field, pairs = given["coords"], given["field"], given["pairs"]
+    atoms = count_atoms(coords)
+    if pairs.dim() != 2:
+        raise ValueError(f"pairs must have shape (P, 2), got {tuple(pairs.shape)}")
+    check_reals(coords, (atoms, 4), (atoms, 10), moments=given["moments"])
+    check_reals(coords, (atoms, 3), (atoms, 6), field=field)
+    shapes = dict.fromkeys(["polarizabilities", "volumes", "thole"], (atoms,))
+    for name, shape in {
+        **shapes,
+        "guess": (atoms, field.shape[-1]),
+        "permanent_scales": (len(pairs),),
+        "induction_scales": (len(pairs), field.shape[-1] // 3),
+    }.items():
+        check_reals(coords, shape, **{name: given[name]})
+
+
 register_stationary(
     "_polarizable_multipole_energy",
     "Tensor coords, Tensor clusters, Tensor? box, Tensor moments, Tensor field,"
@@ -60,6 +78,7 @@ register_stationary(
     " int[] mesh, int order, float? max_spacing, float[] coefficients, float tolerance,"
     " int max_iterations",
     _problem,
+    _check_shapes,
     per_atom={
         "moments": 2,
         "field": 2,
