@@ -45,9 +45,11 @@ struct Batch {
   static TORCHFF_OUTLINE Batch of(const Call& call, int64_t frame_atoms) {
     const int64_t systems = batch_size(call).value_or(1), frames = frame_count(call).value_or(1);
     if (systems > kMostSystems)
-      refuse("a batch must hold at most ", kMostSystems, " systems, got ", systems);
-    if (frames * frame_atoms > kMostAtoms)
-      refuse("coords must hold at most ", kMostAtoms, " atoms, got ", frames * frame_atoms);
+      refuse("a batch must hold at most ", kMostSystems, " systems, got ", systems, " in ",
+             call.has("offsets") ? "offsets" : call.name(0));
+    // Tables are made for one frame's atoms, even if there are no frames.
+    if (const int64_t atoms = std::max<int64_t>(frames, 1) * frame_atoms; atoms > kMostAtoms)
+      refuse("coords must hold at most ", kMostAtoms, " atoms, got ", atoms);
     if (systems == 0 && frames * frame_atoms > 0)
       refuse("offsets must have shape (B + 1,) with B > 0 for ", frame_atoms, " atoms, got (1,)");
     return {systems, frames * frame_atoms, frames, frame_atoms,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/addresses.h"
 #include "common/memory.h"
 
 namespace torchff {
@@ -31,7 +32,7 @@ static void check_copies(std::string_view name, const Tensor& tensor, int64_t co
 }
 
 // An expanded view costs its caller nothing, whatever its size, and no shape is checked yet.
-static Tensor contiguous_copy(std::string_view name, const Tensor& tensor) {
+static Tensor plain_copy(std::string_view name, const Tensor& tensor) {
   constexpr int64_t kMostExpanded = 1 << 28;
   for (int axis = 0; tensor.numel() > kMostExpanded && axis < tensor.dim(); ++axis) {
     if (tensor.stride(axis) != 0 || tensor.size(axis) == 1) continue;
@@ -39,7 +40,13 @@ static Tensor contiguous_copy(std::string_view name, const Tensor& tensor) {
            tensor.numel());
   }
   check_copies(name, tensor, 1);
-  return torch::stable::contiguous(tensor);
+  return tensor.is_contiguous() ? torch::stable::clone(tensor) : torch::stable::contiguous(tensor);
+}
+
+static bool is_plain(const Tensor& tensor) { return tensor.is_contiguous() && is_aligned(tensor); }
+
+Tensor readable(std::string_view name, const Tensor& tensor) {
+  return is_plain(tensor) ? tensor : plain_copy(name, tensor);
 }
 
 Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape, ScalarType type) {
@@ -86,8 +93,9 @@ Call::Call(const std::vector<Argument>& arguments, std::vector<Value> values)
 void Call::make_contiguous() {
   for (size_t i = 0; i < values_.size(); ++i) {
     std::optional<Tensor>& tensor = values_[i].tensor;
-    if (tensor && !tensor->is_contiguous() && !is_written(arguments_[i].type)) {
-      tensor = contiguous_copy(arguments_[i].name, *tensor);
+    if (tensor) check_defined(arguments_[i].name, *tensor);
+    if (tensor && !is_plain(*tensor) && !is_written(arguments_[i].type)) {
+      tensor = plain_copy(arguments_[i].name, *tensor);
     }
   }
 }
@@ -128,6 +136,10 @@ int64_t Call::integer(std::string_view name) const { return at(name).integer; }
 
 const std::vector<int64_t>& Call::integers(std::string_view name) const {
   return at(name).integers;
+}
+
+bool Call::writes(std::string_view name) const {
+  return is_written(arguments_[position(name)].type);
 }
 
 const Tensor& Call::first() const { return values_[0].tensor.value(); }

@@ -51,6 +51,9 @@ Tensor empty_beside(const Tensor& like, const std::vector<int64_t>& shape) {
 // Along a new first axis.
 Tensor repeated(const Tensor& tensor, int64_t copies);
 
+// The tensor itself if it is contiguous and aligned, and otherwise a copy that is.
+Tensor readable(std::string_view name, const Tensor& tensor);
+
 struct Argument {
   std::string_view type, name;
 };
@@ -77,6 +80,9 @@ class Call {
   bool has(std::string_view name) const;
   const Tensor& tensor(std::string_view name) const;
   const std::optional<Tensor>& optional_tensor(std::string_view name) const;
+  const std::optional<Tensor>& optional_tensor(int position) const {
+    return values_[position].tensor;
+  }
   // The tensor that kernels read: the argument, or its copies once `repeat` has made them.
   const Tensor& working(std::string_view name) const;
   bool is_repeated(std::string_view name) const;
@@ -89,6 +95,7 @@ class Call {
   // The first argument is a tensor, and sets the device and the precision.
   const Tensor& first() const;
   std::string_view name(int position) const { return arguments_[position].name; }
+  bool writes(std::string_view name) const;  // as the schema says
   int size() const { return int(values_.size()); }
   int position(std::string_view name) const;  // negative if the schema lacks it
 

@@ -1,5 +1,7 @@
 #include "common/checks.h"
 
+#include "common/addresses.h"
+
 namespace torchff {
 
 std::string dtype_name(ScalarType type) {
@@ -79,11 +81,13 @@ const void* checked_copies(const Call& call, std::string_view name, ScalarType t
 void* checked_in_place(const Call& call, std::string_view name, ScalarType type, Shape shape) {
   check_shape(call, name, type, shape, {});
   if (!call.tensor(name).is_contiguous()) refuse(name, " must be contiguous, got a strided tensor");
+  if (call.writes(name)) check_apart(call, name, call.tensor(name));
   return memory_of(call.tensor(name));
 }
 
 void check_writable(const Call& call, std::string_view name) {
   const Tensor& tensor = call.tensor(name);
+  check_aligned(name, tensor);
   for (int axis = 0; axis < tensor.dim(); ++axis) {
     if (tensor.numel() == 0 || tensor.size(axis) == 1 || tensor.stride(axis)) continue;
     refuse(name, " must have memory for each element, got an expanded tensor");
@@ -92,6 +96,8 @@ void check_writable(const Call& call, std::string_view name) {
 
 int64_t length_of(const Call& call, std::string_view name, int axis) {
   const Tensor& tensor = call.tensor(name);
+  if (axis >= tensor.dim() || axis < -tensor.dim())
+    refuse(name, " must have more axes, got shape ", shape_text(tensor.sizes()));
   return tensor.size(axis < 0 ? axis + tensor.dim() : axis);
 }
 

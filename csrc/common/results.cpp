@@ -1,5 +1,7 @@
 #include "common/results.h"
 
+#include "common/addresses.h"
+
 namespace torchff {
 
 static std::vector<int64_t> energy_shape(const Call& call) {
@@ -19,6 +21,7 @@ static const Tensor& checked_like(const Call& call, std::string_view name,
     return dtype_name(tensor.scalar_type()) + " of shape " + shape_text(tensor.sizes()) + " on " +
            device_name(tensor);
   };
+  check_defined(given_name, given);
   if (given.scalar_type() != argument.scalar_type() || !given.sizes().equals(argument.sizes()) ||
       given.get_device_index() != argument.get_device_index()) {
     refuse(given_name, " must be ", describe(argument), ", got ", describe(given));
@@ -31,8 +34,8 @@ static Tensor checked_tangent(const Call& call, std::string_view name, const Ten
   if (!argument || argument->scalar_type() != call.first().scalar_type()) {
     refuse(name, " has no gradient, but a tangent was given");
   }
-  checked_like(call, name, "the tangent of " + std::string(name), tangent);
-  return tangent.is_contiguous() ? tangent : torch::stable::contiguous(tangent);
+  const std::string own_name = "the tangent of " + std::string(name);
+  return readable(own_name, checked_like(call, name, own_name, tangent));
 }
 
 static Tensor energy_tensor(const Call& call, const std::vector<Tensor>& spare) {
@@ -62,6 +65,7 @@ ResultTensors::~ResultTensors() = default;
 void ResultTensors::add_to(const Tensor& total) {
   gradients_[0] = checked_like(call_, call_.name(0), "total", total);
   if (!total.is_contiguous()) refuse("total must be contiguous, got a strided tensor");
+  check_apart(call_, "total", total);
   adds_ = true;
 }
 
