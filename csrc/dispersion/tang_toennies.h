@@ -16,7 +16,7 @@ struct TangToennies {
     N damped = (N(1) - select(decay <= N(0), N(0), decay * series(u, 0, 6))) * s.inverse_r2 *
                square(s.inverse_r2);
     // Near zero that difference cancels, so there the rest of the exponential's series is summed.
-    const auto small = u < N(4);
+    const auto small = u * u < N(16);
     if (any(small)) {
       damped =
           select(small, growth * u * N(1.0 / 7) * series(u, 7, kIsSingle<N> ? 22 : 32), damped);

@@ -12,6 +12,11 @@ Tensor copy_of(const Call& call, std::string_view name, int64_t atoms) {
   return torch::stable::copy_(copy, call.tensor(name));
 }
 
+// A wrong table may leave some out, and must not expose old memory.
+inline Tensor zeros_for_links(const Call& call, int64_t links) {
+  return torch::stable::new_zeros(call.first(), shape_for_rows(call, links));
+}
+
 template <class T>
 std::vector<Tensor> place_sites(const Call& call, bool in_place) {
   const SiteInputs<T> in(call);
@@ -22,7 +27,7 @@ std::vector<Tensor> place_sites(const Call& call, bool in_place) {
     return {};
   }
   const Tensor placed = copy_of<T>(call, "coords", atoms);
-  const Tensor shifts = empty_beside<T>(placed, shape_for_rows(call, in.links));
+  const Tensor shifts = zeros_for_links(call, in.links);
   run_pass(call, Place<T>{in, data_of<T>(placed), data_of<T>(shifts)});
   check_systems(call, in);  // last, since a GPU raises what it finds in the work that follows
   return {placed, shifts};
@@ -38,7 +43,7 @@ std::vector<Tensor> spread_sites(const Call& call, bool in_place) {
     return {};
   }
   const Tensor spread = copy_of<T>(call, "gradient", atoms);
-  const Tensor of_links = empty_beside<T>(spread, shape_for_rows(call, in.links));
+  const Tensor of_links = zeros_for_links(call, in.links);
   run_pass(call, Spread<T>{in, shifts, data_of<T>(spread), data_of<T>(of_links)});
   return {spread, of_links};
 }

@@ -68,7 +68,9 @@ TORCHFF_INLINE void sin_cos(const Pack<T, L>& x, Pack<T, L>& sine, Pack<T, L>& c
   const N half_turns = rint(x * N(T(1 / kPi)));
   const N rest = reduce_by(x, half_turns, 3.140625, 9.67653589793238462643e-4);
   const N odd = abs(half_turns - N(2) * rint(half_turns * N(0.5)));
-  const N sign = N(1) - N(2) * odd;
+  // Where x is too large to be reduced, the series would give any number at all.
+  const N sign =
+      select(abs(rest) <= N(2), N(1) - N(2) * odd, N(std::numeric_limits<T>::quiet_NaN()));
   sine = sign * rest * polynomial(rest * rest, kSine);
   cosine = sign * polynomial(rest * rest, kCosine);
 }
