@@ -14,15 +14,21 @@ from ._derivatives import positions
 Arguments = Mapping[str, Any]
 
 
-def refusing_none(operator: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """The dispatcher lets None pass for a tensor that is not optional."""
-    arguments = enumerate(operator._schema.arguments)
-    required = {i: each.name for i, each in arguments if str(each.type) == "Tensor"}
+def with_tensors_checked(operator: Any, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """As a native kernel does. The dispatcher lets None pass for a tensor that is not optional, and
+    an expanded view costs its caller nothing, whatever its size."""
+    arguments = [(each.name, str(each.type) == "Tensor") for each in operator._schema.arguments]
 
     def checked(*args: Any) -> Any:
-        for i, name in required.items():
-            if args[i] is None:
+        for (name, is_required), arg in zip(arguments, args, strict=False):
+            if arg is None and is_required:
                 raise ValueError(f"{name} must be a tensor, got None")
+            # A subclass may be a tracer's, whose sizes are symbols.
+            if type(arg) is Tensor and arg.numel() > 2**28 and 0 in arg.stride():
+                raise ValueError(
+                    f"{name} must hold at most 2^28 elements if it is an expanded view,"
+                    f" got {arg.numel()}"
+                )
         return kernel(*args)
 
     return checked

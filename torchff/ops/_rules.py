@@ -17,7 +17,7 @@ from torch.autograd import forward_ad
 from ..reference.precision import widest
 from . import _fallback, _vmap
 from ._batches import Layout
-from ._checks import refusing_none
+from ._checks import with_tensors_checked
 from ._derivatives import Reference, Rules, below_autograd, positions, tracked
 
 _library = torch.library.Library("torchff", "FRAGMENT")
@@ -148,7 +148,9 @@ def register_energy_rules(
 def register_composite(name: str, signature: str, function: Callable[..., Any]) -> None:
     """An operator made of others, which give it all its rules."""
     _library.define(name + signature)
-    _library.impl(name, refusing_none(_operator(name), function), "CompositeImplicitAutograd")
+    _library.impl(
+        name, with_tensors_checked(_operator(name), function), "CompositeImplicitAutograd"
+    )
     _library.impl(name, function, "FuncTorchBatchedDecomposition")
 
 

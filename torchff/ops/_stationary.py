@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ._batches import Layout
-from ._checks import Arguments, check_solver, check_tangents, chosen_reals, refusing_none
+from ._checks import Arguments, check_solver, check_tangents, chosen_reals, with_tensors_checked
 from ._derivatives import positions
 from ._fallback import owned
 from ._rules import define_energy, register_energy_rules, register_kernel
@@ -97,9 +97,9 @@ def register_stationary(
     def energy(*args: Any) -> Tensor:
         return energy_and_gradients(0, *args)[0].to(args[0].dtype)
 
-    register_kernel(plain, refusing_none(plain, energy))
-    register_kernel(twin, refusing_none(twin, energy_and_gradients))
-    register_kernel(tangents, refusing_none(tangents, energy_tangents))
+    register_kernel(plain, with_tensors_checked(plain, energy))
+    register_kernel(twin, with_tensors_checked(twin, energy_and_gradients))
+    register_kernel(tangents, with_tensors_checked(tangents, energy_tangents))
     register_energy_rules(name, no_reference, layout, quadratic_in)
 
 
