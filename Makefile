@@ -7,7 +7,7 @@ CONDA_TOOLS ?= build/conda-tools
 VARIANT ?= cpu
 NATIVE_SOURCES = $(shell find csrc tests examples/extensions -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: build demo test cuda-check emulated-test gpu-check clang-check arm-check lint format
+.PHONY: build demo test cuda-check emulated-test gpu-check clang-check arm-check sanitize lint format
 .PHONY: benchmark validate docs sdist wheel wheel-check conda packaging-lint clean
 
 $(VENV)/.installed: pyproject.toml
@@ -55,6 +55,11 @@ clang-check: $(VENV)/.installed
 # Needs aarch64-linux-gnu-g++, clang++ and qemu-aarch64.
 arm-check: $(VENV)/.installed
 	$(BIN)/pytest -q tests/simd -k aarch64 --require-compilers
+
+# The tests of operators under AddressSanitizer and UndefinedBehaviorSanitizer. Needs Linux and GCC.
+# OPTIONS go to tools/sanitize.py.
+sanitize: $(VENV)/.installed
+	$(BIN)/python tools/sanitize.py $(OPTIONS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -58,3 +58,14 @@ jobs:
           cache: ${{ matrix.target }}
           packages: clang g++-aarch64-linux-gnu qemu-user
       - run: make ${{ matrix.target }}
+
+  sanitizers:
+    runs-on: ubuntu-24.04
+    env:
+      TORCHFF_HOSTILE_TRIALS: 100
+    steps:
+      - uses: actions/checkout@v6
+      - uses: ./.github/actions/setup
+        with:
+          cache: sanitize
+      - run: make sanitize
