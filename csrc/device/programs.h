@@ -10,6 +10,7 @@
 #include <map>
 #include <utility>
 
+#include "common/addresses.h"
 #include "common/direct.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -45,6 +46,7 @@ inline const DirectKernel& kernel_named(std::string_view name) {
 class ProgramReader {
  public:
   ProgramReader(const Tensor& program, std::vector<Tensor>& tensors) : tensors_(tensors) {
+    check_defined("program", program), check_aligned("program", program);
     if (program.scalar_type() != ScalarType::Long || !program.is_contiguous())
       refuse("program must be a contiguous tensor of int64, got another");
     next_ = data_of<int64_t>(program), end_ = next_ + program.numel();

@@ -38,7 +38,7 @@ def plant_faults():
         "crash": lambda x: os.abort(),
         "hang": hang,
         "hoard": lambda x: torch.empty(2 * MOST_BYTES, dtype=torch.uint8),
-        "mumble": lambda x: int("no number"),
+        "mumble": lambda x: int("?"),
         "wander": lambda x: torch.rand(1),
     }
     library = torch.library.Library("planted", "DEF")

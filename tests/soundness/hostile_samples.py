@@ -8,7 +8,7 @@ import torch
 from cmm_values import DIMER
 from md.systems import Mixture
 from ops import batches
-from ops.cases import CASES
+from ops.cases import CASE, CASES
 from ops.compare import in_precision, real_names
 from ops.systems import CUTOFF, index, make_system, real
 from site_systems import BOX, tangle_coords, tangle_sites
@@ -17,6 +17,7 @@ import torchff
 import torchff.terms.traced_lists
 from torchff import ops
 from torchff.md.constraints import Constraints
+from torchff.ops.programs import Goal, ProgramWriter
 from torchff.sites import VirtualSites
 from torchff.terms.cmm import BOHR
 
@@ -39,7 +40,8 @@ def registered_operators():
     """Other tests compile the extensions."""
     names = torch._C._dispatch_get_all_op_names()
     own = {name.removeprefix("torchff::") for name in names if name.startswith("torchff::")}
-    return {name for name in own if "extension_" not in name}
+    # The others of that namespace have no arguments.
+    return {name for name in own if "extension_" not in name} | {"torchff_direct::run_program"}
 
 
 def add(name, draw):
@@ -190,6 +192,16 @@ def _step(dtype):
     }  # fmt: skip
 
 
+def _program(dtype):
+    """Two terms, as a model replays them."""
+    first = CASE["harmonic_bond"].arguments(dtype=dtype, rows=ROWS)
+    writer = ProgramWriter([first["coords"]])
+    for case in (CASE["harmonic_bond"], CASE["morse_bond"]):
+        given = case.arguments(dtype=dtype, rows=ROWS) | {"coords": first["coords"]}
+        writer.add_term([(case.name, 1, [given.get(each) for each in case.schema_names])])
+    return {"program": writer.words(), "tensors": writer.tensors, "goal": int(Goal.FORCES)}
+
+
 for _case in CASES:
     _add_case(_case)
 _add_searches()
@@ -210,3 +222,4 @@ for _name in ("_place_sites", "_spread_sites", "_place_sites_in_place", "_spread
     add(_name, _sites)
 add("_advance_atoms", _step)
 add("_draw_normals", _step)
+add("torchff_direct::run_program", _program)

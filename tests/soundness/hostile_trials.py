@@ -21,7 +21,8 @@ ON_ANOTHER_DEVICE = torch._C.DispatchKeySet(torch._C.DispatchKey.Lazy)
 # Moments are promoted when they are packed, moduli are only compared, and `like` names a device.
 LENIENT = {
     "mistyped": ("q", "p", "t", "xmoduli", "ymoduli", "zmoduli", "x", "y", "z", "like"),
-    "with two more axes": ("like",),
+    "with two more axes": ("like", "program"),
+    "one more": ("tensors",),
 }
 
 
@@ -85,10 +86,9 @@ def _is_lost_in_rounding(given):
 
 @functools.cache
 def _names_in_errors(name):
-    """An operator that Python makes of others passes their errors on."""
-    is_native = "::" in name or torch._C._dispatch_has_kernel_for_dispatch_key(
-        f"torchff::{name}", "CPU"
-    )
+    """An operator that is made of others passes their errors on."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    is_native = "::" not in name and has_kernel(f"torchff::{name}", "CPU")
     return {each for own in ([name] if is_native else SAMPLES) for each in names_of(own)}
 
 
@@ -158,7 +158,8 @@ class Trial:
             raise Finding(f"it raised {text}") from error
         if not set(re.findall(r"\w+", str(error))) & (_names_in_errors(self.name) | {"memory"}):
             raise Finding(f"no argument is named in {text}") from error
-        if demand is Demand.ANSWER and not is_written(self.argument):
+        as_it_is = is_written(self.argument) or self.argument.name == "program"  # never copied
+        if demand is Demand.ANSWER and not as_it_is:
             raise Finding(f"good input was refused with {text}") from error
 
     def _compare_bits(self, results, expected):
