@@ -3,13 +3,7 @@
 #pragma once
 
 #include "cmm/families.h"
-
-// Each turn of these loops is much code. But a GPU can keep in registers only what it has unrolled.
-#ifdef __CUDACC__
-#define TORCHFF_ROLLED TORCHFF_UNROLL
-#else
-#define TORCHFF_ROLLED _Pragma("GCC unroll 1")
-#endif
+#include "common/paired_inputs.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -34,7 +28,7 @@ struct Overlap {
     N energy(0), d_u(0);
     d_r = {N(0), N(0), N(0)};
     for (int k = kPackedMoments; k < kAtomValues; ++k) d_first[k] = d_second[k] = N(0);
-    TORCHFF_ROLLED
+    TORCHFF_UNROLL_ON_GPU
     for (int set = 0; set < sets; ++set) {
       const int own = set * kPackedMoments, other = (sets - 1 - set) * kPackedMoments;
       const auto pair =
@@ -69,7 +63,7 @@ struct Penetration {
 
     N energy(0);
     d_r = {N(0), N(0), N(0)};
-    TORCHFF_ROLLED
+    TORCHFF_UNROLL_ON_GPU
     for (int end = 0; end < 2; ++end) {
       const N *own = end ? second : first, *other = end ? first : second;
       N *d_own = end ? d_second : d_first, *d_other = end ? d_first : d_second;

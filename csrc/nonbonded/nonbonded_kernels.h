@@ -59,7 +59,7 @@ void with_dispersion_mesh(const Call& call, Results& results, const EwaldDirect<
 
 template <class T>
 void nonbonded_clusters(const Call& call, Results& results) {
-  const double constant = finite_number(call, "coul_constant"),
+  const double constant = finite_number(call, "coulomb_constant"),
                cutoff = positive_number(call, "cutoff");
   if (call.has("dispersion_alpha") && !call.has("ewald_alpha"))
     refuse("ewald_alpha must be a number when dispersion_alpha is given, got None");
@@ -95,7 +95,7 @@ void register_kernels(Library& library) {
   });
   implement(library, kNonbondedExceptions, [](auto real, const Call& call, Results& results) {
     using T = decltype(real);
-    const CoulombAndLennardJones<T> formula{{T(finite_number(call, "coul_constant"))}, {}, 1};
+    const CoulombAndLennardJones<T> formula{{T(finite_number(call, "coulomb_constant"))}, {}, 1};
     listed_pairs<T>(call, results, formula, {"charge_products", "sigma", "epsilon"});
   });
   implement(library, kNonbondedClusters, [](auto real, const Call& call, Results& results) {

@@ -19,12 +19,12 @@ inline constexpr EnergyOperator kNonbondedPairs{
 inline constexpr EnergyOperator kNonbondedExceptions{
     "compute_nonbonded_exception_energy",
     "Tensor coords, Tensor pairs, Tensor? box, Tensor sigma, Tensor epsilon, Tensor "
-    "charge_products, float coul_constant"};
+    "charge_products, float coulomb_constant"};
 
 inline constexpr EnergyOperator kNonbondedClusters{
     "compute_nonbonded_energy_from_clusters",
     "Tensor coords, Tensor clusters, Tensor? box, Tensor sigma, Tensor epsilon, Tensor charges, "
-    "float coul_constant, float cutoff, Tensor? atom_types=None, float? switch_distance=None, "
+    "float coulomb_constant, float cutoff, Tensor? atom_types=None, float? switch_distance=None, "
     "float? ewald_alpha=None, float? dielectric=None, bool geometric=False, float? "
     "dispersion_alpha=None"};
 

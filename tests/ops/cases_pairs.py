@@ -44,15 +44,15 @@ def _lennard_jones(inputs, table):
     return (inputs.tables if table else inputs.per_atom)(**LENNARD_JONES)
 
 
-def _fused(inputs, table):
-    return _lennard_jones(inputs, table) | inputs.per_atom(**CHARGES) | {"coul_constant": COULOMB}
+def _fused(inputs, table, constant="coulomb_constant"):
+    return _lennard_jones(inputs, table) | inputs.per_atom(**CHARGES) | {constant: COULOMB}
 
 
 def _fused_pairs(form, table, **constants):
     return Case(
         "compute_nonbonded_energy_from_atom_pairs",
         reference.nonbonded_pair_energy,
-        lambda inputs: inputs.pairs(shifts=table) | _fused(inputs, table),
+        lambda inputs: inputs.pairs(shifts=table) | _fused(inputs, table, "coul_constant"),
         form,
         forces="compute_nonbonded_forces_from_atom_pairs",
         constants=constants,
@@ -155,7 +155,7 @@ CASES = [
         "compute_nonbonded_exception_energy",
         reference.nonbonded_exception_energy,
         lambda inputs: inputs.chains("pairs", charge_products=(-0.1, 0.3), **LENNARD_JONES),
-        constants={"coul_constant": COULOMB},
+        constants={"coulomb_constant": COULOMB},
     ),
     fused_clusters("ewald", table=False, ewald_alpha=4.1),
     fused_clusters("ljpme", table=False, ewald_alpha=4.1, dispersion_alpha=3.7),

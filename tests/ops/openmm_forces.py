@@ -29,7 +29,7 @@ FORMULAS = {
     "nonbonded_pair_energy": (
         f"coul_constant*charges*(1/r - do_shift/cutoff) + lj_scale*{LENNARD_JONES}"
     ),
-    "nonbonded_exception_energy": f"coul_constant*charge_products/r + {LENNARD_JONES}",
+    "nonbonded_exception_energy": f"coulomb_constant*charge_products/r + {LENNARD_JONES}",
 }
 FORMULAS["switched_14_7_energy"] = FORMULAS["buffered_14_7_energy"]
 BUILT_IN = {

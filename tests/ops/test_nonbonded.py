@@ -98,12 +98,13 @@ def test_excluded_atoms_may_coincide(dtype):
     exclusions = index([[0, 1]])
     arguments["clusters"] = ops.cluster_list(coords, None, CUTOFF, exclusions=exclusions)
 
-    def on_pairs(clusters, ewald_alpha, **rest):
+    def on_pairs(clusters, ewald_alpha, coulomb_constant, **rest):
         pairs = ops.neighbor_list(coords, None, CUTOFF, exclusions)[0]
         mesh_part = ops.ewald_exclusion_energy(
             rest["coords"], pairs, None, rest["charges"], COULOMB, ewald_alpha
         )
-        return ops.nonbonded_pair_energy(pairs=pairs, do_shift=False, **rest) + mesh_part
+        rest |= {"coul_constant": coulomb_constant, "do_shift": False}
+        return ops.nonbonded_pair_energy(pairs=pairs, **rest) + mesh_part
 
     assert_agree(
         evaluate(case.operator, arguments), evaluate(on_pairs, arguments), TOLERANCE[dtype]

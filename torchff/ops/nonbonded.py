@@ -64,12 +64,12 @@ def nonbonded_exception_energy(
     sigma: Tensor,
     epsilon: Tensor,
     charge_products: Tensor,
-    coul_constant: float,
+    coulomb_constant: float,
     offsets: Tensor | None = None,
 ) -> Tensor:
     """Coulomb plus Lennard-Jones at any distance, from (P,) parameters that each pair owns."""
     return torch.ops.torchff.compute_nonbonded_exception_energy(
-        coords, pairs, box, sigma, epsilon, charge_products, coul_constant, offsets
+        coords, pairs, box, sigma, epsilon, charge_products, coulomb_constant, offsets
     )
 
 
@@ -80,7 +80,7 @@ def nonbonded_energy(
     sigma: Tensor,
     epsilon: Tensor,
     charges: Tensor,
-    coul_constant: float,
+    coulomb_constant: float,
     cutoff: float,
     atom_types: Tensor | None = None,
     switch_distance: float | None = None,
@@ -106,7 +106,7 @@ def nonbonded_energy(
         sigma,
         epsilon,
         charges,
-        coul_constant,
+        coulomb_constant,
         cutoff,
         atom_types,
         switch_distance,

@@ -87,10 +87,10 @@ def nonbonded_exception_energy(
     sigma: Tensor,
     epsilon: Tensor,
     charge_products: Tensor,
-    coul_constant: float,
+    coulomb_constant: float,
 ) -> Tensor:
     near = select_pairs(coords, pairs, box, math.inf)
-    coulomb = coul_constant * charge_products[near.rows] / near.distance
+    coulomb = coulomb_constant * charge_products[near.rows] / near.distance
     return total(coulomb + lennard_jones(near.distance, sigma[near.rows], epsilon[near.rows]))
 
 
@@ -101,7 +101,7 @@ def nonbonded_energy(
     sigma: Tensor,
     epsilon: Tensor,
     charges: Tensor,
-    coul_constant: float,
+    coulomb_constant: float,
     cutoff: float,
     atom_types: Tensor | None = None,
     switch_distance: float | None = None,
@@ -116,7 +116,7 @@ def nonbonded_energy(
     if atom_types is not None:  # a cluster list gives a pair in either order
         sigma, epsilon = symmetric(sigma), symmetric(epsilon)
     pair_sigma, pair_epsilon = _combined(near, sigma, epsilon, atom_types, geometric)
-    strength = coul_constant * near.product(charges)
+    strength = coulomb_constant * near.product(charges)
     options = cutoff, switch_distance, ewald_alpha, dielectric
     energies = nonbonded_pairs(near.distance, pair_sigma, pair_epsilon, strength, *options)
     if dispersion_alpha is not None:
