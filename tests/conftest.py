@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import emulator
 import numpy as np
@@ -72,6 +73,15 @@ def term_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORCHFF_CACHE", str(folder := tmp_path_factory.mktemp("term cache")))
         yield folder
+
+
+@pytest.fixture(scope="module")
+def quick_builds():
+    """Halves the cost of compiling a term. Other tests compile theirs as a user would."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CXXFLAGS", f"{os.environ.get('CXXFLAGS', '')} -O1")
+        patch.setenv("MAX_JOBS", "1")
+        yield
 
 
 @pytest.fixture

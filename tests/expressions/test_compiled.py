@@ -20,6 +20,7 @@ from torchff.terms.custom.native import kernel
 pytestmark = [
     pytest.mark.skipif(not toolchain.has_compiler(), reason="needs a C++ compiler"),
     pytest.mark.filterwarnings("error:.*stays generic"),
+    pytest.mark.usefixtures("quick_builds"),
 ]
 
 FORCES = {

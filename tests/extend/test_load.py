@@ -14,7 +14,7 @@ from torchff.extend import CompileError, building, load, loading, slips
 from torchff.extend.description import describe
 from torchff.extend.loading import load_source
 
-pytestmark = on_the_cpu
+pytestmark = [on_the_cpu, pytest.mark.usefixtures("quick_builds")]
 
 START = "template <class N>\nTORCHFF_INLINE N energy(N r, N k) {\n"
 SPRING = f'#include "power.h"\n{START}  return k * pow(r, kPower);\n}}\n'

@@ -15,7 +15,7 @@ from extend.kit_systems import (
 import torchff
 from torchff.extend.toolchain import CSRC
 
-pytestmark = on_the_cpu
+pytestmark = [on_the_cpu, pytest.mark.usefixtures("quick_builds")]
 
 ATOMS = 24
 

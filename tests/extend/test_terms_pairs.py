@@ -17,7 +17,7 @@ from extend.kit_systems import (
 import torchff
 from torchff.extend import loading
 
-pytestmark = on_the_cpu
+pytestmark = [on_the_cpu, pytest.mark.usefixtures("quick_builds")]
 
 ATOMS, CUTOFF, EXCLUSIONS = 40, 0.9, [(0, 1), (2, 6)]
 SOURCES = {"A": "table", "w": "ordered", "q": "product", "sigma": "mean"}

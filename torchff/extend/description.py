@@ -23,11 +23,11 @@ TABLES = ("table", "ordered")
 
 _MOST_ATOMS, _MOST_NUMBERS = 12, 32
 _MOST_TANGENTS = 64  # the bits of kit::Tangents::live
-# The drivers and the rules for batches know these arguments by name. A schema cannot hold the last.
+# The drivers and the rules for batches know these arguments by name. A schema refuses the last two.
 _RESERVED = re.compile(
     "coords|box|cutoff|offsets|shifts|atom_types|clusters|previous|leading|geometric|rows|pairs"
     "|angles|torsions|torsion_pairs|exclusions|wanted|varied|tangents|total|self|dtype"
-    "|Ellipsis|NoneType"
+    "|frames|Ellipsis|NoneType"
 )
 
 
