@@ -3,7 +3,7 @@
 A parameter is one value for each row, or one number for all rows.
 """
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,8 @@ class BondedTerm(Term):
     """`atoms` holds a row of atom indices for each interaction."""
 
     atoms: Tensor
-    k: nn.Parameter
+    if TYPE_CHECKING:  # A subclass that has no `k` has an `evaluate` of its own.
+        k: nn.Parameter
     # The parameters that scale the energy, by their places among the operator's arguments.
     _scales: ClassVar[dict[str, int]] = {"k": 3}
 
