@@ -180,3 +180,16 @@ def test_a_failed_call_leaves_the_model_usable(model, coords, box, refuses_value
     with refuses_value("coords must be finite, got nan for atom 5"):
         model(spoiled, box)
     assert model(coords, box) == expected
+
+
+def test_a_shared_parameter_stays_shared_when_a_state_is_assigned():
+    def build(value):
+        shared = {"lam": torch.nn.Parameter(torch.tensor(value))}
+        terms = {name: torchff.CustomBond("lam*r", [[0, 1]], globals=shared) for name in "ab"}
+        return torchff.Model(terms)
+
+    model = build(1.0)
+    model.load_state_dict(build(0.25).state_dict(), assign=True)
+    model(torch.tensor([[0.0, 0, 0], [2, 0, 0]])).backward()
+    (shared,) = model.global_parameters().values()
+    assert (shared.item(), shared.grad.item()) == (0.25, 4.0)
