@@ -1,6 +1,7 @@
 """`make cuda-check`: all that can be checked of the CUDA kernels with nvcc and no GPU.
 
-With --quick, nvcc only translates the device's code to PTX, which finds its errors.
+That includes users' terms. With --quick, nvcc only translates the device's code to PTX, which finds
+its errors.
 """
 
 from __future__ import annotations
@@ -9,14 +10,29 @@ import os
 import runpy
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import torch
 from cuda_build import ROOT, build_command, environment
+
+from torchff.extend import load, sources
+from torchff.extend.description import describe
 
 FOLDER = ROOT / "build" / "cuda"
 ARCHITECTURE = "9.0"
+HEADERS = ROOT / "tests" / "extend" / "headers"
+# Between them they have both drivers, every function and every source of a parameter.
+TERMS = {
+    "functions": ("bond", ["which", "x", "y"]),
+    "every_source": (
+        "pair",
+        {"A": "table", "w": "ordered", "q": "product", "sigma": "mean"}
+        | {"epsilon": "geometric", "z": "atom", "scale": "global"},
+    ),
+}
 
 
 def passes(command: list[str]) -> bool:
@@ -31,7 +47,28 @@ def check_everything() -> bool:
         return False
     loads = passes([sys.executable, "-m", "check_cuda_import"])
     fits = passes([sys.executable, "-m", "spills", str(FOLDER)])
-    return loads and fits
+    extends = passes([sys.executable, "-c", "import check_cuda; check_cuda.load_terms()"])
+    return loads and fits and extends
+
+
+def load_terms() -> None:
+    """Runs beside the CUDA build."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TORCHFF_CACHE"] = cache
+        for name, (kind, parameters) in TERMS.items():
+            own = load(HEADERS / f"{name}.h", kind=kind, parameters=parameters).operator_name
+            if not torch._C._dispatch_has_kernel_for_dispatch_key(f"torchff::{own}", "CUDA"):
+                sys.exit(f"the term {name} has no CUDA kernel")
+    print(f"{len(TERMS)} users' terms compile, link and load with CUDA kernels")
+
+
+def write_terms() -> list[Path]:
+    files = [FOLDER / f"term_{name}.cu" for name in TERMS]
+    for file, (name, (kind, parameters)) in zip(files, TERMS.items(), strict=True):
+        term = describe(name, kind, parameters, None, None)
+        text = sources.kernels(term, HEADERS / f"{name}.h", name, "cuda", ["float"])
+        file.write_bytes(os.fsencode(text))
+    return files
 
 
 def check_device_code() -> bool:
@@ -45,10 +82,11 @@ def check_device_code() -> bool:
     def translate(source: Path) -> None:
         tools.ask(*words, "--ptx", *hasty, str(source), "-o", str(FOLDER / f"{source.stem}.ptx"))
 
+    modules, terms = sorted(ROOT.glob("csrc/*/*.cu")), write_terms()
     with ThreadPoolExecutor(tools.job_count()) as pool:
-        modules = len(list(pool.map(translate, sorted(ROOT.glob("csrc/*/*.cu")))))
-    print(f"The device's code of {modules} modules compiles")
-    return modules > 0
+        list(pool.map(translate, modules + terms))
+    print(f"The device's code of {len(modules)} modules and {len(terms)} users' terms compiles")
+    return bool(modules)
 
 
 if __name__ == "__main__":
