@@ -61,7 +61,8 @@ inline double cluster_width(const Brick& brick, int64_t atoms, double radius) {
     for (int axis = 0; axis < 3; ++axis) {
       const double cell =
           (brick.points[i].position[axis] - brick.bounds.low[axis]) * inverse_edges[axis];
-      hash = (hash + uint64_t(int64_t(std::min(cell, 1e18)))) * 0x9E3779B97F4A7C15;
+      // In this order `min` drops a NaN, which a subnormal radius gives.
+      hash = (hash + uint64_t(int64_t(std::min(1e18, cell)))) * 0x9E3779B97F4A7C15;
       hash ^= hash >> 29;
     }
     companions += 2 * counts[hash >> (64 - bits)]++;

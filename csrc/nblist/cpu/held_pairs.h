@@ -24,6 +24,11 @@ struct alignas(64) SetLanes {
   }
 };
 
+// Three such shifts can be added without overflow. A list that torchff made has no others.
+TORCHFF_INLINE void check_shift(const Vec3<int32_t>& shift) {
+  if (!(squared_norm(shift.as<double>()) < 0x1p58)) refuse_list();
+}
+
 // One task's share of the pairs.
 class HeldPairs {
  public:
@@ -37,7 +42,7 @@ class HeldPairs {
     const Group *first = list.groups + groups.begin, *last = list.groups + groups.end;
     int64_t most = 0;
     for (const Group* group = first; group < last; ++group)
-      check_group(*list.header, *group), most += group->size();
+      check_group(*list.header, *group), check_shift(group->shift), most += group->size();
     neighbors_ = Buffer<Neighbor>(most);
     Neighbor *const kept = neighbors_.data(), *next = kept;
     const uint64_t clusters = list.header->clusters;
@@ -122,6 +127,8 @@ class HeldPairs {
 template <class TestFor>
 std::vector<Tensor> held_pairs(const Call& call, const ClusterList& list, bool with_shifts,
                                const TestFor& test_for) {
+  for (int64_t i = 0; with_shifts && i < list.header->clusters * kClusterSize; ++i)
+    check_shift(list.slots[i].wrap);
   // Tasks take whole clusters, so that the order does not depend on their number.
   const auto start_of_cluster = [&](int64_t group) {
     while (group > 0 && group < list.header->groups &&
