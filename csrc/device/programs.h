@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <utility>
 
 #include "common/addresses.h"
 #include "common/direct.h"
@@ -120,23 +119,40 @@ class ProgramReader {
   }
 };
 
-// Takes over the tensors of `part` that `total` lacks, and returns the rest, for use as spares. All
-// are the kernels' own results, which nobody else holds.
-inline std::vector<Tensor> add_results(std::vector<Tensor>& total, std::vector<Tensor> part) {
-  if (total.size() < part.size()) total.swap(part);
-  for (size_t i = 0; i < part.size(); ++i) {
-    const ScalarType type = total[i].scalar_type();
-    if (part[i].scalar_type() != type || !part[i].sizes().equals(total[i].sizes()))
-      refuse("program must sum results of one shape and dtype, got several");
-    const auto add = [&](auto real) {
-      using T = decltype(real);
-      T* sums = data_of<T>(total[i]);
-      std::transform(sums, sums + total[i].numel(), data_of<T>(part[i]), sums, std::plus<T>());
-    };
-    type == ScalarType::Float ? add(float()) : add(double());
+// Sums each term's calls, and then the terms: a model's order, so that the bits are the same.
+template <class T>
+class OrderedSum {
+ public:
+  void add(const Tensor& part) {
+    if (part.scalar_type() != kScalarType<T>)
+      refuse("program must sum results of one dtype, got several");
+    add(term_, data_of<T>(part), part.numel());
   }
-  return part;
-}
+
+  void end_term() {
+    if (!term_.empty()) add(total_, term_.data(), term_.size());
+    term_.clear();
+  }
+
+  // Into a tensor of the shape of one that was added.
+  template <class U, class Convert>
+  void write(const Tensor& target, Convert convert) {
+    end_term();
+    if (size_t(target.numel()) != total_.size()) refuse_sizes();
+    std::transform(total_.begin(), total_.end(), data_of<U>(target), convert);
+  }
+
+ private:
+  std::vector<T> term_, total_;
+
+  static void add(std::vector<T>& sums, const T* values, size_t count) {
+    if (sums.empty()) return sums.assign(values, values + count);
+    if (sums.size() != count) refuse_sizes();
+    std::transform(sums.begin(), sums.end(), values, sums.begin(), std::plus<T>());
+  }
+
+  static void refuse_sizes() { refuse("program must sum results of one shape, got several"); }
+};
 
 // Kernels call a few of torch's operators, and parameters may require gradients.
 struct WithoutGrad {
@@ -145,26 +161,14 @@ struct WithoutGrad {
   ~WithoutGrad() { aoti_torch_grad_mode_set_enabled(before); }
 };
 
+// If a search has made a new list, the results of all the searches follow the sums.
 template <class T>
-void to_energy_and_forces(Tensor& energy, const Tensor& gradient) {
-  T* values = data_of<T>(gradient);
-  std::transform(values, values + gradient.numel(), values, std::negate<T>());
-  if constexpr (std::is_same_v<T, float>) {
-    const Tensor narrow = empty_beside<T>(energy, {energy.sizes().begin(), energy.sizes().end()});
-    std::copy_n(data_of<double>(energy), energy.numel(), data_of<T>(narrow));
-    energy = narrow;
-  }
-}
-
-// Sums each term's calls, and then the terms: a model's order, so that the bits are the same. If a
-// search has made a new list, the results of all the searches follow the sums.
-inline std::vector<Tensor> run_program(const Tensor& program, std::vector<Tensor> tensors,
-                                       int64_t goal) {
-  if (goal < kEnergyAlone || goal > kEnergyAndForces) refuse("goal must be 0, 1 or 2, got ", goal);
-  const WithoutGrad guard;
-  std::vector<Tensor> total, term, spare, lists;
+std::vector<Tensor> run_steps(ProgramReader& reader, Goal goal) {
+  OrderedSum<double> energy;
+  OrderedSum<T> gradient;
+  std::vector<Tensor> results, lists;  // one pair of results serves all the calls, and the sums
   bool searched = false;
-  for (ProgramReader reader(program, tensors); !reader.is_done();) {
+  while (!reader.is_done()) {
     const int64_t step = reader.word();
     if (step == kSearch) {
       Tensor& kept = reader.tensor();
@@ -172,20 +176,39 @@ inline std::vector<Tensor> run_program(const Tensor& program, std::vector<Tensor
       if (lists.back().numel()) kept = lists.back(), searched = true;
       continue;
     }
-    if (step == kFirstOfTerm) spare = add_results(total, std::exchange(term, {}));
-    const bool wanted = reader.word();
-    spare = add_results(term, reader.call(true, wanted && goal != kEnergyAlone, spare));
+    if (step == kFirstOfTerm) energy.end_term(), gradient.end_term();
+    const bool wanted = reader.word() && goal != kEnergyAlone;
+    std::vector<Tensor> own = reader.call(true, wanted, results);
+    energy.add(own[0]);
+    if (wanted) gradient.add(own[1]);
+    if (own.size() >= results.size()) results = std::move(own);
   }
-  add_results(total, std::move(term));
-  if (total.size() != (goal == kEnergyAlone ? 1 : 2))
-    refuse("program must give the results of its goal, got ", total.size());
-  if (goal == kEnergyAndForces && total[1].scalar_type() == ScalarType::Float) {
-    to_energy_and_forces<float>(total[0], total[1]);
-  } else if (goal == kEnergyAndForces) {
-    to_energy_and_forces<double>(total[0], total[1]);
+  if (results.size() != (goal == kEnergyAlone ? 1 : 2))
+    refuse("program must give the results of its goal, got ", results.size());
+
+  const auto same = [](auto value) { return value; };
+  if (goal == kEnergyAndForces) {
+    const auto shape = results[0].sizes();
+    if (!std::is_same_v<T, double>)
+      results[0] = empty_beside<T>(results[0], {shape.begin(), shape.end()});
+    energy.template write<T>(results[0], [](double value) { return T(value); });
+    gradient.template write<T>(results[1], std::negate<T>());
+  } else {
+    energy.template write<double>(results[0], same);
+    if (goal == kEnergyAndGradient) gradient.template write<T>(results[1], same);
   }
-  if (searched) total.insert(total.end(), lists.begin(), lists.end());
-  return total;
+  if (searched) results.insert(results.end(), lists.begin(), lists.end());
+  return results;
+}
+
+// The first of the tensors sets the precision.
+inline std::vector<Tensor> run_program(const Tensor& program, std::vector<Tensor> tensors,
+                                       int64_t goal) {
+  if (goal < kEnergyAlone || goal > kEnergyAndForces) refuse("goal must be 0, 1 or 2, got ", goal);
+  const WithoutGrad guard;
+  ProgramReader reader(program, tensors);
+  const bool is_single = !tensors.empty() && tensors[0].scalar_type() == ScalarType::Float;
+  return is_single ? run_steps<float>(reader, Goal(goal)) : run_steps<double>(reader, Goal(goal));
 }
 
 inline void add_gradients(const Tensor& total, const Tensor& program, std::vector<Tensor> tensors) {

@@ -46,16 +46,18 @@ class Watch:
         places = [(own, key) for own in attributes for key in own if key not in _UNREAD]
         places += [(own, key) for own in others for key in own]
         self._dictionaries = attributes + others
-        self._owners, self._keys = [own for own, _ in places], [key for _, key in places]
-        self._values = [own[key] for own, key in places]
-        self._outline = self._present_outline()
+        self._owners = tuple(own for own, _ in places)
+        self._keys = tuple(key for _, key in places)
+        self._values = tuple(own[key] for own, key in places)
+        self._sizes = list(map(len, self._dictionaries))
+        self._classes = list(map(type, self._modules))
 
     def is_current(self) -> bool:
         try:
-            present = map(getitem, self._owners, self._keys)
-            return all(map(is_, present, self._values)) and self._present_outline() == self._outline
+            return (
+                all(map(is_, map(getitem, self._owners, self._keys), self._values))
+                and [*map(len, self._dictionaries)] == self._sizes
+                and [*map(type, self._modules)] == self._classes
+            )
         except KeyError:
             return False
-
-    def _present_outline(self) -> list[Any]:
-        return [*map(len, self._dictionaries), *map(type, self._modules)]
