@@ -25,7 +25,7 @@ FOLDER = ROOT / "build" / "cuda"
 ARCHITECTURE = "9.0"
 HEADERS = ROOT / "tests" / "extend" / "headers"
 # Between them they have both drivers, every function and every source of a parameter.
-TERMS = {
+TERMS: dict[str, tuple[str, list[str] | dict[str, str]]] = {
     "functions": ("bond", ["which", "x", "y"]),
     "every_source": (
         "pair",
