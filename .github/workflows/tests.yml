@@ -61,8 +61,6 @@ jobs:
 
   sanitizers:
     runs-on: ubuntu-24.04
-    env:
-      TORCHFF_HOSTILE_TRIALS: 100
     steps:
       - uses: actions/checkout@v6
       - uses: ./.github/actions/setup

@@ -136,7 +136,7 @@ class Layout:
             if not isinstance(arg, Tensor):
                 return arg
             if name == self.rows:
-                return arg if offsets is None else arg[own(arg)] - begin
+                return arg if offsets is None else arg[own(arg)].clamp(min=-1) - begin
             if self.has_batch_axis(position, args):
                 return arg if self.is_shared(position, args) else arg[system]
             if name == "frames":  # an axis type, and then atoms or -1

@@ -24,7 +24,11 @@ def with_tensors_checked(operator: Any, kernel: Callable[..., Any]) -> Callable[
             if arg is None and is_required:
                 raise ValueError(f"{name} must be a tensor, got None")
             # A subclass may be a tracer's, whose sizes are symbols.
-            if type(arg) is Tensor and arg.numel() > 2**28 and 0 in arg.stride():
+            if type(arg) is not Tensor:
+                continue
+            if arg.numel() == 0 and max(arg.shape) > 2**28:
+                raise ValueError(f"{name} is empty, but has the huge shape {tuple(arg.shape)}")
+            if arg.numel() > 2**28 and 0 in arg.stride():
                 raise ValueError(
                     f"{name} must hold at most 2^28 elements if it is an expanded view,"
                     f" got {arg.numel()}"

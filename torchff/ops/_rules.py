@@ -238,7 +238,7 @@ def register_forces(name: str) -> None:
             torch.autograd.graph.increment_version(forces)
 
     twin = _operator(f"{name.replace('_forces', '_energy')}_and_gradients")
-    _library.impl(operator, add_forces, "Autograd")
+    _library.impl(operator, with_tensors_checked(operator, add_forces), "Autograd")
     _library.impl(operator, _fallback.forces_kernel(operator, twin), _OTHER_DEVICES)
     register_fake(name, lambda *_: None)
 

@@ -28,6 +28,9 @@ def kept_cluster_list(
     leading: Tensor | None,
     offsets: Tensor | None = None,
 ) -> Tensor:
+    if coords is None or exclusions is None:  # which the dispatcher lets through
+        raise ValueError("coords and exclusions must be tensors, got None")
+
     def refresh(previous: Tensor | None) -> Tensor:
         return ops.cluster_list(coords, box, cutoff, skin, exclusions, previous, leading, offsets)
 
