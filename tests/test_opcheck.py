@@ -2,30 +2,43 @@
 
 import pytest
 import torch
-from ops.cases import CASE, CUTOFF, each_case
+from ops.cases import CASE, CASES, CUTOFF, each_case
 
 from torchff.testing._opcheck import opcheck, with_leaves
 
+# Compiling takes most of the time. A compiled energy runs its twin, whose backward runs its
+# tangents. So each twin is compiled, and the other two for each way that arguments are laid out.
+LAST_FORMS = {case.name: case for case in CASES}
+LAYOUTS = {
+    "periodic_torsion", "cmap", "slater-table", "nonbonded_from_clusters-table",
+    "lennard_jones_tail", "multipole_pme", "induced_pair-scaled", "rotated_moment_sum",
+}  # fmt: skip
+assert CASE.keys() >= LAYOUTS
 
-def check(name, arguments, **options):
+
+def check(name, arguments, compiles=True, **options):
+    if not compiles:
+        options["test_utils"] = ("test_schema", "test_autograd_registration", "test_faketensor")
     opcheck(getattr(torch.ops.torchff, name), arguments, **options)
 
 
 @each_case()
 def test_energies(case):
-    check(case.name, with_leaves(case.arguments(rows=9)))
+    check(case.name, with_leaves(case.arguments(rows=9)), str(case) in LAYOUTS)
 
 
 @each_case()
 def test_twins(case):
-    check(f"{case.name}_and_gradients", with_leaves(case.arguments(rows=9)) | {"wanted": 1})
+    arguments = with_leaves(case.arguments(rows=9)) | {"wanted": 1}
+    check(f"{case.name}_and_gradients", arguments, LAST_FORMS[case.name] is case)
 
 
 @each_case()
 def test_tangents(case):
     arguments = case.arguments(rows=9)
     tangent = arguments[case.schema_names[0]].sin()
-    check(f"{case.name}_tangents", arguments | {"wanted": 1, "varied": 1, "tangents": [tangent]})
+    arguments |= {"wanted": 1, "varied": 1, "tangents": [tangent]}
+    check(f"{case.name}_tangents", arguments, str(case) in LAYOUTS)
 
 
 @each_case(lambda case: case.forces)
