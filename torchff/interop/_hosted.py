@@ -13,6 +13,7 @@ from torch import Tensor
 from ..md.kinds import is_bonded
 from ..sites import VirtualSites
 from ..terms import Nonbonded, Term
+from ..terms.arrays import first_real
 from ..terms.custom.centroid import CustomCentroidBond
 from ..terms.custom.listed import CustomExternal, CustomListed
 
@@ -44,7 +45,7 @@ def _joins_atoms(term: Term) -> bool:
 
 def sample(model: Term) -> Tensor:
     """A tensor with the dtype and device that the model takes."""
-    return next(model.parameters(), torch.empty(0, dtype=torch.float64))
+    return first_real(model, torch.empty(0, dtype=torch.float64))
 
 
 def as_input(model: Term, values: Any) -> Tensor:
