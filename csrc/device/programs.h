@@ -10,6 +10,7 @@
 #include <map>
 
 #include "common/addresses.h"
+#include "common/cpu/threads.h"
 #include "common/direct.h"
 
 namespace torchff::TORCHFF_ISA {
@@ -130,25 +131,49 @@ class OrderedSum {
   }
 
   void end_term() {
-    if (!term_.empty()) add(total_, term_.data(), term_.size());
-    term_.clear();
+    if (term_.is_empty) return;
+    if (total_.is_empty) std::swap(total_, term_);
+    if (!term_.is_empty) add(total_, term_.values.data(), term_.size);
+    term_.is_empty = true;
   }
 
   // Into a tensor of the shape of one that was added.
   template <class U, class Convert>
   void write(const Tensor& target, Convert convert) {
     end_term();
-    if (size_t(target.numel()) != total_.size()) refuse_sizes();
-    std::transform(total_.begin(), total_.end(), data_of<U>(target), convert);
+    if (target.numel() != total_.size) refuse_sizes();
+    const T* total = total_.values.data();
+    U* values = data_of<U>(target);
+    share_out(total_.size, [&](Range own) {
+      std::transform(total + own.begin, total + own.end, values + own.begin, convert);
+    });
   }
 
  private:
-  std::vector<T> term_, total_;
+  struct Sums {
+    Buffer<T> values;
+    int64_t size = 0;
+    bool is_empty = true;
+  };
 
-  static void add(std::vector<T>& sums, const T* values, size_t count) {
-    if (sums.empty()) return sums.assign(values, values + count);
-    if (sums.size() != count) refuse_sizes();
-    std::transform(sums.begin(), sums.end(), values, sums.begin(), std::plus<T>());
+  Sums term_, total_;
+
+  template <class Body>
+  static void share_out(int64_t size, const Body& body) {
+    constexpr int64_t kValuesPerTask = 4 * kAtomsPerTask;
+    if (size < 2 * kValuesPerTask) return body(Range{0, size});
+    for_ranges(size, kValuesPerTask, body);
+  }
+
+  static void add(Sums& sums, const T* values, int64_t size) {
+    if (sums.size != size && !sums.is_empty) refuse_sizes();
+    if (sums.size != size) sums = {Buffer<T>(size), size};
+    T* own = sums.values.data();
+    share_out(size, [=, adds = !sums.is_empty](Range range) {
+      for (int64_t i = range.begin; i < range.end; ++i)
+        own[i] = adds ? own[i] + values[i] : values[i];
+    });
+    sums.is_empty = false;
   }
 
   static void refuse_sizes() { refuse("program must sum results of one shape, got several"); }
