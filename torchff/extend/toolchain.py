@@ -68,8 +68,8 @@ COMMON_ARCHITECTURES = (70, 75, 80, 90, 100, 120)
 # the linker keeps the first, and that must be the one that every processor can run.
 X86_INSTRUCTION_SETS = {
     "baseline": [],
-    "avx2": ["-mavx2", "-mfma"],
-    "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512vl"],
+    "avx2": ["-mavx2", "-mfma", "-mprfchw"],  # Haswell lacks the last, and ignores it
+    "avx512": ["-mavx2", "-mfma", "-mprfchw", "-mavx512f", "-mavx512dq", "-mavx512vl"],
 }
 
 

@@ -99,7 +99,12 @@ class Grid {
       T* column = matrix + first;
       const int64_t count = std::min<int64_t>(kLanes, own.end - first);
       if (count == kLanes) {
-        for (int64_t i = 0; i < height; ++i) lines.input[i] = N::load(column + i * width);
+        // Another core may have written the next columns.
+        const int64_t ahead = std::min<int64_t>(3 * kLanes, own.end - first) - 1;
+        for (int64_t i = 0; i < height; ++i) {
+          lines.input[i] = N::load(column + i * width);
+          __builtin_prefetch(column + i * width + ahead, 1);
+        }
       } else {
         std::fill_n(lines.input, height, N(0));
         for (int64_t lane = 0; lane < count; lane += 2) {

@@ -237,6 +237,8 @@ class Stencils {
       }
       TORCHFF_KEEP_LOOP
       for (int n = 0; n < count; ++n) {
+        // Another core may have sorted them.
+        __builtin_prefetch(atoms_ + std::min(first + n + 2 * kBlock, slab.atoms.end));
         const Reals<S, T> points = corner(slab, atoms[n]);
         spread_stencil<kOrder>(stencils[n], order_,
                                atoms[n].template source<kRank>(inputs_.sources).along(axes),
