@@ -9,6 +9,8 @@ TORCHFF_INLINE constexpr int jet_size(int depth) {
   return (depth + 1) * (depth + 2) * (depth + 3) / 6;
 }
 
+inline constexpr int kPackedMoments = jet_size(2);  // a charge, a dipole and a quadrupole
+
 // The terms are in the order of packed moments: 1, x, y, z, xx, xy, xz, yy, yz, zz, xxx, and so on.
 template <class N, int kDepth>
 struct Jet {

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "common/dual.h"
+#include "common/jet.h"
 
 namespace torchff::TORCHFF_ISA {
-
-inline constexpr int kPackedMoments = 10;
 
 // What sets the axis types apart, each 0 or 1. Besides, the link to an atom that a type does not
 // use is zero.

@@ -2,7 +2,7 @@
 // serves every rank and each pays only for its own terms.
 #pragma once
 
-#include "common/vec3.h"
+#include "common/jet.h"
 
 namespace torchff::TORCHFF_ISA {
 
@@ -97,8 +97,6 @@ TORCHFF_INLINE Moments<C, D, Q> moments_of(const C& charge, const D& dipole, con
 
 template <class N>
 using Multipole = Moments<N, Vec3<N>, Symmetric<N>>;
-
-inline constexpr int kPackedMoments = 10;
 
 // From q, px, py, pz, Qxx, 2Qxy, 2Qxz, Qyy, 2Qyz, Qzz.
 template <class N>

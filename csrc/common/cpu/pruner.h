@@ -19,43 +19,14 @@ class Pruner {
         limit_(T(square(cutoff) * (1 + 8 * std::numeric_limits<T>::epsilon()))) {}
 
   // A copy of the group, which counts its words from `words()`. Its clusters have been checked.
-  TORCHFF_INLINE Group pruned(const Group& group, const Vec3<T>& shift) {
+  TORCHFF_INLINE Group pruned(const Group group, const Vec3<T>& shift) {
     if (room_ < group.end - group.begin) grow(group.end - group.begin);
-    Vec3<Tile> own;
-    TORCHFF_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const T* run = records_ + int64_t(group.cluster) * kRecord + axis * kClusterSize;
-      T lanes[Tile::kLanes];
-      TORCHFF_UNROLL
-      for (int lane = 0; lane < Tile::kLanes; ++lane) lanes[lane] = run[lane / kClusterSize];
-      own[axis] = Tile::load(lanes) + Tile(shift[axis]);
-    }
-    return filtered(group, [own, limit = Tile(limit_), records = records_](
-                               int64_t cluster, uint32_t pairs) TORCHFF_LAMBDA {
-      const T* runs = records + cluster * kRecord;
-      const Vec3<Tile> other{repeat_quad<Tile::kLanes>(runs),
-                             repeat_quad<Tile::kLanes>(runs + kClusterSize),
-                             repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-      return (bits_at_most(squared_norm(other - own), limit) & pairs) != 0;
-    });
-  }
-
-  const int32_t* words() const { return words_.data(); }
-
- private:
-  using Tile = Pack<T, kClusterSize * kClusterSize>;
-  static constexpr int kWordsPerLine = 16, kWordsAhead = 256;
-
-  const ClusterList& list_;
-  const T* records_;
-  const T limit_;
-  Buffer<int32_t> words_;
-  int64_t room_ = 0;
-
-  void grow(int64_t needed) { words_ = Buffer<int32_t>(room_ = 2 * needed); }
-
-  template <class IsNear>
-  TORCHFF_INLINE Group filtered(const Group group, const IsNear is_near) {
+    const Vec3<Tile> own = own_atoms(records_ + int64_t(group.cluster) * kRecord, shift);
+    const auto is_near = [own, limit = Tile(limit_), records = records_](
+                             int64_t cluster, uint32_t pairs) TORCHFF_LAMBDA {
+      const Tile r2 = squared_norm(other_atoms(records + cluster * kRecord) - own);
+      return (bits_at_most(r2, limit) & pairs) != 0;
+    };
     const int32_t* words = list_.words;
     const uint64_t clusters = list_.header->clusters;
     int32_t *const kept = words_.data(), *next = kept;
@@ -77,10 +48,24 @@ class Pruner {
       if (cluster >= clusters) refuse_list();
       next += 2 * is_near(cluster, pairs);
     }
-    Group own = group;
-    own.begin = 0, own.fringe = own.masked = masked, own.end = int32_t(next - kept);
-    return own;
+    Group rest = group;
+    rest.begin = 0, rest.fringe = rest.masked = masked, rest.end = int32_t(next - kept);
+    return rest;
   }
+
+  const int32_t* words() const { return words_.data(); }
+
+ private:
+  using Tile = Pack<T, kClusterSize * kClusterSize>;
+  static constexpr int kWordsPerLine = 16, kWordsAhead = 256;
+
+  const ClusterList& list_;
+  const T* records_;
+  const T limit_;
+  Buffer<int32_t> words_;
+  int64_t room_ = 0;
+
+  void grow(int64_t needed) { words_ = Buffer<int32_t>(room_ = 2 * needed); }
 };
 
 }  // namespace torchff::TORCHFF_ISA

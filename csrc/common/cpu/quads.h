@@ -147,4 +147,24 @@ TORCHFF_INLINE Pack<T, L> repeat_quad(const T* values) {
   return load_quads<L>(values, offsets);
 }
 
+// For the 16 pairs of two clusters, whose records begin with runs of x, y and z. Lane 4i + j has
+// atom i of `own_atoms`, moved by `shift`, and atom j of `other_atoms`.
+template <class T>
+TORCHFF_INLINE Vec3<Pack<T, 16>> own_atoms(const T* record, const Vec3<T>& shift) {
+  Vec3<Pack<T, 16>> atoms;
+  TORCHFF_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    T lanes[16];
+    TORCHFF_UNROLL
+    for (int lane = 0; lane < 16; ++lane) lanes[lane] = record[4 * axis + lane / 4];
+    atoms[axis] = Pack<T, 16>::load(lanes) + Pack<T, 16>(shift[axis]);
+  }
+  return atoms;
+}
+
+template <class T>
+TORCHFF_INLINE Vec3<Pack<T, 16>> other_atoms(const T* record) {
+  return {repeat_quad<16>(record), repeat_quad<16>(record + 4), repeat_quad<16>(record + 8)};
+}
+
 }  // namespace torchff::TORCHFF_ISA

@@ -183,15 +183,7 @@ class ClusterSearch {
   Candidate* collect(int32_t cluster, const Bounds& own, const Vec3<double>& offset, int32_t lowest,
                      Scratch& scratch) const {
     const S* positions = grid.positions.data();
-    Vec3<Tile> atoms;
-    for (int axis = 0; axis < 3; ++axis) {
-      const S* run = positions + int64_t(cluster) * grid.kRecord + axis * kClusterSize;
-      S lanes[Tile::kLanes];
-      for (int lane = 0; lane < Tile::kLanes; ++lane) {
-        lanes[lane] = S(run[lane / kClusterSize] + offset[axis]);
-      }
-      atoms[axis] = Tile::load(lanes);
-    }
+    const Vec3<Tile> atoms = own_atoms(positions + int64_t(cluster) * grid.kRecord, offset.as<S>());
     const int32_t* last =
         shortlist((own.low + offset).template as<S>(), (own.high + offset).template as<S>(), lowest,
                   &scratch.listed[0]);
@@ -204,11 +196,7 @@ class ClusterSearch {
     int32_t *places = scratch.places.data(), count = 0;
     for (const int32_t* listed = scratch.listed.data(); listed < last; ++listed) {
       const int32_t other = *listed;
-      const S* runs = positions + int64_t(other) * grid.kRecord;
-      const Vec3<Tile> theirs{repeat_quad<Tile::kLanes>(runs),
-                              repeat_quad<Tile::kLanes>(runs + kClusterSize),
-                              repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-      const Tile r2 = squared_norm(theirs - atoms);
+      const Tile r2 = squared_norm(other_atoms(positions + int64_t(other) * grid.kRecord) - atoms);
       const uint16_t near = uint16_t(bits_at_most(r2, limit));
       found[count] = {other, uint16_t(rows & kColumns[sizes[other]]), near,
                       uint16_t(bits_at_most(r2, inner_limit))};

@@ -204,21 +204,10 @@ std::vector<Tensor> pairs_within(const Call& call) {
   return held_pairs(call, list, with_shifts, [&](const Group& group) TORCHFF_LAMBDA {
     const Vec3<double> shift =
         group.shift.as<double>() * load_box(batch.box_of(group.system), kAllAxes);
-    Vec3<Tile> own;
-    TORCHFF_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const T* run = records + int64_t(group.cluster) * kRecord + axis * kClusterSize;
-      T lanes[Tile::kLanes];
-      TORCHFF_UNROLL
-      for (int lane = 0; lane < Tile::kLanes; ++lane) lanes[lane] = run[lane / kClusterSize];
-      own[axis] = Tile::load(lanes) + Tile(T(shift[axis]));
-    }
+    const Vec3<Tile> own = own_atoms(records + int64_t(group.cluster) * kRecord, shift.as<T>());
     return [own, records, limit = Tile(limits[group.system])](int64_t cluster) TORCHFF_LAMBDA {
-      const T* runs = records + cluster * kRecord;
-      const Vec3<Tile> other{repeat_quad<Tile::kLanes>(runs),
-                             repeat_quad<Tile::kLanes>(runs + kClusterSize),
-                             repeat_quad<Tile::kLanes>(runs + 2 * kClusterSize)};
-      return uint32_t((squared_norm(other - own) <= limit).bits());
+      return uint32_t(
+          bits_at_most(squared_norm(other_atoms(records + cluster * kRecord) - own), limit));
     };
   });
 }
