@@ -35,6 +35,15 @@ ROOT = Path(__file__).resolve().parent
 # By its path, since the package cannot be imported until it is built.
 toolchain = SimpleNamespace(**runpy.run_path(str(ROOT / "torchff" / "extend" / "toolchain.py")))
 
+# They gain nothing in these kernels.
+IDLE_GCC_PASSES = [
+    "-fno-gcse-after-reload",
+    "-fno-ipa-cp-clone",
+    "-fno-split-loops",
+    "-fno-split-paths",
+    "-fno-tree-partial-pre",
+]
+
 
 def package_version() -> str:
     version = runpy.run_path(str(ROOT / "torchff" / "_version.py"))["__version__"]
@@ -78,11 +87,14 @@ def compile_step(output: str, root: Path, source: Path, flags: list[str]) -> lis
     return [f"build {output}: {rule} {path}", f"  flags = {ninja_words(flags)}"]
 
 
-def cheap_optimisation() -> list[str]:
-    """For x86's baseline, which few processors need. Every level uses its copies of the standard
-    library's functions, so those must still clear memory with memset, as clang's do anyway."""
-    is_clang = "clang" in toolchain.ask(*toolchain.compiler_words(), "--version")
-    return ["-O1"] if is_clang else ["-O1", "-ftree-loop-distribute-patterns"]
+def quicker_x86_flags(level: str) -> list[str]:
+    """They shorten the build. Few processors need the baseline, so it is optimised less."""
+    is_baseline = level == "baseline"
+    if "clang" in toolchain.ask(*toolchain.compiler_words(), "--version"):
+        return ["-O1"] * is_baseline
+    # Every level uses the baseline's copies of the standard library, which must still call memset.
+    own = ["-O1", "-ftree-loop-distribute-patterns"] if is_baseline else IDLE_GCC_PASSES
+    return [*own, "--param=ggc-min-heapsize=1000000"]
 
 
 def shared_drivers() -> list[Path]:
@@ -126,8 +138,8 @@ class NinjaBuild(build_ext):
         if self.level is not None and self.level not in known:
             sys.exit(f"--level must be one of {', '.join(known)}, got '{self.level}'")
         levels = {name: [f"-DTORCHFF_ISA={name}", *flags] for name, flags in known.items()}
-        if "avx2" in levels:
-            levels["baseline"] += cheap_optimisation()
+        for name in levels if "avx2" in levels else ():
+            levels[name] += quicker_x86_flags(name)
         return {name: flags for name, flags in levels.items() if self.level in (None, name)}
 
     def interface_flags(self, with_cuda: bool) -> list[str]:

@@ -3,6 +3,6 @@
 
 namespace torchff::TORCHFF_ISA {
 
-TORCHFF_LISTED_DRIVERS(template)
+TORCHFF_LISTED_DRIVERS(template);
 
 }  // namespace torchff::TORCHFF_ISA

@@ -311,20 +311,22 @@ class ListedDriver {
 // The forms that several modules use.
 #define TORCHFF_LISTED_RUN(prefix, S, atoms, pads) \
   prefix void ListedDriver<S>::run<atoms, pads>(   \
-      int64_t, FunctionRef<void(ListedBlock<S, atoms>&, Sums&)>) const;
-#define TORCHFF_LISTED_DRIVER(prefix, S)                                          \
-  prefix struct LinkColumns<S>;                                                   \
-  prefix class ListedDriver<S>;                                                   \
-  TORCHFF_LISTED_RUN(prefix, S, 2, true)                                          \
-  TORCHFF_LISTED_RUN(prefix, S, 2, false) TORCHFF_LISTED_RUN(prefix, S, 3, false) \
-      TORCHFF_LISTED_RUN(prefix, S, 4, false)
-#define TORCHFF_LISTED_DRIVERS(prefix)                                             \
-  TORCHFF_LISTED_DRIVER(prefix, float)                                             \
-  TORCHFF_LISTED_DRIVER(prefix, double) TORCHFF_LISTED_DRIVER(prefix, Dual<float>) \
-      TORCHFF_LISTED_DRIVER(prefix, Dual<double>)
+      int64_t, FunctionRef<void(ListedBlock<S, atoms>&, Sums&)>) const
+#define TORCHFF_LISTED_DRIVER(prefix, S)   \
+  prefix struct LinkColumns<S>;            \
+  prefix class ListedDriver<S>;            \
+  TORCHFF_LISTED_RUN(prefix, S, 2, true);  \
+  TORCHFF_LISTED_RUN(prefix, S, 2, false); \
+  TORCHFF_LISTED_RUN(prefix, S, 3, false); \
+  TORCHFF_LISTED_RUN(prefix, S, 4, false)
+#define TORCHFF_LISTED_DRIVERS(prefix)        \
+  TORCHFF_LISTED_DRIVER(prefix, float);       \
+  TORCHFF_LISTED_DRIVER(prefix, double);      \
+  TORCHFF_LISTED_DRIVER(prefix, Dual<float>); \
+  TORCHFF_LISTED_DRIVER(prefix, Dual<double>)
 
 #if defined(TORCHFF_SHARED_DRIVERS)  // listed.cpp is linked in
-TORCHFF_LISTED_DRIVERS(extern template)
+TORCHFF_LISTED_DRIVERS(extern template);
 #endif
 
 }  // namespace torchff::TORCHFF_ISA
