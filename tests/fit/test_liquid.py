@@ -189,3 +189,23 @@ def test_files_with_wrapped_atoms_and_resampling(tmp_path):
     water.coords[1, 5] = np.nan
     with pytest.raises(ValueError, match=r"frame 1: coordinates must be finite.*atom 5"):
         water.ensemble()
+
+
+@pytest.mark.filterwarnings("error:the simulation for")
+def test_a_fit_resumes_where_its_simulation_gives_other_frames(tmp_path, monkeypatch):
+    def run(steps, seed=0, **options):
+        water = Water(tmp_path, fit.Trained("nonbonded.sigma", "*OW*"), rigid_water=True)
+        ensemble = water.ensemble()
+        ensemble.resample(4, interval=5, equilibration=0, seed=seed)
+        target = fit.HeatOfVaporization(ensemble, None, 44.0, min_effective=0.01)
+        options |= {"output": tmp_path / "fit", "plot": False, "progress": False}
+        fit.fit(water.parameters, target, optimizer="adam", steps=steps, **options)
+        return value_of(water.parameters)
+
+    first = run(2)
+    with pytest.raises(ValueError, match="the data or options of the target .* differ"):
+        run(2, seed=1, resume=True)
+    monkeypatch.setattr("torchff.fit.liquid.ensemble._FRICTION", 2.5)  # as a later version might
+    with pytest.warns(UserWarning, match="gave other frames than when"):
+        assert run(2, resume=True) == first
+    assert run(3, resume=True) != first

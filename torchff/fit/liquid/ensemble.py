@@ -51,6 +51,7 @@ class Ensemble:
             raise ValueError(f"a pressure needs a box, but {molecule.name} is in vacuum")
         skip, stride = checked_count("skip", skip), checked_count("stride", stride, 1)
         self._stored: StoredFrames | None = None
+        self._recipe: str | None = None  # how `resample` made the frames
         if box is not None and (trajectory is None or isinstance(trajectory, str | os.PathLike)):
             raise ValueError("box goes with an array of coordinates only")
         if trajectory is None:
@@ -118,7 +119,9 @@ class Ensemble:
                 cell = None if box is None else as_array("box", simulation.box)
                 yield Frame(as_array("coords", simulation.coords[molecule.real_atoms]), cell)
 
+        origin = None if self._stored is None else self._fingerprint()
         self._adopt(f"the simulation of {molecule.name}", enumerate(run()))
+        self._recipe = digest([origin, count, interval, equilibration, timestep, seed])
 
     @property
     def _frames(self) -> StoredFrames:
@@ -136,6 +139,9 @@ class Ensemble:
         return energies, torch.softmax(-change, 0)
 
     def _fingerprint(self) -> str:
+        # Another version or processor makes other frames by the same recipe.
+        if self._recipe is not None:
+            return digest([self._recipe, self._temperature, self._pressure])
         return digest([self._frames.digest, self._temperature, self._pressure, self._sampled_at])
 
     def _read(self, path: FilePath) -> Iterator[Frame]:

@@ -114,6 +114,10 @@ class _LiquidTarget(Target):
         options = self._quantity, self.value, self.weight, self.scale, self.min_effective
         return digest([*options, *(each._fingerprint() for each in self._ensembles)])
 
+    def _sample(self) -> str | None:
+        sampled = [each._frames.digest for each in self._ensembles if each._recipe is not None]
+        return digest(sampled) if sampled else None
+
     @abstractmethod
     def _averages(self) -> tuple[Tensor, list[_Average]]:
         """The property, and the averages that it is made of."""

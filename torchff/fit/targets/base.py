@@ -60,6 +60,10 @@ class Target(ABC):
     def fingerprint(self) -> str:
         """A digest of the data and options, by which a checkpoint knows its fit."""
 
+    def _sample(self) -> str | None:
+        """A digest of data that were drawn at random, and that the fingerprint only describes."""
+        return None
+
 
 def checked_pieces(target: Target, pieces: Sequence[int]) -> list[int]:
     listed = [int(each) for each in pieces]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +73,7 @@ def identify(objective: Objective, targets: Sequence[Target]) -> dict[str, Any]:
         "parameters": [[row.parameter, row.type, float(row.start)] for row in parameters.table()],
         "size": objective.size,
         "targets": [[each.name, each.fingerprint()] for each in targets],
+        "samples": [each._sample() for each in targets],
     }
 
 
@@ -105,29 +107,39 @@ def write(path: Path, state: State, identity: dict[str, Any]) -> None:
 
 def read(path: Path, objective: Objective, identity: dict[str, Any]) -> State:
     """One process reads for all, since machines need not share a disk."""
-    team, lists = objective.team, None
+    team, lists, redrawn = objective.team, None, []
     with team.together():
         if team.writes:
             record, tensors = container.read(path, FIT)
             try:
                 cause = difference(record, identity)
                 State.from_tensors(tensors)
+                samples = zip(record.get("samples", ()), identity["samples"], strict=False)
+                redrawn = [place for place, (old, new) in enumerate(samples) if old != new]
             except (LookupError, TypeError) as error:
                 raise ValueError(f"{path}: not a valid checkpoint of a fit: {error!r}") from None
             if cause:
                 raise _refusal(path, cause)
             lists = {name: each.tolist() for name, each in tensors.items()}
-    state = State.from_tensors({key: np.array(each) for key, each in team.gather(lists)[0].items()})
-    if cause := _hidden_difference(state, objective):
+    lists, redrawn = team.gather((lists, redrawn))[0]
+    state = State.from_tensors({key: np.array(each) for key, each in lists.items()})
+    start_losses = objective.losses(state.start, objective.training)
+    now = objective.evaluate(state.now.point, state.step)
+    for place in redrawn:
+        state.start_losses[place], state.now.losses[place] = start_losses[place], now.losses[place]
+    if cause := _hidden_difference(state, objective, [*start_losses, *now.losses]):
         raise _refusal(path, cause)
+    if redrawn:
+        names = ", ".join(objective.training[place].name for place in redrawn)
+        message = f"the simulation for {names} gave other frames than when {path} was written"
+        warnings.warn(f"{message}: the fit goes on with the new ones", stacklevel=5)
+        state.now = now
     return state
 
 
-def _hidden_difference(state: State, objective: Objective) -> str | None:
+def _hidden_difference(state: State, objective: Objective, found: list[float]) -> str | None:
     """The loss itself shows a change that no description holds, such as an untrained value's."""
     tolerance = _SAME_LOSS[objective.leaves[0].dtype]
-    found = [*objective.losses(state.start, objective.training)]
-    found += [*objective.evaluate(state.now.point, state.step).losses]
     stored = [*state.start_losses, *state.now.losses]
     names = [f"the loss of {each.name}" for each in objective.training]
     floor = tolerance**2 * max(1.0, *state.start_losses) + tolerance * state.now.loss

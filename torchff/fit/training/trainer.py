@@ -160,7 +160,9 @@ class _Trainer:
     def _check_agreement(self) -> None:
         identities = self.team.gather(self.identity)
         for rank, identity in enumerate(identities):
-            if cause := checkpoint.difference(identities[0], identity):
+            is_alike = identity["samples"] == identities[0]["samples"]
+            cause = checkpoint.difference(identities[0], identity)
+            if cause := cause or (None if is_alike else "their simulations gave other frames"):
                 raise ValueError(f"process 0 (there) and {rank} (here) have other fits: {cause}")
 
     def _begin(self) -> State:
@@ -252,7 +254,8 @@ class _Trainer:
             return False
         tolerance = self.settings.tolerance
         before, now = (sum(state.history[each][:2]) for each in (-1 - _CALM_STEPS, -1))
-        return before - now <= (DEFAULT_TOLERANCE if tolerance is None else tolerance) * abs(now)
+        share = DEFAULT_TOLERANCE if tolerance is None else tolerance
+        return abs(before - now) <= share * abs(now)  # a new sample may have raised the loss
 
     def _status(self, state: State, seconds_left: float) -> str:
         text = f"step {state.step}, loss {state.history[-1][0]:.4g}"
