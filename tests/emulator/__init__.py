@@ -35,6 +35,9 @@ def verify() -> None:
         loaded = Path(importlib.import_module(name).__file__)
         if loaded.parent != FOLDER:
             raise ImportError(f"{loaded} was loaded in place of the emulated {name}")
+    # Programs of kernels are the CPU's own, and the emulator's tensors only seem to be there.
+    for name in ("torchff.model", "torchff.md.adders"):
+        importlib.import_module(name).is_ordinary = lambda coords, box: False
 
 
 @functools.cache
