@@ -40,6 +40,13 @@ class ClusterKernel {
   // Formulas run on these. Of what they return, only the results are summed.
   using RowNumber = Like<S, Row>;
   using TileNumber = Like<S, Tile>;
+  // AVX2's 16 registers hold one row of the fused formulas, and spilling costs more than waiting.
+  static constexpr int kRowsAtOnce =
+      kRegisterBytes == 32 && kIsSingle<T> && Data::kHasShortcuts && !kWantsParameters
+          ? 1
+          : kClusterSize;
+  using Rows = Pack<T, kRowsAtOnce * kLanes>;
+  using RowsNumber = Like<S, Rows>;
   static_assert(Lookup<T, kLanes>::kReach <= PaddedTable<S>::kPadding);
   static constexpr int kGradients = kWantsParameters ? Data::kColumns : 3;
 
@@ -182,43 +189,54 @@ class ClusterKernel {
     if constexpr (Data::kTyped)
       others.types = Lookup<T, kLanes>(load_quads<kLanes>(data_.types.data(), others.slots));
 
-    const Vec3<TileNumber> d{column_of<Tile>(others, 0) - own.columns[0],
-                             column_of<Tile>(others, 1) - own.columns[1],
-                             column_of<Tile>(others, 2) - own.columns[2]};
-    TileNumber r2 = squared_norm(d);
-    if constexpr (kMasked) r2 += TileNumber(mask_of(neighbors));
-    const auto s = Separation<TileNumber>::from_squared(r2);
+    Vec3<Row> theirs{Row(-0.0), Row(-0.0), Row(-0.0)};
+    [[maybe_unused]] Tile mask;
+    if constexpr (kMasked) mask = mask_of(neighbors);
+    TORCHFF_UNROLL
+    for (int part = 0; part < kClusterSize / kRowsAtOnce; ++part) {
+      const auto own_part = [&](int c) TORCHFF_LAMBDA {
+        return own.columns[c].template part<Rows::kLanes>(part);
+      };
+      const Vec3<RowsNumber> d{column_of<Rows>(others, 0) - own_part(0),
+                               column_of<Rows>(others, 1) - own_part(1),
+                               column_of<Rows>(others, 2) - own_part(2)};
+      RowsNumber r2 = squared_norm(d);
+      if constexpr (kMasked) r2 += RowsNumber(mask.template part<Rows::kLanes>(part));
+      const auto s = Separation<RowsNumber>::from_squared(r2);
 
-    Radial<TileNumber> radial = evaluate<0, Tile>(main_, s, 0, own, others);
-    if constexpr (Sparse::kParameters > 0) {
+      Radial<RowsNumber> radial = evaluate<0, Rows>(main_, s, part, own, others);
+      if constexpr (Sparse::kParameters > 0) {
+        TORCHFF_UNROLL
+        for (int row = 0; row < kRowsAtOnce; ++row) {
+          const int atom = part * kRowsAtOnce + row;
+          if (atom >= own.sparse_rows) break;
+          const auto pick = [row](const RowsNumber& rows)
+                                TORCHFF_LAMBDA { return rows.template part<kLanes>(row); };
+          const Separation<RowNumber> near{pick(s.r), pick(s.r2), pick(s.inverse_r),
+                                           pick(s.inverse_r2)};
+          const Radial<RowNumber> extra =
+              evaluate<Main::kParameters, Row>(sparse_, near, atom, own, others);
+          radial.energy.set_part(row, pick(radial.energy) + extra.energy);
+          radial.slope.set_part(row, pick(radial.slope) + extra.slope);
+        }
+      }
+
+      const auto within = value_of(r2) <= Rows(cutoff2_);
+      if constexpr (kWantsEnergy)
+        own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
+      const RowsNumber slope = keep(within, radial.slope);
       TORCHFF_UNROLL
-      for (int row = 0; row < kClusterSize; ++row) {
-        if (row >= own.sparse_rows) break;
-        const auto pick = [row](const TileNumber& tile)
-                              TORCHFF_LAMBDA { return tile.template part<kLanes>(row); };
-        const Separation<RowNumber> near{pick(s.r), pick(s.r2), pick(s.inverse_r),
-                                         pick(s.inverse_r2)};
-        const Radial<RowNumber> extra =
-            evaluate<Main::kParameters, Row>(sparse_, near, row, own, others);
-        radial.energy.set_part(row, pick(radial.energy) + extra.energy);
-        radial.slope.set_part(row, pick(radial.slope) + extra.slope);
+      for (int axis = 0; axis < 3; ++axis) {
+        const Rows gradient = result_of(d[axis] * slope);
+        Tile& total = own.gradients[axis];
+        total.set_part(part, total.template part<Rows::kLanes>(part) - gradient);
+        theirs[axis] = add_rows(theirs[axis], gradient);
       }
     }
-
-    const auto within = value_of(r2) <= Tile(cutoff2_);
-    if constexpr (kWantsEnergy)
-      own.energy = add_rows(own.energy, keep(within, result_of(radial.energy)));
-    const TileNumber slope = keep(within, radial.slope);
-    Vec3<Row> theirs;
-    TORCHFF_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const Tile gradient = result_of(d[axis] * slope);
-      own.gradients[axis] -= gradient;
-      theirs[axis] = add_rows(Row(-0.0), gradient);
-      if (!kAddsRecords)
-        add_quads(gradients_ + axis * kClusterSize, gradient_records, theirs[axis]);
-    }
     if constexpr (kAddsRecords) add_vectors(gradients_, gradient_records, theirs);
+    TORCHFF_UNROLL
+    for (int axis = 0; axis < (kAddsRecords ? 0 : 3); ++axis)
+      add_quads(gradients_ + axis * kClusterSize, gradient_records, theirs[axis]);
     TORCHFF_UNROLL
     for (int c = 3; c < kGradients; ++c) {
       add_quads(gradients_ + c * kClusterSize, gradient_records, others.d_shares[c]);
