@@ -2,7 +2,13 @@ name: Conda
 
 on:
   pull_request:
-    paths: [setup.py, pyproject.toml, recipe/**, tools/**, .github/workflows/conda.yml]
+    paths:
+      - setup.py
+      - torchff/extend/toolchain.py
+      - pyproject.toml
+      - recipe/**
+      - tools/**
+      - .github/workflows/conda.yml
   workflow_dispatch:
   workflow_call:
 

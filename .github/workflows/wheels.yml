@@ -2,7 +2,14 @@ name: Wheels
 
 on:
   pull_request:
-    paths: [csrc/**, setup.py, pyproject.toml, MANIFEST.in, tools/**, .github/workflows/wheels.yml]
+    paths:
+      - csrc/**
+      - setup.py
+      - torchff/extend/toolchain.py
+      - pyproject.toml
+      - MANIFEST.in
+      - tools/**
+      - .github/workflows/wheels.yml
   workflow_dispatch:
   workflow_call:
 

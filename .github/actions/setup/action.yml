@@ -17,7 +17,7 @@ runs:
     - uses: actions/cache@v5
       with:
         path: ~/.cache/ccache
-        key: ccache-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('csrc/**', 'setup.py') }}
+        key: ccache-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('csrc/**', 'setup.py', 'torchff/extend/toolchain.py') }}
         restore-keys: ccache-${{ runner.arch }}-${{ inputs.cache }}-
     - if: runner.os == 'Linux'
       shell: bash
