@@ -203,8 +203,12 @@ def test_a_fit_resumes_where_its_simulation_gives_other_frames(tmp_path, monkeyp
         return value_of(water.parameters)
 
     first = run(2)
-    with pytest.raises(ValueError, match="the data or options of the target .* differ"):
+    with pytest.raises(ValueError, match=r"the data or options of the target .* differ"):
         run(2, seed=1, resume=True)
+    with monkeypatch.context() as patch:
+        patch.setitem(PERIODIC, "cutoff", 0.4)
+        with pytest.raises(ValueError, match=r"starts at .* the force field"):
+            run(2, resume=True)
     monkeypatch.setattr("torchff.fit.liquid.ensemble._FRICTION", 2.5)  # as a later version might
     with pytest.warns(UserWarning, match="gave other frames than when"):
         assert run(2, resume=True) == first

@@ -52,6 +52,7 @@ class Ensemble:
         skip, stride = checked_count("skip", skip), checked_count("stride", stride, 1)
         self._stored: StoredFrames | None = None
         self._recipe: str | None = None  # how `resample` made the frames
+        self._first_energy = 0.0  # where its first run began, which no chance decides
         if box is not None and (trajectory is None or isinstance(trajectory, str | os.PathLike)):
             raise ValueError("box goes with an array of coordinates only")
         if trajectory is None:
@@ -106,6 +107,9 @@ class Ensemble:
         if start is None:
             raise ValueError(f"{molecule.name} needs coords for a simulation to start from")
         coords = molecule.place_sites(start, box)
+        if self._recipe is None:
+            with torch.no_grad():
+                self._first_energy = float(model(coords, box).nan_to_num())  # JSON holds it
         integrator = LangevinMiddle(self._temperature, _FRICTION, timestep)
         barostat = None if self._pressure is None else MonteCarloBarostat(self._pressure)
         simulation = Simulation(model, coords, box, integrator, seed, barostat=barostat)

@@ -118,6 +118,9 @@ class _LiquidTarget(Target):
         sampled = [each._frames.digest for each in self._ensembles if each._recipe is not None]
         return digest(sampled) if sampled else None
 
+    def _first_energies(self) -> list[float]:
+        return [each._first_energy for each in self._ensembles if each._recipe is not None]
+
     @abstractmethod
     def _averages(self) -> tuple[Tensor, list[_Average]]:
         """The property, and the averages that it is made of."""

@@ -64,6 +64,10 @@ class Target(ABC):
         """A digest of data that were drawn at random, and that the fingerprint only describes."""
         return None
 
+    def _first_energies(self) -> list[float]:
+        """Where its simulations began. These show another force field, as new frames cannot."""
+        return []
+
 
 def checked_pieces(target: Target, pieces: Sequence[int]) -> list[int]:
     listed = [int(each) for each in pieces]

@@ -74,6 +74,7 @@ def identify(objective: Objective, targets: Sequence[Target]) -> dict[str, Any]:
         "size": objective.size,
         "targets": [[each.name, each.fingerprint()] for each in targets],
         "samples": [each._sample() for each in targets],
+        "first_energies": [each._first_energies() for each in targets],
     }
 
 
@@ -112,7 +113,7 @@ def read(path: Path, objective: Objective, identity: dict[str, Any]) -> State:
         if team.writes:
             record, tensors = container.read(path, FIT)
             try:
-                cause = difference(record, identity)
+                cause = difference(record, identity) or _other_start(record, identity, objective)
                 State.from_tensors(tensors)
                 samples = zip(record.get("samples", ()), identity["samples"], strict=False)
                 redrawn = [place for place, (old, new) in enumerate(samples) if old != new]
@@ -135,6 +136,20 @@ def read(path: Path, objective: Objective, identity: dict[str, Any]) -> State:
         warnings.warn(f"{message}: the fit goes on with the new ones", stacklevel=5)
         state.now = now
     return state
+
+
+def _other_start(before: dict[str, Any], now: dict[str, Any], objective: Objective) -> str | None:
+    tolerance = _SAME_LOSS[objective.leaves[0].dtype]
+    energies = before.get("first_energies", ()), now["first_energies"]
+    for target, *both in zip(objective.training, *energies, strict=False):
+        for old, new in zip(*both, strict=False):
+            if not math.isclose(old, new, rel_tol=tolerance, abs_tol=tolerance):
+                return (
+                    f"the simulation for {target.name} starts at {old:.10g} kJ/mol there, and at"
+                    f" {new:.10g} here: the force field, or a molecule's options or coordinates,"
+                    " differ"
+                )
+    return None
 
 
 def _hidden_difference(state: State, objective: Objective, found: list[float]) -> str | None:
