@@ -1,9 +1,14 @@
 // Faults that tools/sanitize.py must see reported. Each is called with 3.
 #include <climits>
+#include <cstdlib>
 
 #include "common/cpu/scratch.h"
 
 using namespace torchff::TORCHFF_ISA;
+
+// Only large buffers call these, whose real forms would need a whole module.
+double torchff::memory_left() { std::abort(); }
+void torchff::refuse_memory(std::string_view, double, double, std::string_view) { std::abort(); }
 
 #define PLANTED extern "C" __attribute__((visibility("default")))
 
