@@ -15,6 +15,7 @@ With `--level avx2`, say, it holds that instruction set alone, and takes a third
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import runpy
@@ -132,14 +133,15 @@ class NinjaBuild(build_ext):
         self.folder: str | None = None
         self.level: str | None = None
 
+    @functools.cached_property
     def levels(self) -> dict[str, list[str]]:
         """The flags of each instruction set to compile."""
         known = toolchain.instruction_sets()
         if self.level is not None and self.level not in known:
             sys.exit(f"--level must be one of {', '.join(known)}, got '{self.level}'")
         levels = {name: [f"-DTORCHFF_ISA={name}", *flags] for name, flags in known.items()}
-        for name in levels if "avx2" in levels else ():
-            levels[name] += quicker_x86_flags(name)
+        if known == toolchain.X86_INSTRUCTION_SETS:
+            levels = {name: flags + quicker_x86_flags(name) for name, flags in levels.items()}
         return {name: flags for name, flags in levels.items() if self.level in (None, name)}
 
     def interface_flags(self, with_cuda: bool) -> list[str]:
@@ -169,7 +171,7 @@ class NinjaBuild(build_ext):
             common.append(f"common/{source.stem}.o")
             lines += compile_step(common[-1], root, source, ["-DTORCHFF_ISA=baseline"])
         for source in shared_drivers():
-            for level, flags in self.levels().items():
+            for level, flags in self.levels.items():
                 lines += compile_step(driver_object(source, level), root, source, flags)
         for extension in self.extensions:
             lines += self.steps(root, extension, common, with_cuda=nvcc is not None)
@@ -241,9 +243,11 @@ class NinjaBuild(build_ext):
             if source not in for_cpu:
                 add(source, "baseline", self.interface_flags(with_cuda=bool(kernels)))
         drivers = [each for each in shared_drivers() if includes_header_of(each, for_cpu)]
-        for level, flags in self.levels().items():
+        # A module that links no driver compiles for itself whatever it takes from one.
+        sharing = ["-DTORCHFF_SHARED_DRIVERS"] if drivers else []
+        for level, flags in self.levels.items():
             for source in for_cpu:
-                add(source, level, [*flags, "-DTORCHFF_SHARED_DRIVERS"])
+                add(source, level, [*flags, *sharing])
             objects += [driver_object(driver, level) for driver in drivers]
         lines.append(f"build {extension.name}.so: link {' '.join(objects)}")
         return [*lines, "  runtime = $ $cuda_runtime"] if kernels else lines
