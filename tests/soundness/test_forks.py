@@ -3,7 +3,8 @@
 import pytest
 import torch
 from soundness.children import PATIENCE, in_child, needs_fork
-from soundness.workloads import GEOMETRIES, JOBS, assert_same, kernel_threads, new_job
+from soundness.workloads import GEOMETRIES, JOBS, assert_same, new_job
+from thread_counts import kernel_threads
 from torch.utils.data import DataLoader
 
 import torchff

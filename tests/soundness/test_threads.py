@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from soundness.children import PATIENCE
-from soundness.workloads import GEOMETRIES, JOBS, assert_same, kernel_threads, new_job
+from soundness.workloads import GEOMETRIES, JOBS, assert_same, new_job
+from thread_counts import kernel_threads
 from torch.autograd import forward_ad
 
 import torchff

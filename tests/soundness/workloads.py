@@ -1,7 +1,5 @@
 """Work for threads and forked processes to share. Each job takes the number of a geometry."""
 
-import contextlib
-
 import numpy as np
 import torch
 from sample_terms import sample_arguments, sample_box, sample_coords
@@ -13,16 +11,6 @@ F64 = torch.float64
 # The second box outgrows the first one's mesh, and no geometry can use another's neighbor list.
 SCALES = (1.0, 1.15, 0.99)
 GEOMETRIES = range(len(SCALES))
-
-
-@contextlib.contextmanager
-def kernel_threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def geometries(coords, box):
